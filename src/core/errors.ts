@@ -1,0 +1,61 @@
+// Classes are told apart by brand, because a pipeline file may load its own copy of this package.
+const BRAND = Symbol.for('intentgate.error');
+
+function hasBrand(value: unknown, brand: string): boolean {
+  return typeof value === 'object' && value !== null && Reflect.get(value, BRAND) === brand;
+}
+
+/** Thrown by a hook or a handler to say "nothing happened, try later". It costs the item no attempt. */
+export class Unavailable extends Error {
+  override name = 'Unavailable';
+  readonly [BRAND] = 'Unavailable';
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return hasBrand(value, 'Unavailable');
+  }
+}
+
+/**
+ * Thrown by a handler to say "nothing happened, and trying again will not help".
+ * The message is published on the results topic and shown to the model.
+ */
+export class ToolError extends Error {
+  override name = 'ToolError';
+  readonly [BRAND] = 'ToolError';
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return hasBrand(value, 'ToolError');
+  }
+}
+
+/** A mistake that the person running the program can mend. The message gives the cause and the mend. */
+export class UsageError extends Error {
+  override name = 'UsageError';
+  readonly [BRAND] = 'UsageError';
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return hasBrand(value, 'UsageError');
+  }
+}
+
+const NETWORK_CODE =
+  /^(ECONN(REFUSED|RESET|ABORTED)|ETIMEDOUT|EPIPE|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_(SOCKET|\w+_TIMEOUT))$/;
+
+/** The system's code for a failed connection, if the error or one of its causes has one. */
+export function networkCode(error: unknown): string | undefined {
+  for (let cause = error, depth = 0; cause instanceof Object && depth < 5; depth++) {
+    const code: unknown = Reflect.get(cause, 'code');
+    if (typeof code === 'string' && NETWORK_CODE.test(code)) return code;
+    cause = Reflect.get(cause, 'cause');
+  }
+  return undefined;
+}
+
+/** What may be logged of an error whose message could quote an item: its class, and where it was thrown. */
+export function describeError(error: unknown): { error: string; at?: string } {
+  if (!(error instanceof Error)) return { error: typeof error };
+  const messageEnd = error.stack?.indexOf(error.message) ?? -1;
+  const frames = messageEnd < 0 ? '' : error.stack?.slice(messageEnd + error.message.length);
+  const at = /\n +at .*?\(?((?:file:|\/|[A-Z]:\\)[^\n()]+:\d+:\d+)\)?$/m.exec(frames ?? '')?.[1];
+  return { error: networkCode(error) ?? error.constructor.name, at };
+}

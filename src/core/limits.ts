@@ -1,0 +1,7 @@
+/** Input past one of these is refused at once. */
+export const LIMITS = {
+  itemBytes: 1024 * 1024,
+  answerBytes: 1024 * 1024,
+  nesting: 64,
+  callsPerTurn: 64,
+} as const;

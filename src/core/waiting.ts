@@ -1,0 +1,43 @@
+const listeners = new WeakMap<AbortSignal, Set<() => void>>();
+
+/**
+ * Calls back when the signal aborts, and returns a function that cancels that.
+ * Thousands of records share one signal, and `addEventListener` takes time in proportion to its listeners.
+ */
+export function onAbort(signal: AbortSignal, callback: () => void): () => void {
+  if (signal.aborted) {
+    callback();
+    return () => {};
+  }
+  let callbacks = listeners.get(signal);
+  if (!callbacks) {
+    const created = (callbacks = new Set());
+    listeners.set(signal, created);
+    signal.addEventListener('abort', () => created.forEach((each) => each()), { once: true });
+  }
+  callbacks.add(callback);
+  return () => void callbacks.delete(callback);
+}
+
+/** The promise's result, or a rejection with the signal's reason if that comes first. */
+export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const forget = onAbort(signal, () => reject(signal.reason));
+    promise.then(resolve, reject).finally(forget);
+  });
+}
+
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  const elapsed = new Promise<void>((resolve) => (timer = setTimeout(resolve, ms)));
+  try {
+    await (signal ? unlessAborted(elapsed, signal) : elapsed);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** How long to wait after the nth failure (from 0): doubling, capped, and spread so that waiters do not return together. */
+export function backoffMs(failures: number, firstMs = 100, capMs = 5000): number {
+  return Math.min(capMs, firstMs * 2 ** failures) * (0.5 + Math.random() / 2);
+}
