@@ -1,12 +1,12 @@
 import { defineConfig } from 'vitest/config';
+import { freePort, LOOPBACK } from './app/testing/stack/ports.ts';
 
 export default defineConfig({
   test: {
     // Integration tests mostly wait, so more files can run at once than there are cores.
     maxWorkers: 4,
-    // A client that was given no URL must fail on loopback instead of reaching the real API. Port 9 would not do:
-    // fetch refuses it without trying to connect.
-    env: { ANTHROPIC_BASE_URL: 'http://127.0.0.1:2' },
+    // A client that was given no URL must fail on loopback instead of reaching the real API.
+    env: { ANTHROPIC_BASE_URL: `http://${LOOPBACK}:${await freePort()}` },
     projects: [
       {
         extends: true,
@@ -18,6 +18,7 @@ export default defineConfig({
           name: 'integration',
           include: ['test/**/*.test.ts'],
           exclude: ['test/unit/**'],
+          globalSetup: 'test/support/global-setup.ts',
           testTimeout: 120_000,
           hookTimeout: 120_000,
           expect: { poll: { timeout: 60_000 } },

@@ -1,0 +1,31 @@
+import { existsSync, lstatSync, rmSync, symlinkSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { sweep, Workspace } from './workspace.ts';
+
+export function cacheDir(): string {
+  return resolve(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'intentgate');
+}
+
+/**
+ * The folder of a cache entry, which `fill` makes on first use. Each run fills a workspace of its own and the first
+ * to finish links it under the entry's name, so no run sees half an entry, and there is no lock to go stale.
+ * It is linked because a conda environment breaks when it is moved.
+ */
+export async function cached(name: string, fill: (workspace: Workspace) => Promise<void>): Promise<string> {
+  const entry = join(cacheDir(), name);
+  // A link whose folder somebody deleted.
+  if (lstatSync(entry, { throwIfNoEntry: false }) && !existsSync(entry)) rmSync(entry, { force: true });
+  if (existsSync(entry)) return entry;
+
+  const workspace = new Workspace(cacheDir());
+  await workspace.clearOnFailure(() => fill(workspace));
+  workspace.keep();
+  try {
+    symlinkSync(workspace.dir, entry, 'junction');
+  } catch (error) {
+    await sweep(workspace.dir);
+    if (!existsSync(entry)) throw error;
+  }
+  return entry;
+}

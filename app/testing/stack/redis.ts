@@ -1,0 +1,40 @@
+import { freePort, LOOPBACK } from './ports.ts';
+import { findRedis } from './programs.ts';
+import { startServer, type Server } from './server.ts';
+import { Workspace, type StartOptions } from './workspace.ts';
+
+export interface RedisOptions extends StartOptions {
+  /** More arguments for redis-server, which win over the defaults. With `--appendonly no`, a restart wipes it. */
+  args?: string[];
+}
+
+export interface LocalRedis extends Server {
+  url: string;
+  port: number;
+  /** Ends it and removes its data. */
+  stop(): Promise<void>;
+}
+
+/** Starts a redis-server of one's own on loopback. It never evicts, and its data survives a kill. */
+export function startRedis(options: RedisOptions = {}): Promise<LocalRedis> {
+  const workspace = new Workspace();
+  return workspace.clearOnFailure(() => startRedisIn(workspace, options));
+}
+
+export async function startRedisIn(workspace: Workspace, options: RedisOptions): Promise<LocalRedis> {
+  const program = await findRedis(options);
+  const port = await freePort();
+  options.onProgress?.('Starting Redis');
+  const args = [
+    ['--bind', LOOPBACK, '--port', String(port), '--dir', workspace.dir],
+    ['--maxmemory-policy', 'noeviction', '--appendonly', 'yes', '--save', ''],
+    // A replica would otherwise wait five seconds for its first copy.
+    ['--repl-diskless-sync-delay', '0'],
+    // The sweeper knows the process by its command line.
+    ['--set-proc-title', 'no'],
+    options.args ?? [],
+  ].flat();
+  const command = { label: 'Redis', program, args };
+  const server = await startServer(workspace, command, 'Ready to accept connections', options.signal);
+  return { ...server, url: `redis://${LOOPBACK}:${port}`, port, stop: () => workspace.clear() };
+}
