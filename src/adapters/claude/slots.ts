@@ -1,0 +1,122 @@
+import { onAbort } from '../../core/waiting.ts';
+import { Heap } from './heap.ts';
+
+/** Probes go first. Suspects are items that keep failing: they get a small share, so that they cannot slow the rest. */
+export type Lane = 'probe' | 'item' | 'suspect';
+
+interface Waiter {
+  order: number;
+  /** Undefined once the waiter has given up. */
+  start: (() => void) | undefined;
+  reject(reason: unknown): void;
+}
+
+/** While other items wait, suspects get one start and one slot in this many. */
+const SUSPECT_SHARE = 8;
+
+/** Runs at most `concurrency` requests at once, the lowest `order` first, whenever `waitMs` allows. */
+export class Slots {
+  readonly #concurrency: number;
+  readonly #waitMs: (lane: Lane, inFlight: number) => number;
+  readonly #lanes: Record<Lane, Heap<Waiter>> = { probe: new Heap(), item: new Heap(), suspect: new Heap() };
+  #inFlight = 0;
+  #suspectsInFlight = 0;
+  #startsSinceSuspect = 0;
+  #abandoned = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #timerAt = Infinity;
+
+  /** `waitMs` gives the time until a request may start: 0 for now, Infinity for "until `wake` is called". */
+  constructor(concurrency: number, waitMs: (lane: Lane, inFlight: number) => number) {
+    this.#concurrency = concurrency;
+    this.#waitMs = waitMs;
+  }
+
+  /** The signal ends the wait for a slot, and has no effect once the request has started. */
+  run<T>(lane: Lane, order: number, signal: AbortSignal, request: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const release = () => {
+        this.#inFlight--;
+        if (lane === 'suspect') this.#suspectsInFlight--;
+        this.wake();
+      };
+      const waiter: Waiter = {
+        order,
+        start: () => {
+          forget();
+          request().then(resolve, reject).then(release, release);
+        },
+        reject: (reason) => {
+          forget();
+          waiter.start = undefined;
+          reject(reason);
+        },
+      };
+      const forget = onAbort(signal, () => {
+        waiter.reject(signal.reason);
+        this.#sweep();
+      });
+      this.#lanes[lane].push(waiter);
+      this.wake();
+    });
+  }
+
+  /** Starts what may start. Call it when something that `waitMs` reads has changed. */
+  wake(): void {
+    while (this.#inFlight < this.#concurrency) {
+      const lane = this.#nextLane();
+      if (!lane) return;
+      const ms = this.#waitMs(lane, this.#inFlight);
+      if (ms > 0) return this.#wakeIn(ms);
+      this.#inFlight++;
+      this.#startsSinceSuspect++;
+      if (lane === 'suspect') {
+        this.#suspectsInFlight++;
+        this.#startsSinceSuspect = 0;
+      }
+      this.#lanes[lane].pop()?.start?.();
+    }
+  }
+
+  close(reason: unknown): void {
+    clearTimeout(this.#timer);
+    for (const heap of Object.values(this.#lanes)) while (heap.size > 0) heap.pop()?.reject(reason);
+  }
+
+  #nextLane(): Lane | undefined {
+    if (this.#hasWaiter('probe')) return 'probe';
+    const items = this.#hasWaiter('item');
+    if (this.#hasWaiter('suspect')) {
+      // Even on a quiet pipeline, items that hang leave half the slots for what may arrive.
+      const room = this.#suspectsInFlight < this.#concurrency / (items ? SUSPECT_SHARE : 2);
+      if (room && (!items || this.#startsSinceSuspect >= SUSPECT_SHARE - 1)) return 'suspect';
+    }
+    return items ? 'item' : undefined;
+  }
+
+  #hasWaiter(lane: Lane): boolean {
+    const heap = this.#lanes[lane];
+    while (heap.size > 0 && !heap.peek()?.start) heap.pop();
+    return heap.size > 0;
+  }
+
+  /** Drops waiters that gave up, which would otherwise pile up during a long pause. */
+  #sweep(): void {
+    const { item, suspect } = this.#lanes;
+    if (++this.#abandoned < (item.size + suspect.size) / 2) return;
+    this.#abandoned = 0;
+    for (const heap of [item, suspect]) heap.keep((waiter) => waiter.start !== undefined);
+  }
+
+  #wakeIn(ms: number): void {
+    const at = performance.now() + ms;
+    if (at >= this.#timerAt - 1) return;
+    clearTimeout(this.#timer);
+    this.#timerAt = at;
+    this.#timer = setTimeout(() => {
+      this.#timerAt = Infinity;
+      this.wake();
+    }, Math.ceil(ms));
+  }
+}
