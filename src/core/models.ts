@@ -10,6 +10,7 @@ export interface ModelFacts {
   longPrompt?: { tokens: number; factor: number };
   /** A shorter prefix is not cached, and no error says so. */
   minCacheTokens: number;
+  contextTokens: number;
   maxOutputTokens: number;
   /** Absent if the model rejects `output_config.effort`. */
   defaultEffort?: Effort;
@@ -28,6 +29,7 @@ export interface ModelFacts {
 
 const SERIES_5 = {
   minCacheTokens: 512,
+  contextTokens: 1_000_000,
   maxOutputTokens: 128_000,
   thinksByDefault: true,
   thinkingTypes: ['adaptive'],
@@ -88,6 +90,7 @@ export const MODELS: Readonly<Record<string, ModelFacts>> = {
   'claude-haiku-4-5': {
     price: { input: 1, output: 5, cacheRead: 0.1 },
     minCacheTokens: 4096,
+    contextTokens: 200_000,
     maxOutputTokens: 64_000,
     thinksByDefault: false,
     thinkingTypes: ['enabled', 'disabled'],

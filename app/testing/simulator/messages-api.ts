@@ -1,0 +1,140 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import { ApiError } from './api-error.ts';
+import { checkMessages, type Conversation } from './check-messages.ts';
+import { checkMaxTokens } from './check-options.ts';
+import { composeSpeech, composeWritten, type Draft, newId, outputTokens, type Setting } from './compose.ts';
+import { defaultAnswer } from './default-answer.ts';
+import { ExpiringSet } from './expiring-set.ts';
+import { analysePrefix, type Prefix } from './prefix.ts';
+import { type CacheUse, layOutPrompt, PromptCache } from './prompt-cache.ts';
+import { RateLimiter, type RateLimits } from './rate-limits.ts';
+import type { Reply, Speech } from './reply.ts';
+import type { Body, SimulatedRequest } from './request.ts';
+import { Signatures } from './signatures.ts';
+
+const GRAMMAR_LIFE_MS = 24 * 3_600_000;
+const REMEMBERED_PREFIXES = 64;
+
+/** A request that the API has taken on. */
+export interface Accepted {
+  request: SimulatedRequest;
+  prefix: Prefix;
+  conversation: Conversation;
+  cache: CacheUse;
+  compiledGrammar: boolean;
+  startedAt: number;
+}
+
+/** The API's rules and memory, with no HTTP. */
+export class MessagesApi {
+  readonly #deferredToolsCount: boolean;
+  readonly #rateLimits?: RateLimits;
+  readonly #prefixes = new Map<string, Prefix | ApiError>();
+  readonly #limiters = new Map<string, RateLimiter>();
+  readonly #promptCache = new PromptCache();
+  readonly #grammars = new ExpiringSet();
+  readonly #signatures = new Signatures();
+
+  constructor({ deferredToolsCount = true, rateLimits }: { deferredToolsCount?: boolean; rateLimits?: RateLimits }) {
+    this.#deferredToolsCount = deferredToolsCount;
+    this.#rateLimits = rateLimits;
+  }
+
+  /** Throws an `ApiError` if the request is invalid or over a rate limit. */
+  accept(request: SimulatedRequest, prefixId: string, now: number): Accepted {
+    const { body } = request;
+    const prefix = this.#prefix(body, prefixId);
+    checkMaxTokens(body, prefix.facts);
+    const conversation = checkMessages(body.messages, prefix);
+    this.#signatures.check(prefix, conversation.turns);
+    const prompt = layOutPrompt(prefix, conversation, body.cache_control);
+    const cache = this.#promptCache.read(prompt, now);
+    this.#limiter(body.model)?.admit(prompt.tokens - cache.read, now);
+
+    const { grammarKey } = prefix;
+    const compiledGrammar = grammarKey !== undefined && !this.#grammars.use(grammarKey, now);
+    if (compiledGrammar) this.#grammars.add(grammarKey, GRAMMAR_LIFE_MS, now);
+    return { request, prefix, conversation, cache, compiledGrammar, startedAt: now };
+  }
+
+  /** Call it as the response begins: from then on other requests can read what this one cached. */
+  answer(accepted: Accepted, reply: Speech | Extract<Reply, { kind: 'message' }> | undefined): Anthropic.Message {
+    const { request, prefix, conversation, cache } = accepted;
+    const setting: Setting = {
+      prefix,
+      conversation,
+      signatures: this.#signatures,
+      maxTokens: request.body.max_tokens,
+      defaultAnswer: () => defaultAnswer(request, prefix, conversation),
+    };
+    const draft =
+      reply?.kind === 'message'
+        ? composeWritten(reply.message, setting)
+        : composeSpeech(reply ?? setting.defaultAnswer(), setting);
+    const usage = usageOf(draft, accepted);
+    this.#promptCache.write(cache, accepted.startedAt);
+    this.#limiter(request.body.model)?.chargeOutput(usage.output_tokens, Date.now());
+    return {
+      id: newId('msg'),
+      type: 'message',
+      role: 'assistant',
+      model: request.body.model,
+      content: draft.content,
+      stop_reason: draft.stop_reason,
+      stop_sequence: null,
+      stop_details: draft.stop_details ?? null,
+      usage,
+      container: null,
+      diagnostics: null,
+    } as Anthropic.Message;
+  }
+
+  describeLimits(model: string, headers: Record<string, string>): void {
+    this.#limiters.get(model)?.describe(headers, Date.now());
+  }
+
+  #limiter(model: string): RateLimiter | undefined {
+    if (this.#rateLimits && !this.#limiters.has(model)) this.#limiters.set(model, new RateLimiter(this.#rateLimits));
+    return this.#limiters.get(model);
+  }
+
+  /** Refusals are remembered too: a refused catalogue may be sent as often as an accepted one. */
+  #prefix(body: Body, id: string): Prefix {
+    let prefix = this.#prefixes.get(id);
+    if (!prefix) {
+      try {
+        prefix = analysePrefix(body, this.#deferredToolsCount);
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        prefix = error;
+      }
+      if (this.#prefixes.size >= REMEMBERED_PREFIXES) this.#prefixes.clear();
+      this.#prefixes.set(id, prefix);
+    }
+    if (prefix instanceof ApiError) throw prefix;
+    return prefix;
+  }
+}
+
+function usageOf({ content, stop_reason }: Draft, { request, prefix, cache }: Accepted): Anthropic.Usage {
+  const { max_tokens } = request.body;
+  const output = stop_reason === 'max_tokens' ? max_tokens : Math.min(max_tokens, outputTokens(content));
+  const thinking = Math.min(output, outputTokens(content.filter((block) => block.type === 'thinking')));
+  let loaded = 0;
+  for (const block of content) {
+    if (block.type !== 'tool_search_tool_result' || block.content?.type !== 'tool_search_tool_search_result') continue;
+    for (const { tool_name } of block.content.tool_references) loaded += prefix.deferredTokens.get(tool_name) ?? 0;
+  }
+  return {
+    input_tokens: cache.uncached + loaded,
+    cache_creation_input_tokens: cache.written['5m'] + cache.written['1h'],
+    cache_read_input_tokens: cache.read,
+    cache_creation: { ephemeral_5m_input_tokens: cache.written['5m'], ephemeral_1h_input_tokens: cache.written['1h'] },
+    output_tokens: output,
+    output_tokens_details: { thinking_tokens: thinking },
+    server_tool_use: null,
+    service_tier: 'standard',
+    inference_geo: null,
+    speed: null,
+  };
+}

@@ -1,0 +1,39 @@
+import { type AST, RegExpParser, visitRegExpAST } from '@eslint-community/regexpp';
+
+/** The API takes "small" counts in `{n,m}` and does not say how small. This figure is the simulator's guess. */
+const MAX_REPEAT = 100;
+
+const parser = new RegExpParser();
+
+/** Undefined if the text is not a regular expression. */
+export function parsePattern(pattern: string): AST.Pattern | undefined {
+  // Unicode mode refuses harmless escapes such as `\-`, which the API takes.
+  for (const unicode of [true, false]) {
+    try {
+      return parser.parsePattern(pattern, 0, pattern.length, { unicode });
+    } catch {
+      continue;
+    }
+  }
+  return undefined;
+}
+
+/** Why the API would refuse a `pattern`, if it would. */
+export function patternRefusal(pattern: string): string | undefined {
+  const tree = parsePattern(pattern);
+  if (!tree) return 'Invalid regex in pattern field';
+  let feature: string | undefined;
+  visitRegExpAST(tree, {
+    onBackreferenceEnter() {
+      feature ??= 'backreferences';
+    },
+    onAssertionEnter({ kind }) {
+      if (kind === 'word') feature ??= 'word boundaries';
+      if (kind === 'lookahead' || kind === 'lookbehind') feature ??= `${kind} assertions`;
+    },
+    onQuantifierEnter({ min, max }) {
+      if ((max === Infinity ? min : max) > MAX_REPEAT) feature ??= 'quantifiers with large ranges';
+    },
+  });
+  return feature && `Unsupported regex feature in pattern field: ${feature}`;
+}
