@@ -7,6 +7,8 @@ import { cached, cacheDir } from './cache.ts';
 import type { StartOptions } from './workspace.ts';
 
 const KAFKA_VERSION = '4.4.0';
+// In full, because with the short name Maven reports a network failure as an unknown plugin.
+const COPY_JARS = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies';
 
 // Kafka brings no logger. The binding must match its slf4j-api.
 const POM = `<project>
@@ -49,7 +51,7 @@ export async function findKafka(options: StartOptions): Promise<{ java: string; 
     await writeFile(pom, POM);
     const args = [
       ['--batch-mode', '--quiet', '--strict-checksums', '--file', pom, `-Dmaven.repo.local=${repository}`],
-      ['dependency:copy-dependencies', `-DoutputDirectory=${join(workspace.dir, 'libs')}`],
+      [COPY_JARS, `-DoutputDirectory=${join(workspace.dir, 'libs')}`],
     ].flat();
     await workspace.run({ label: 'Maven', program: mvn, args, env: { JAVA_HOME: javaHome } }, options.signal);
     await rm(repository, { recursive: true });
@@ -93,7 +95,7 @@ async function fromCondaForge(title: string, program: string, spec: string[], op
     // Packages of its own, so that concurrent and interrupted runs share nothing.
     const packages = join(workspace.dir, 'packages');
     const args = ['create', '--yes', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge', ...spec];
-    const env = { CONDA_PKGS_DIRS: packages, MAMBA_REGISTER_ENVS: 'false' };
+    const env = { CONDA_PKGS_DIRS: packages };
     await workspace.run({ label: 'micromamba', program: 'micromamba', args, env }, options.signal);
     await rm(packages, { recursive: true, force: true });
   });

@@ -141,7 +141,7 @@ export function failure(what: string, log: string): UsageError {
   const lines = log.split('\n').filter((line) => /^\S/.test(line));
   const why =
     lines.findLast((line) => line.startsWith('Caused by')) ??
-    lines.find((line) => /Exception: |^\[ERROR\]/.test(line)) ??
+    lines.find((line) => /Exception: |^\[ERROR\].*[^:]$/.test(line)) ??
     lines.slice(-2).join(' ');
-  return new UsageError(`${what}: ${why.slice(0, 400) || 'it printed nothing'}`, { cause: log });
+  return new UsageError(`${what}: ${why.slice(0, 600) || 'it printed nothing'}`, { cause: log });
 }
