@@ -1,0 +1,124 @@
+import { Kind, TypeRegistry } from '@sinclair/typebox';
+import { canonicalJson, isObject } from '../json.ts';
+import { isWithin, NUMBER_BOUNDS, typeOf, type JsonType, type Plain } from './keywords.ts';
+import { compilePattern, findFormat } from './strings.ts';
+
+/** A keyword that limits a value without holding another schema. */
+export interface Bound {
+  keyword: string;
+  limit: unknown;
+  /** The type that it applies to; values of other types pass. */
+  on?: JsonType;
+  /** Set where an engine's own check is missing, inexact or quadratic. Both engines then call this. */
+  test?: (value: unknown) => boolean;
+}
+
+export interface Report {
+  invalid(message: string): void;
+  ignored(keyword: string): void;
+}
+
+type Numeric = number | bigint;
+type Expected = [what: string, holds: (limit: unknown) => boolean];
+
+export const isNames = (list: unknown): list is string[] =>
+  Array.isArray(list) && list.every((name) => typeof name === 'string');
+
+export function isPattern(pattern: unknown): boolean {
+  try {
+    return typeof pattern === 'string' && Boolean(compilePattern(pattern));
+  } catch {
+    return false;
+  }
+}
+
+const NUMBER: Expected = ['a number', Number.isFinite];
+const COUNT: Expected = ['a whole number, 0 or more', (limit) => Number.isInteger(limit) && Number(limit) >= 0];
+
+const BOUNDS: Record<string, [on: JsonType, ...Expected]> = {
+  minimum: ['number', ...NUMBER],
+  exclusiveMinimum: ['number', ...NUMBER],
+  maximum: ['number', ...NUMBER],
+  exclusiveMaximum: ['number', ...NUMBER],
+  multipleOf: ['number', 'a number above 0', (limit) => Number.isFinite(limit) && Number(limit) > 0],
+  minLength: ['string', ...COUNT],
+  maxLength: ['string', ...COUNT],
+  pattern: ['string', 'a valid ECMAScript regular expression', isPattern],
+  format: ['string', 'a string', (limit) => typeof limit === 'string'],
+  minItems: ['array', ...COUNT],
+  maxItems: ['array', ...COUNT],
+  uniqueItems: ['array', 'true or false', (limit) => typeof limit === 'boolean'],
+  minContains: ['array', ...COUNT],
+  maxContains: ['array', ...COUNT],
+  minProperties: ['object', ...COUNT],
+  maxProperties: ['object', ...COUNT],
+  dependentRequired: ['object', 'lists of names', (limit) => isObject(limit) && Object.values(limit).every(isNames)],
+};
+
+const COMPARE: Record<(typeof NUMBER_BOUNDS)[number], (value: Numeric, limit: Numeric) => boolean> = {
+  minimum: (value, limit) => value >= limit,
+  maximum: (value, limit) => value <= limit,
+  exclusiveMinimum: (value, limit) => value > limit,
+  exclusiveMaximum: (value, limit) => value < limit,
+  multipleOf: isMultiple,
+};
+
+export function isBound(keyword: string): boolean {
+  return Object.hasOwn(BOUNDS, keyword);
+}
+
+export function readBounds(schema: Plain, report: Report): Bound[] {
+  const bounds: Bound[] = [];
+  const exact = isObject(schema['x-bigint']) ? schema['x-bigint'] : undefined;
+  const tested = (keyword: string, limit: unknown, on: JsonType | undefined, test: (value: never) => boolean) =>
+    bounds.push({ keyword, limit, on, test: (value) => (on && !isWithin(typeOf(value), on)) || test(value as never) });
+
+  for (const [keyword, [on, what, holds]] of Object.entries(BOUNDS)) {
+    const limit = schema[keyword];
+    if (limit === undefined) continue;
+    const numeric = NUMBER_BOUNDS.find((name) => name === keyword);
+    if (!holds(limit)) {
+      report.invalid(`${keyword} must be ${what}`);
+    } else if (numeric && (exact || numeric === 'multipleOf')) {
+      const digits = exact?.[keyword];
+      const precise = typeof digits === 'string' && /^-?\d+$/.test(digits) ? BigInt(digits) : (limit as number);
+      tested(keyword, precise, on, (value: Numeric) => COMPARE[numeric](value, precise));
+    } else if (keyword === 'format') {
+      const format = findFormat(limit as string);
+      if (format) tested(keyword, limit, format.on, (value) => typeof value === 'bigint' || format.test(value));
+      else report.ignored(keyword);
+    } else if (keyword === 'uniqueItems') {
+      if (limit) tested(keyword, limit, on, (list: unknown[]) => new Set(list.map(canonicalJson)).size === list.length);
+    } else if (!keyword.endsWith('Contains')) {
+      bounds.push({ keyword, limit, on });
+    }
+  }
+
+  const { 'x-regexp': flagged, 'x-kind': kind } = schema;
+  if (isObject(flagged)) {
+    const expression = new RegExp(String(flagged.source), String(flagged.flags));
+    // `search` ignores the position that a global expression remembers.
+    tested('pattern', expression, 'string', (text: string) => text.search(expression) >= 0);
+  }
+  if (typeof kind === 'string') {
+    const check = TypeRegistry.Get(kind);
+    if (check) tested('kind', kind, undefined, (value) => check({ ...schema, [Kind]: kind }, value));
+    else report.ignored('x-kind');
+  }
+  return bounds;
+}
+
+/** In decimal, as the numbers were written: 19.99 is a multiple of 0.01, though the doubles do not divide. */
+function isMultiple(value: Numeric, step: Numeric): boolean {
+  const [dividend, divisor] = [toDecimal(value), toDecimal(step)];
+  const least = Math.min(dividend.exponent, divisor.exponent);
+  const scale = ({ digits, exponent }: typeof dividend) => digits * 10n ** BigInt(exponent - least);
+  return scale(dividend) % scale(divisor) === 0n;
+}
+
+function toDecimal(value: Numeric): { digits: bigint; exponent: number } {
+  if (typeof value === 'bigint') return { digits: value, exponent: 0 };
+  const [mantissa = '', exponent] = value.toExponential().split('e');
+  const [whole = '', fraction = ''] = mantissa.split('.');
+  return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
+}

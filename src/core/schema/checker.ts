@@ -1,0 +1,85 @@
+import type { Issue } from '../../../schemas/issue.ts';
+import { LIMITS } from '../limits.ts';
+import { Conformer, type Fault } from './conform.ts';
+import { engineFor } from './engine.ts';
+import { pointer } from './keywords.ts';
+import { exceedsNesting } from './nesting.ts';
+import { shapeOf, type Shape } from './shape.ts';
+import { readRoot } from './tree.ts';
+import { shorten } from './words.ts';
+
+export { exceedsNesting };
+
+/** A TypeBox type or plain JSON Schema. */
+export type Schema = object;
+
+export type Checked =
+  | { ok: true; value: unknown }
+  | {
+      ok: false;
+      /** Free of data, and so fit for holds and logs. */
+      issues: Issue[];
+      /** May name data: for the model or the author's terminal only. */
+      explanation: string;
+    };
+
+export interface Checker {
+  /** Never changes its argument. The value that it returns is a copy wherever something was mended or converted. */
+  check(value: unknown): Checked;
+}
+
+const MAX_ISSUES = 10;
+const MAX_EXPLANATION = 4000;
+
+/**
+ * An `answer` has its objects closed and the case of its enum values mended. `data` is taken as the schema stands.
+ * Throws a UsageError for a schema that is not valid. Code is generated at the first check.
+ */
+export function compileChecker(schema: Schema, kind: 'answer' | 'data'): Checker {
+  const root = readRoot(schema);
+  const engine = engineFor(schema);
+  const isAnswer = kind === 'answer';
+  let shape: Shape | undefined;
+
+  return {
+    check(value) {
+      if (exceedsNesting(value, LIMITS.nesting)) {
+        return refuse([{ steps: [], code: 'nesting', message: `must not nest more than ${LIMITS.nesting} deep` }]);
+      }
+      shape ??= shapeOf(root, isAnswer);
+      const conformer = new Conformer(engine, isAnswer);
+      const fit = conformer.fit(shape, value, false);
+      if (fit.faults.length === 0 && engine(root, fit.value)) return { ok: true, value: fit.value };
+      const { faults } = conformer.fit(shape, value, true);
+      return refuse(faults.length > 0 ? faults : [{ steps: [], code: 'schema', message: 'must match the schema' }]);
+    },
+  };
+}
+
+function refuse(faults: Fault[]): Checked {
+  const issues = new Map<string, Issue>();
+  const firsts = new Set<string>();
+  const repeats: string[] = [];
+  for (const fault of faults) {
+    const path = fault.steps.reduce((above, { name, declared }) => pointer(above, declared ? name : '*'), '');
+    const key = `${fault.code} ${path}`;
+    if (issues.has(key)) {
+      repeats.push(explain(fault));
+    } else if (issues.size < MAX_ISSUES) {
+      issues.set(key, { path, code: fault.code });
+      firsts.add(explain(fault));
+    }
+  }
+  const lines = [...new Set([...firsts, ...repeats])].slice(0, MAX_ISSUES);
+  return { ok: false, issues: [...issues.values()], explanation: shorten(lines.join('; '), MAX_EXPLANATION) };
+}
+
+function explain({ steps, message }: Fault): string {
+  const path = steps.reduce((above, { name }) => pointer(above, shorten(name, 60)), '');
+  // An invented name must not move a terminal's cursor or start a line of its own in a prompt.
+  const line = `${shorten(path, 300) || 'the value'} ${shorten(message, MAX_EXPLANATION / 2)}`;
+  return line.replace(
+    /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu,
+    (control) => `\\u{${control.codePointAt(0)?.toString(16)}}`,
+  );
+}

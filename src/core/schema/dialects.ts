@@ -1,0 +1,34 @@
+import { isObject } from '../json.ts';
+import type { Plain } from './keywords.ts';
+
+/** One schema's own keywords, with those of drafts 04 to 07 and OpenAPI respelled as draft 2020-12 has them. */
+export function respell(schema: Plain): Plain {
+  const { additionalItems, dependencies, dependentSchemas, ...modern } = schema;
+
+  if (Array.isArray(modern.items)) {
+    modern.prefixItems = modern.items;
+    modern.items = additionalItems;
+  }
+  if (modern.nullable === true && modern.type !== undefined) {
+    modern.type = [modern.type, 'null'].flat();
+    modern.nullable = undefined;
+  }
+  for (const [flag, bound] of [
+    ['exclusiveMinimum', 'minimum'],
+    ['exclusiveMaximum', 'maximum'],
+  ] as const) {
+    if (modern[flag] === false) modern[flag] = undefined;
+    if (modern[flag] === true) [modern[flag], modern[bound]] = [modern[bound], undefined];
+  }
+
+  const dependents = [dependencies, dependentSchemas].filter(isObject).flatMap((named) => Object.entries(named));
+  const lists = dependents.filter(([, needs]) => Array.isArray(needs));
+  if (lists.length > 0)
+    modern.dependentRequired = { ...(modern.dependentRequired as Plain), ...Object.fromEntries(lists) };
+  const conditions = dependents
+    .filter(([, needs]) => !Array.isArray(needs))
+    // oxlint-disable-next-line unicorn/no-thenable -- the keyword's name
+    .map(([name, needs]) => ({ if: { type: 'object', required: [name] }, then: needs }));
+  if (conditions.length > 0) modern.allOf = [modern.allOf ?? [], conditions].flat();
+  return modern;
+}

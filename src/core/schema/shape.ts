@@ -1,0 +1,177 @@
+import { admits, alternativesOf, reachable, type Alternative } from './alternatives.ts';
+import { isOneOf } from './engine-shared.ts';
+import { JSON_TYPES, typeOf, type JsonType } from './keywords.ts';
+import { rulesOf, type Rule } from './rules.ts';
+import { compilePattern } from './strings.ts';
+import { allowsAnything, allowsNothing, makeNode, NOTHING, type Node } from './tree.ts';
+
+/** What may stand at one place in a value: any one of these forms. With none, the place is forbidden. */
+export type Shape = readonly Form[];
+
+/** The same schemas always give the same shape, so a recursive schema has finitely many. */
+class Shapes {
+  readonly closed: boolean;
+  readonly #known = new Map<string, Shape>();
+
+  constructor(closed: boolean) {
+    this.closed = closed;
+  }
+
+  /** `sure` schemas all apply. `maybe` schemas apply under some condition, and here only declare names. */
+  of(sure: Node[], maybe: Node[]): Shape {
+    const key = keyOf(sure, maybe);
+    let shape = this.#known.get(key);
+    if (!shape) {
+      const onlyConditional = this.closed && sure.length === 0 && maybe.length > 0;
+      shape = alternativesOf(onlyConditional ? [makeNode({ anyOf: maybe })] : sure)
+        .filter(({ parts }) => !parts.some(allowsNothing))
+        .map((alternative) => new Form(alternative, onlyConditional ? [] : maybe, this));
+      this.#known.set(key, shape);
+    }
+    return shape;
+  }
+}
+
+function keyOf(...lists: Node[][]): string {
+  return lists.map((nodes) => [...new Set(nodes.map(({ id }) => id))].sort((a, b) => a - b).join()).join('|');
+}
+
+/**
+ * The one reading of a schema that checking, the wire form and previews share. When `closed`, an object may have only
+ * the names that its intersected schemas declare between them, within one branch of each union.
+ */
+export function shapeOf(root: Node, closed: boolean): Shape {
+  // A bare { type: 'object' } at the top is how tools say that they take no arguments.
+  const bare = closed && root.type?.join() === 'object' && !reachable([root]).some(hasMembers);
+  return new Shapes(closed).of(bare ? [root, makeNode({ properties: {} })] : [root], []);
+}
+
+function hasMembers(node: Node): boolean {
+  return Boolean(
+    node.properties ?? node.patternProperties ?? node.additionalProperties ?? node.items ?? node.prefixItems,
+  );
+}
+
+/** Everything that the parts of one alternative say, merged. */
+export class Form {
+  readonly parts: Node[];
+  /** Undefined for any type; empty if the parts contradict each other. */
+  readonly types: JsonType[] | undefined;
+  readonly values: unknown[] | undefined;
+  readonly bigint: boolean;
+  readonly required: string[];
+  readonly names: Set<string>;
+  readonly rules: Rule[];
+  /** How many leading elements have a schema of their own. */
+  readonly positions: number;
+  /** Whether a name may be used that no schema speaks of. */
+  readonly open: boolean;
+  /** Equal for forms whose members have the same shapes. */
+  readonly structure: string;
+
+  readonly #maybe: Node[];
+  readonly #shapes: Shapes;
+  readonly #patterns = new Map<Node, [RegExp, Node][]>();
+  readonly #members = new Map<string | number | undefined, Shape>();
+
+  constructor(alternative: Alternative, maybe: Node[], shapes: Shapes) {
+    const { parts, whole } = alternative;
+    const conditional = parts.flatMap((part) => (part.if ? [part.then, part.else].filter((next) => !!next) : []));
+    this.#maybe = reachable([...maybe, ...conditional, ...whole.flatMap(({ keyword, host }) => host[keyword] ?? [])]);
+    this.#shapes = shapes;
+    const all = [...parts, ...this.#maybe];
+    for (const node of all) {
+      const patterns = Object.entries(node.patternProperties ?? {});
+      if (patterns.length > 0)
+        this.#patterns.set(
+          node,
+          patterns.map(([text, member]) => [compilePattern(text), member]),
+        );
+    }
+
+    this.parts = parts;
+    this.values = commonValues(parts);
+    this.types = commonTypes(parts, this.values) ?? (shapes.closed ? impliedTypes(parts) : undefined);
+    this.bigint = parts.some((part) => part.bigint);
+    this.required = [...new Set(parts.flatMap((part) => part.required ?? []))];
+    this.names = new Set(all.flatMap((node) => Object.keys(node.properties ?? {})));
+    this.rules = rulesOf(alternative);
+    this.positions = Math.max(0, ...all.map((node) => node.prefixItems?.length ?? 0));
+    this.open = !shapes.closed || isMap(all, this.names);
+    this.structure = keyOf(parts.filter(hasMembers), this.#maybe.filter(hasMembers));
+  }
+
+  /** The shape of a property, declared or not. */
+  property(name: string): Shape {
+    if (this.names.has(name)) return this.#member(name, () => this.#findProperty(name));
+    return this.#patterns.size > 0 ? this.#findProperty(name) : this.#member(undefined, () => this.#findProperty(name));
+  }
+
+  /** Whether any name but the declared ones can be used. */
+  get takesOtherNames(): boolean {
+    const byPattern = [...this.#patterns.values()].flat().some(([, member]) => !allowsNothing(member));
+    return byPattern || this.#findProperty(undefined).length > 0;
+  }
+
+  element(index: number): Shape {
+    return this.#member(Math.min(index, this.positions), () => {
+      const at = (node: Node) => node.prefixItems?.[index] ?? node.items ?? [];
+      const sure = this.parts.flatMap(at);
+      const maybe = this.#maybe.flatMap(at).filter((node) => !allowsNothing(node));
+      // `contains` lends its names to elements that have a schema, but does not speak for those that have none.
+      const lent = sure.length > 0 ? this.parts.flatMap((part) => part.contains ?? []) : [];
+      return this.#shapes.of(sure, [...maybe, ...lent]);
+    });
+  }
+
+  #member(key: string | number | undefined, find: () => Shape): Shape {
+    let shape = this.#members.get(key);
+    if (!shape) this.#members.set(key, (shape = find()));
+    return shape;
+  }
+
+  #findProperty(name: string | undefined): Shape {
+    const schemasIn = (node: Node): Node[] => {
+      const { properties = {}, additionalProperties: others } = node;
+      const found = (this.#patterns.get(node) ?? []).flatMap(([pattern, member]) =>
+        name !== undefined && pattern.test(name) ? member : [],
+      );
+      if (name !== undefined && Object.hasOwn(properties, name)) found.push(properties[name] as Node);
+      return found.length === 0 && others && !allowsAnything(others) ? [others] : found;
+    };
+    const sure = this.parts.flatMap(schemasIn);
+    const maybe = this.#maybe.flatMap(schemasIn).filter((node) => !allowsNothing(node));
+    return this.#shapes.of(sure.length + maybe.length === 0 && !this.open ? [NOTHING] : sure, maybe);
+  }
+}
+
+/** Closing these would leave nothing of what the author meant. */
+function isMap(nodes: Node[], names: Set<string>): boolean {
+  const typed = (others?: Node) => others !== undefined && !allowsAnything(others) && !allowsNothing(others);
+  if (nodes.some((node) => typed(node.unevaluatedProperties))) return true;
+  if (names.size > 0) return false;
+  if (nodes.some(({ additionalProperties: others }) => others && allowsAnything(others))) return true;
+  return !nodes.some((node) => node.properties ?? node.patternProperties);
+}
+
+function commonValues(parts: Node[]): unknown[] | undefined {
+  const [first, ...others] = parts.flatMap(({ values }) => (values ? [values] : []));
+  return others
+    .reduce((common, values) => common?.filter(isOneOf(values)), first)
+    ?.filter((value) => parts.every(({ type }) => admits(type, typeOf(value))));
+}
+
+function commonTypes(parts: Node[], values: unknown[] | undefined): JsonType[] | undefined {
+  const lists = parts.flatMap(({ type }) => (type ? [type] : []));
+  if (lists.length === 0 && !values) return undefined;
+  const common = JSON_TYPES.filter((type) =>
+    lists.length > 0 ? lists.every((list) => admits(list, type)) : values?.some((value) => typeOf(value) === type),
+  );
+  return common.includes('number') ? common.filter((type) => type !== 'integer') : common;
+}
+
+/** An answer's schema that lists properties or items but leaves out `type` means an object or an array. */
+function impliedTypes(parts: Node[]): JsonType[] | undefined {
+  if (parts.some((part) => part.properties)) return ['object'];
+  return parts.some((part) => part.items ?? part.prefixItems) ? ['array'] : undefined;
+}

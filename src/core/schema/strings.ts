@@ -1,0 +1,36 @@
+import { createRequire } from 'node:module';
+import { FormatRegistry } from '@sinclair/typebox';
+import type { Format } from 'ajv';
+
+const require = createRequire(import.meta.url);
+
+/** JSON Schema patterns are Unicode-aware. Many in the wild have escapes such as `\-` that only the older syntax has. */
+export function compilePattern(pattern: string): RegExp {
+  try {
+    return new RegExp(pattern, 'u');
+  } catch {
+    return new RegExp(pattern);
+  }
+}
+
+export function countCodePoints(text: string): number {
+  let count = 0;
+  for (let at = 0; at < text.length; at += (text.codePointAt(at) as number) > 0xffff ? 2 : 1) count++;
+  return count;
+}
+
+export interface FormatCheck {
+  on: 'string' | 'number';
+  test: (value: never) => boolean;
+}
+
+/** A standard format, else one that the author registered with TypeBox. The registry is only read. */
+export function findFormat(name: string): FormatCheck | undefined {
+  const { fullFormats } = require('ajv-formats/dist/formats.js') as { fullFormats: Record<string, Format> };
+  const format = Object.hasOwn(fullFormats, name) ? fullFormats[name] : FormatRegistry.Get(name);
+  if (format === undefined) return undefined;
+  const { type = 'string', validate } =
+    typeof format === 'object' && 'validate' in format ? format : { type: undefined, validate: format };
+  if (validate instanceof RegExp) return { on: type, test: (text: string) => validate.test(text) };
+  return { on: type, test: typeof validate === 'function' ? (validate as FormatCheck['test']) : () => true };
+}

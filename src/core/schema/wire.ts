@@ -1,0 +1,244 @@
+import { stringifyJson } from '../json.ts';
+import { admits } from './alternatives.ts';
+import type { Schema } from './checker.ts';
+import { engineFor } from './engine.ts';
+import { isScalar, pointer, typeOf, type Plain } from './keywords.ts';
+import type { Rule } from './rules.ts';
+import { shapeOf, type Form, type Shape } from './shape.ts';
+import { allowsAnything, readTree, type KeywordAt, type Node, type Problem } from './tree.ts';
+import { possibilities, type Possible, type Variant } from './variants.ts';
+import { isWirePattern } from './wire-pattern.ts';
+import { demand } from './words.ts';
+
+/** Paths are JSON Pointers into the answer, with `*` for any element; the root is the empty string. */
+export interface Wire {
+  /** Not to be sent if there are problems. */
+  schema: Record<string, unknown>;
+  problems: Problem[];
+  /** Keywords that the gate enforces and the API cannot. */
+  localOnly: KeywordAt[];
+  /** Keywords with no effect anywhere: unknown ones, unknown formats, and `additionalProperties: true`. */
+  ignored: KeywordAt[];
+  /** Counted as the API counts them towards its limits. */
+  optionals: number;
+  unions: number;
+}
+
+const FORMATS = new Set(['date-time', 'time', 'date', 'duration', 'email', 'hostname', 'uri', 'ipv4', 'ipv6', 'uuid']);
+/** Definitions are written out in place, and ones that use each other twice over would double at each step. */
+const MAX_PLACES = 5000;
+
+const PROBLEMS = {
+  untyped: 'it may be any value, and the API needs a type: give it one, or take JSON text in a string',
+  recursive:
+    'it contains itself, and the API takes no recursion: nest it to a fixed depth, or use a flat list with ids',
+  map: 'it is an open map, and the API takes only closed objects: list its properties, or use an array of { key, value }',
+  values: 'its enum or const holds an object or an array, and the API takes only scalars: describe the structure',
+  size: `it has over ${MAX_PLACES} parts once its references and unions are written out: simplify it or split it`,
+};
+
+/**
+ * The schema in the subset that structured outputs and strict tools accept. It allows every answer that the gate allows.
+ * A union at the root stays an `anyOf`, unless the root says `type: 'object'` as a tool's input must: its branches are
+ * then merged into one object.
+ */
+export function toWire(schema: Schema): Wire {
+  const { root, problems, ignored } = readTree(schema);
+  const writer = new Writer(possibilities(engineFor(schema)));
+  const wire = problems.length > 0 ? {} : writer.write([shapeOf(root, true)], '', root.type?.join() === 'object');
+  return {
+    schema: wire,
+    problems: distinct([...problems, ...writer.problems]),
+    localOnly: distinct(writer.localOnly),
+    ignored: distinct([...ignored, ...writer.ignored]),
+    ...countParameters(wire),
+  };
+}
+
+class Writer {
+  readonly problems: Problem[] = [];
+  readonly localOnly: KeywordAt[] = [];
+  readonly ignored: KeywordAt[] = [];
+  readonly #possible: (shape: Shape) => Possible;
+  readonly #enclosing = new Set<string>();
+  #places = 0;
+
+  constructor(possible: (shape: Shape) => Possible) {
+    this.#possible = possible;
+  }
+
+  /** A schema for a value of any of these shapes. */
+  write(shapes: Shape[], path: string, asOneObject = false): Plain {
+    const possible = [...new Set(shapes)].map(this.#possible);
+    const variants = possible.flatMap((one) => one.variants);
+    if ((this.#places += variants.length) > MAX_PLACES) return this.#refuse('', PROBLEMS.size);
+    const [first] = variants;
+    if (!first) {
+      const reason = possible.find(({ impossible }) => impossible)?.impossible;
+      if (!reason) return this.#refuse(path, PROBLEMS.recursive);
+      return this.#refuse(path + reason.path, `no value can fit, as ${reason.message}: correct the schema`);
+    }
+
+    // What all the variants share is said once, on the union.
+    const shared = first.form.parts.filter((part) => variants.every(({ form }) => form.parts.includes(part)));
+    if (asOneObject && variants.length > 1) return annotate(this.#writeMerged(variants, path), shared, variants);
+    const branches = variants.map((variant) => {
+      const own = variant.form.parts.filter((part) => !shared.includes(part));
+      return annotate(this.#writeVariant(variant, path), own, [variant]);
+    });
+    const anyOf = distinct(branches);
+    return annotate(anyOf.length === 1 ? (anyOf[0] as Plain) : { anyOf }, shared, variants);
+  }
+
+  #writeVariant({ form, type, values, rules }: Variant, path: string): Plain {
+    if (!type) return this.#refuse(path, PROBLEMS.untyped);
+    if (type === 'null') return { type };
+    if (values) {
+      if (!values.every(isScalar)) return this.#refuse(path, PROBLEMS.values);
+      return values.length === 1 ? { type, const: values[0] } : { type, enum: [...new Set(values)] };
+    }
+
+    const schema: Plain = { type };
+    const sentences: string[] = [];
+    if (type === 'object') Object.assign(schema, this.#writeProperties([form], path));
+    if (type === 'array') schema.items = this.#writeItems(form, rules, path, sentences);
+    for (const rule of rules) {
+      if (carry(rule, schema)) continue;
+      this.localOnly.push({ path, keyword: rule.keyword });
+      // That the branches of a oneOf exclude each other is nothing a model can act on.
+      if (rule.limit !== undefined) sentences.push(`Must ${demand(rule)}.`);
+    }
+    return sentences.length > 0 ? { ...schema, description: [...new Set(sentences)].join(' ') } : schema;
+  }
+
+  #writeProperties(forms: Form[], path: string): Plain {
+    if (forms.some((form) => form.takesOtherNames)) return this.#refuse(path, PROBLEMS.map);
+    if (forms.some(({ parts }) => parts.some(({ additionalProperties: others }) => others && allowsAnything(others)))) {
+      this.ignored.push({ path, keyword: 'additionalProperties' });
+    }
+    const shapesOf = (name: string) => forms.map((form) => form.property(name)).filter((shape) => shape.length > 0);
+    const names = [...new Set(forms.flatMap((form) => [...form.names]))].filter((name) => shapesOf(name).length > 0);
+    const required = names.filter((name) => forms.every((form) => form.required.includes(name)));
+    // Required ones first: the API may lose an optional property that comes before a required one.
+    const ordered = [...new Set([...required, ...names])];
+    return this.#inside(forms, path, () => ({
+      properties: Object.fromEntries(ordered.map((name) => [name, this.write(shapesOf(name), pointer(path, name))])),
+      required,
+      additionalProperties: false,
+    }));
+  }
+
+  #writeMerged(variants: Variant[], path: string): Plain {
+    const forms = variants.map(({ form }) => form);
+    const cases = variants.map(({ form, rules }) => {
+      const fields = [...form.names].flatMap((name) => {
+        const [only, another] = this.#possible(form.property(name)).variants;
+        if (!only) return [];
+        const fixed = !another && only.values?.length === 1 ? ` = ${stringifyJson(only.values[0])}` : '';
+        return `${name}${fixed}${form.required.includes(name) ? '' : ' (optional)'}`;
+      });
+      const demands = rules.filter(({ limit }) => limit !== undefined).map((rule) => `, which must ${demand(rule)}`);
+      this.localOnly.push(...rules.map(({ keyword }) => ({ path, keyword })));
+      return `{ ${fields.join(', ')} }${demands.join('')}`;
+    });
+    if (forms.some(({ parts }) => parts.some((part) => part.anyOf))) this.localOnly.push({ path, keyword: 'anyOf' });
+    const description = `Must have the properties of one of these, and no others: ${[...new Set(cases)].join('; ')}.`;
+    return { type: 'object', ...this.#writeProperties(forms, path), description };
+  }
+
+  /** The API has no tuples: each element may be any of the positions, and the order is put into words. */
+  #writeItems(form: Form, rules: Rule[], path: string, sentences: string[]): Plain {
+    const most = Math.min(...rules.flatMap(({ keyword, limit }) => (keyword === 'maxItems' ? Number(limit) : [])));
+    const shapes = Array.from({ length: Math.min(form.positions + 1, most) }, (_, index) => form.element(index));
+    const forbidden = shapes.findIndex((shape) => shape.length === 0);
+    if (forbidden >= 0) {
+      shapes.length = forbidden;
+      this.localOnly.push({ path, keyword: 'maxItems' });
+      sentences.push(`Must ${demand({ keyword: 'maxItems', limit: forbidden })}.`);
+    }
+    if (shapes.length === 0) return { type: 'null' };
+    return this.#inside([form], path, () => {
+      if (form.positions > 0) {
+        const order = shapes.map((shape, index) => {
+          const element = stringifyJson(this.write([shape], `${path}/*`));
+          return index < form.positions ? element : `then any number of ${element}`;
+        });
+        this.localOnly.push({ path, keyword: 'prefixItems' });
+        sentences.push(`Its items are, in order: ${order.join(', ')}.`);
+      }
+      return this.write(shapes, `${path}/*`);
+    });
+  }
+
+  #inside(forms: Form[], path: string, write: () => Plain): Plain {
+    const key = forms.map(({ structure }) => structure).join(' ');
+    if (this.#enclosing.has(key)) return this.#refuse(path, PROBLEMS.recursive);
+    this.#enclosing.add(key);
+    const written = write();
+    this.#enclosing.delete(key);
+    return written;
+  }
+
+  #refuse(path: string, message: string): Plain {
+    this.problems.push({ path, message });
+    return {};
+  }
+}
+
+/** Puts as much of a rule on the schema as the API takes, and says whether that was all of it. */
+function carry({ keyword, limit }: Rule, schema: Plain): boolean {
+  if (keyword === 'minLength' || keyword === 'minItems' || keyword === 'minProperties') {
+    if (keyword === 'minItems' && limit !== 0) schema.minItems = 1;
+    return limit === 0 || limit === schema[keyword];
+  }
+  if (typeof limit !== 'string') return false;
+  const fits = keyword === 'format' ? FORMATS.has(limit) : keyword === 'pattern' && isWirePattern(limit);
+  return fits && (schema[keyword] ??= limit) === limit;
+}
+
+/** Adds what the author wrote for a reader, ahead of the words for the bounds. */
+function annotate(schema: Plain, parts: Node[], variants: Variant[]): Plain {
+  const sources = parts.map(({ source }) => source);
+  const said = (keyword: string) => sources.map((source) => source[keyword]).filter((text) => text !== undefined);
+  const descriptions = said('description').filter(Boolean);
+  const lines = [descriptions.length > 0 ? descriptions : said('title').slice(0, 1), schema.description].flat();
+
+  const [fallback] = said('default');
+  const fits = ({ type, values }: Variant) =>
+    type !== undefined && admits([type], typeOf(fallback)) && (values?.includes(fallback) ?? true);
+  const sendsDefault = isScalar(fallback) && variants.some(fits);
+  // A default that its own schema forbids, often null, would only invite an answer that the gate refuses.
+  if (!isScalar(fallback) && variants.some(fits)) lines.push(`Default: ${stringifyJson(fallback)}.`);
+  const unchecked = parts.filter(
+    ({ source, bounds }) => source.format && !bounds.some(({ keyword }) => keyword === 'format'),
+  );
+  lines.push(...unchecked.map(({ source }) => `Format: ${stringifyJson(source.format)}.`));
+  lines.push(...said('examples').map((examples) => `Examples: ${stringifyJson(examples)}.`));
+
+  const description = [...new Set(lines)].filter((line) => typeof line === 'string' && line !== '').join('\n');
+  return { ...schema, ...(description && { description }), ...(sendsDefault && { default: fallback }) };
+}
+
+function distinct<Member>(list: Member[]): Member[] {
+  return list.length < 2 ? list : [...new Map(list.map((member) => [stringifyJson(member), member])).values()];
+}
+
+function countParameters(schema: Plain): { optionals: number; unions: number } {
+  const {
+    properties = {},
+    required = [],
+    items,
+    anyOf,
+  } = schema as {
+    properties?: Record<string, Plain>;
+    required?: string[];
+    items?: Plain;
+    anyOf?: Plain[];
+  };
+  const counts = { optionals: Object.keys(properties).length - required.length, unions: anyOf ? 1 : 0 };
+  for (const inner of [Object.values(properties), items ?? [], anyOf ?? []].flat().map(countParameters)) {
+    counts.optionals += inner.optionals;
+    counts.unions += inner.unions;
+  }
+  return counts;
+}
