@@ -1,42 +1,41 @@
 import type { Schema } from './json-schema.ts';
 
-const NUMERIC = [
-  'minimum',
-  'maximum',
-  'exclusiveMinimum',
-  'exclusiveMaximum',
-  'multipleOf',
-  'minLength',
-  'maxLength',
-  'minItems',
-  'maxItems',
-] as const;
-
-export type Bounds = Partial<Record<(typeof NUMERIC)[number], number>> & { uniqueItems?: boolean; pattern?: string };
-
 const NUMBER = String.raw`(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)`;
-const phrase = (words: string) => new RegExp(words.replace('#', NUMBER), 'i');
 
-const PHRASES: [(typeof NUMERIC)[number], RegExp][] = [
-  ['minLength', phrase('at least # characters?')],
-  ['maxLength', phrase('at most # characters?')],
-  ['minItems', phrase('at least # items?')],
-  ['maxItems', phrase('at most # items?')],
-  ['minimum', phrase('at least #')],
-  ['maximum', phrase('at most #')],
-  ['exclusiveMinimum', phrase('(?:more|greater) than #')],
-  ['exclusiveMaximum', phrase('less than #')],
-  ['multipleOf', phrase('multiple of #')],
-];
+/** How the product words the bounds that the API does not take. */
+const NUMERIC = {
+  minimum: `be at least ${NUMBER}`,
+  maximum: `be at most ${NUMBER}`,
+  exclusiveMinimum: `be greater than ${NUMBER}`,
+  exclusiveMaximum: `be less than ${NUMBER}`,
+  multipleOf: `be a multiple of ${NUMBER}`,
+  minLength: `have at least ${NUMBER} characters?`,
+  maxLength: `have at most ${NUMBER} characters?`,
+  minItems: `have at least ${NUMBER} items?`,
+  maxItems: `have at most ${NUMBER} items?`,
+};
 
-/** A schema's bounds, from its keywords and from the words that stand for them in its description. */
+type NumericBound = keyof typeof NUMERIC;
+
+export interface Bounds extends Partial<Record<NumericBound, number>> {
+  uniqueItems: boolean;
+  pattern?: string;
+  format?: string;
+}
+
+/** A schema's bounds, from its keywords and from the sentences that stand for them in its description. */
 export function boundsOf(schema: Schema): Bounds {
-  const description = schema.description ?? '';
-  const bounds: Bounds = { uniqueItems: schema.uniqueItems === true, pattern: schema.pattern };
-  for (const name of NUMERIC) if (schema[name] !== undefined) bounds[name] = Number(schema[name]);
-  for (const [name, words] of PHRASES) {
-    const found = words.exec(description);
-    if (found) bounds[name] = Number(found[1]);
+  const said = (words: string) => new RegExp(String.raw`Must ${words}\.(?!\S)`, 'm').exec(schema.description ?? '');
+  const bounds: Bounds = {
+    uniqueItems: schema.uniqueItems === true || said('have no two items alike') !== null,
+    pattern:
+      schema.pattern ??
+      said(String.raw`match the regular expression (.+?)(?=\.(?: Must | *$))`)?.[1]?.replace(/^\/(.*)\/[a-z]*$/, '$1'),
+    format: schema.format ?? said(String.raw`have the format ([\w-]+)`)?.[1],
+  };
+  for (const name of Object.keys(NUMERIC) as NumericBound[]) {
+    const limit = said(NUMERIC[name])?.[1] ?? schema[name];
+    if (limit !== undefined) bounds[name] = Number(limit);
   }
   return bounds;
 }

@@ -137,7 +137,10 @@ function readCalls(turn: Turn, callIds: Set<string>, searches: Set<string>, foun
     } else if (block.type === 'tool_search_tool_result') {
       if (!searches.delete(block.tool_use_id)) refuseOrphan(turn.path, block, 'server_tool_use');
       if (block.content?.type !== 'tool_search_tool_search_result') continue;
-      for (const reference of block.content.tool_references) found.add(reference.tool_name);
+      const references = block.content.tool_references;
+      if (!Array.isArray(references) || !references.every(isObject))
+        refuse(`${turn.path}: tool_references: Field required`);
+      for (const reference of references) found.add(reference.tool_name);
     }
   }
   return calls;

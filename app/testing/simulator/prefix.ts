@@ -37,7 +37,7 @@ export function analysePrefix(body: Body, deferredToolsCount: boolean): Prefix {
   const facts = findModel(body.model);
   const tools = checkTools(body.tools);
   checkOptions(body, facts);
-  const system = body.system?.length === 0 || body.system === undefined ? [] : checkContent(body.system, 'system');
+  const system = body.system === undefined || body.system === '' ? [] : checkContent(body.system, 'system');
   if (!system.every((block) => block.type === 'text')) refuse("system: Input should be blocks of type 'text'");
   const format = body.output_config?.format ?? undefined;
   const grammarKey = checkGrammar(format, tools, { deferredToolsCount, allowUnknownKeywords: !facts.strictRequests });

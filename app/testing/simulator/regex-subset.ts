@@ -6,16 +6,21 @@ const MAX_REPEAT = 100;
 const parser = new RegExpParser();
 
 /** Undefined if the text is not a regular expression. */
-export function parsePattern(pattern: string): AST.Pattern | undefined {
-  // Unicode mode refuses harmless escapes such as `\-`, which the API takes.
-  for (const unicode of [true, false]) {
+export function compilePattern(pattern: string): RegExp | undefined {
+  // Unicode mode refuses harmless escapes such as `\-`.
+  for (const flags of ['u', '']) {
     try {
-      return parser.parsePattern(pattern, 0, pattern.length, { unicode });
+      return new RegExp(pattern, flags);
     } catch {
       continue;
     }
   }
   return undefined;
+}
+
+export function parsePattern(pattern: string): AST.Pattern | undefined {
+  const compiled = compilePattern(pattern);
+  return compiled && parser.parsePattern(pattern, 0, pattern.length, { unicode: compiled.unicode });
 }
 
 /** Why the API would refuse a `pattern`, if it would. */

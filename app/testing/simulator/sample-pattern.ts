@@ -1,6 +1,6 @@
 import type { AST } from '@eslint-community/regexpp';
 import type { Random } from './random.ts';
-import { parsePattern } from './regex-subset.ts';
+import { compilePattern, parsePattern } from './regex-subset.ts';
 
 type Writer = (random: Random, spread: number) => string;
 
@@ -45,7 +45,7 @@ function writerOf(node: AST.Pattern | AST.Element): Writer {
 }
 
 function membersOf(node: AST.CharacterSet | AST.CharacterClass): string[] {
-  const test = new RegExp(node.raw, /\\[pPu]\{|\p{Emoji_Presentation}/u.test(node.raw) ? 'u' : '');
+  const test = compilePattern(node.raw)!;
   const named = (node.type === 'CharacterClass' ? node.elements : []).flatMap((element) => {
     const first = element.type === 'CharacterClassRange' ? element.min : element;
     return first.type === 'Character' ? [String.fromCodePoint(first.value)] : [];

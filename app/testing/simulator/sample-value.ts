@@ -2,6 +2,7 @@ import { canonicalJson, isObject } from '../../../src/core/json.ts';
 import { type Bounds, boundsOf } from './bounds.ts';
 import { resolve, type Schema, typesOf } from './json-schema.ts';
 import type { Random } from './random.ts';
+import { compilePattern } from './regex-subset.ts';
 import { patternWriter } from './sample-pattern.ts';
 
 /** `known` is the item, and `name` the property being written. */
@@ -16,7 +17,7 @@ const two = (random: Random, min: number, max: number) => String(random.between(
 const date = (random: Random) => `2027-${two(random, 1, 12)}-${two(random, 1, 28)}`;
 const time = (random: Random) => `${two(random, 0, 23)}:${two(random, 0, 59)}:00Z`;
 
-const FORMATS = new Map<unknown, (random: Random) => string>([
+const FORMATS = new Map<unknown, (random: Random, spread: number) => string>([
   ['date', date],
   ['time', time],
   ['date-time', (random) => `${date(random)}T${time(random)}`],
@@ -24,6 +25,8 @@ const FORMATS = new Map<unknown, (random: Random) => string>([
   ['email', (random) => `sim${random.between(1, 999)}@example.com`],
   ['hostname', (random) => `sim${random.between(1, 999)}.example.com`],
   ['uri', (random) => `https://example.com/${random.between(1, 999)}`],
+  ['url', (random) => `https://example.com/${random.between(1, 999)}`],
+  ['uri-reference', (random) => `/${random.between(1, 999)}`],
   ['ipv4', (random) => `192.0.2.${random.between(1, 254)}`],
   ['ipv6', (random) => `2001:db8::${random.between(1, 9999)}`],
   ['uuid', (random) => `00000000-0000-4000-8000-0000${random.between(1e7, 1e8 - 1)}`],
@@ -54,7 +57,7 @@ function merge(outer: Schema, inner: Schema): Schema {
   return {
     ...outer,
     ...inner,
-    description: `${inner.description ?? ''} ${outer.description ?? ''}`,
+    description: `${inner.description ?? ''}\n${outer.description ?? ''}`,
     properties: (outer.properties ?? inner.properties) && { ...outer.properties, ...inner.properties },
     required: [...(outer.required ?? []), ...(inner.required ?? [])],
   };
@@ -89,7 +92,7 @@ function compile(schema: Schema, root: Schema): Sampler {
     case 'null':
       return () => null;
     default:
-      return stringSampler(schema.format, boundsOf(schema));
+      return stringSampler(boundsOf(schema));
   }
 }
 
@@ -138,22 +141,20 @@ function numberSampler(bounds: Bounds, whole: boolean): Sampler {
   return (random) => random.pick(allowed) ?? between;
 }
 
-function stringSampler(format: string | undefined, bounds: Bounds): Sampler {
-  const { minLength = 0, maxLength = Infinity, pattern } = bounds;
-  const fits = (text: string) => text.length <= maxLength && Array.from(text).length >= minLength;
-  const formatted = FORMATS.get(format);
-  if (formatted) return formatted;
-  if (pattern === undefined) {
-    return (random, known, name) => {
-      const copy = known[name];
-      if (typeof copy === 'string' && fits(copy)) return copy;
-      return `${random.between(1, 9999)} simulated ${name}`.padEnd(minLength, '.').slice(0, maxLength);
-    };
-  }
-  const write = patternWriter(pattern);
-  return (random) => {
+function stringSampler({ minLength = 0, maxLength = Infinity, pattern, format }: Bounds): Sampler {
+  const matcher = pattern === undefined ? undefined : compilePattern(pattern);
+  const fits = (text: string) =>
+    text.length <= maxLength &&
+    (minLength === 0 || Array.from(text).length >= minLength) &&
+    matcher?.test(text) !== false;
+  const write = FORMATS.get(format) ?? (pattern === undefined ? undefined : patternWriter(pattern));
+  return (random, known, name) => {
+    const copy = known[name];
+    if (typeof copy === 'string' && format === undefined && fits(copy)) return copy;
+    if (!write) return `${random.between(1, 9999)} simulated ${name}`.padEnd(minLength, '.').slice(0, maxLength);
     let text = write(random, 6);
-    for (let tries = 0; !fits(text) && tries < TRIES; tries++) text = write(random, random.between(0, 2 * minLength));
+    for (let tries = 0; !fits(text) && tries < TRIES; tries++)
+      text = write(random, random.between(0, 6 + 2 * minLength));
     return text;
   };
 }
