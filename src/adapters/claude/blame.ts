@@ -59,6 +59,7 @@ export class Case {
   #unjudged: { offence: Offence; request: number }[] = [];
   #failures = 0;
   #throttles = 0;
+  #suspicion = 0;
 
   constructor(watch: OutageWatch, background: Background) {
     this.#watch = watch;
@@ -68,11 +69,13 @@ export class Case {
 
   /** Whether the question has failed often enough to give way to others. */
   get suspect(): boolean {
-    return this.#throttles >= 3 || OFFENCES.some((offence) => this.#strikes[offence] >= LEAST_STRIKES[offence] / 4);
+    return this.#suspicion >= 3;
   }
 
   /** Records a failure, and gives what must pass before the question is judged and perhaps sent again. */
   failed(failure: Failure, request: number): { proof: Promise<void> | undefined; backoffMs: number } {
+    // A 5xx or a 429 often happens by chance, and is cheap to try again. A refusal or a timeout is neither.
+    this.#suspicion += failure.kind === 'refused' || failure.kind === 'timeout' ? 3 : 1;
     if (failure.kind !== 'throttled') this.#unjudged.push({ offence: failure.kind, request });
     const ms =
       failure.kind === 'throttled'

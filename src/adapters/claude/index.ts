@@ -129,7 +129,7 @@ export class Claude {
     this.#slots.close(this.#closed.signal.reason);
     this.#watch.close();
     this.#transport.close();
-    void this.#spend?.close();
+    this.#spend?.close();
   }
 
   #waitMs(lane: Lane, inFlight: number): number {

@@ -36,11 +36,16 @@ export class QuotaBucket {
     return this.#rate > 0;
   }
 
+  /** Whether the API's bucket was low, or empty as far as rounding shows, at the last reading. */
+  get low(): boolean {
+    return this.known && this.#remaining <= Math.max(this.#rounding, this.#capacity * LOW_WATER);
+  }
+
   /** `speed` is the part of the usual pace that the ramp allows. */
   waitMs(now: number, speed: number): number {
     if (!this.known) return 0;
     const pace = this.#rate * HEADROOM * this.share * speed * this.#room(now);
-    const burst = this.share * Math.min(this.#rate * 1000, this.#capacity / 5);
+    const burst = this.share * Math.min(this.#rate * 1000, this.#capacity / 3);
     this.#level = Math.min(burst, this.#level + (now - this.#levelAt) * pace);
     this.#levelAt = now;
     if (this.#level >= 0) return 0;

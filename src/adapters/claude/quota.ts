@@ -1,4 +1,5 @@
 import type { Health } from '../../core/health.ts';
+import { BlindRamp } from './blind-ramp.ts';
 import { DEMAND_LIFE_MS, FLEET_PATIENCE_MS, type Fleet } from './fleet.ts';
 import type { Outcome } from './outcome.ts';
 import { fairShare, QuotaBucket } from './quota-bucket.ts';
@@ -6,10 +7,9 @@ import { fairShare, QuotaBucket } from './quota-bucket.ts';
 const BYTES_PER_TOKEN = 4;
 const DEFAULT_RETRY_AFTER_MS = 1000;
 const HOLD_WORTH_REPORTING_MS = 5000;
-/** With no limit to go by, the number of requests started may double this often, for a while. */
-const BLIND = { first: 16, doublingMs: 250, lastsMs: 3000 };
 /** With a limit, the pace starts at a part of it and gains so much a second. The API throttles sudden growth. */
 const FROM_COLD = { speed: 0.3, gain: 0.15 };
+/** For a 429 that the headers do not explain. */
 const AFTER_429 = { factor: 0.9, least: 0.1, gain: 0.02 };
 const COLD_AFTER_MS = 60_000;
 /** The fleet hears from a worker once it has made this many calls in at least this time, or else at the slow pace. */
@@ -45,7 +45,7 @@ export class Quota {
   #usualOutput = 0;
   #usualExtraInput = 0;
   #holdUntil = 0;
-  #blind: { from: number; first: number; started: number } | undefined;
+  #blind: BlindRamp | undefined = BlindRamp.untilFirstAnswer();
   #ramp = { ...FROM_COLD, from: 0 };
   #startedAt = -Infinity;
   #sharedAt = -Infinity;
@@ -64,7 +64,7 @@ export class Quota {
       this.#holdUntil = 0;
       this.#options.health.clear('quota');
     }
-    if (!this.#known) return this.#blindWaitMs(now);
+    if (!this.#known) return this.#blind?.waitMs(now) ?? 0;
     const speed = this.#speed(now);
     let ms = 0;
     for (const bucket of this.#buckets) ms = Math.max(ms, bucket.waitMs(now, speed));
@@ -74,8 +74,7 @@ export class Quota {
 
   start(now: number, bytes: number): Estimate {
     if (now - this.#startedAt > COLD_AFTER_MS) this.#ramp = { ...FROM_COLD, from: now };
-    if (this.#startedAt === -Infinity) this.#blind = { from: now, first: BLIND.first, started: 0 };
-    if (this.#blind) this.#blind.started++;
+    this.#blind?.started(now);
     this.#startedAt = now;
     this.#callsSinceShared++;
     if (!this.#known) return { bytes, input: 0, output: 0 };
@@ -100,11 +99,14 @@ export class Quota {
       this.#usualOutput += weight * (usage.outputTokens - this.#usualOutput);
       this.#usualExtraInput += weight * (usage.inputTokens - estimate.bytes / BYTES_PER_TOKEN - this.#usualExtraInput);
     }
-    // The first answer came with no limits, so there is nothing to find out.
-    if (answer && this.#blind?.first === BLIND.first) this.#blind = undefined;
+    if (answer && this.#blind?.endsWithAnswer) this.#blind = undefined;
     if (failure?.kind === 'throttled' && failure.cause === 'http_429') {
       const isNews = now >= this.#holdUntil;
       this.#hold(now, failure.retryAfterMs ?? DEFAULT_RETRY_AFTER_MS);
+      if (isNews && !this.#buckets.some((bucket) => bucket.low)) {
+        const speed = Math.max(AFTER_429.least, this.#speed(now) * AFTER_429.factor);
+        this.#ramp = { speed, gain: AFTER_429.gain, from: this.#holdUntil };
+      }
       if (isNews || now - this.#sharedAt >= SHARE.ms) void this.#share(now);
     }
   }
@@ -114,21 +116,10 @@ export class Quota {
     return Math.min(1, speed + (gain * Math.max(0, now - from)) / 1000);
   }
 
-  #blindWaitMs(now: number): number {
-    if (!this.#blind) return 0;
-    const { from, first, started } = this.#blind;
-    if (now > from + BLIND.lastsMs) this.#blind = undefined;
-    return this.#blind ? from + BLIND.doublingMs * Math.log2((started + 1) / first) - now : 0;
-  }
-
   #hold(now: number, ms: number): void {
     if (now + ms <= this.#holdUntil) return;
-    if (now >= this.#holdUntil) {
-      const speed = Math.max(AFTER_429.least, this.#speed(now) * AFTER_429.factor);
-      this.#ramp = { speed, gain: AFTER_429.gain, from: now + ms };
-    }
     this.#holdUntil = now + ms;
-    this.#blind = { from: this.#holdUntil, first: 1, started: 0 };
+    this.#blind = BlindRamp.after429();
     if (ms >= HOLD_WORTH_REPORTING_MS) {
       this.#options.health.report('quota', 'The model API has asked for a wait (http_429). Work resumes by itself.');
     }
@@ -148,8 +139,12 @@ export class Quota {
     if (!fleet) return;
     const elapsed = Math.max(now - this.#sharedAt, SHARE.ms);
     const measured = this.#buckets.map((bucket) => bucket.demand(elapsed));
-    // After a silence or during a hold, what was used says nothing of what is wanted.
-    const demand = elapsed > DEMAND_LIFE_MS || now < this.#holdUntil ? measured.map(() => 1) : measured;
+    // A new or held worker has not been able to show what it wants.
+    const wantsAll = elapsed === Infinity || now < this.#holdUntil;
+    // One back from idleness may have a single call to make. It takes an even share until its next report, and
+    // claims none, so that a quiet pipeline does not hold back a busy one.
+    const wasIdle = elapsed > DEMAND_LIFE_MS;
+    const demand = measured.map((share) => (wantsAll ? 1 : wasIdle ? 0 : share));
     const holdMs = Math.max(0, Math.ceil(this.#holdUntil - now));
     this.#sharedAt = now;
     this.#callsSinceShared = 0;
@@ -158,7 +153,7 @@ export class Quota {
     if (shared) {
       for (const [index, bucket] of this.#buckets.entries()) {
         const others = shared.others.map((other) => other[index] ?? 0);
-        bucket.share = fairShare(demand[index] ?? 1, others);
+        bucket.share = wasIdle ? 1 / (others.length + 1) : fairShare(demand[index] ?? 1, others);
       }
       if (shared.holdMs > holdMs) this.#hold(performance.now(), shared.holdMs);
     }

@@ -63,8 +63,8 @@ export class SpendCap {
   }
 
   /** Reports the last second's spending, so that a restart does not forget it. */
-  async close(): Promise<void> {
-    if (this.#timer) await this.#share();
+  close(): void {
+    if (this.#timer) void this.#share();
   }
 
   #turnDay(): void {
