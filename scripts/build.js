@@ -5,8 +5,13 @@ import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
-rmSync('dist', { recursive: true, force: true });
-const { status } = spawnSync(process.execPath, ['node_modules/typescript/bin/tsc'], { stdio: 'inherit' });
+// A package must hold nothing stale. Otherwise only what changed is written, so that running programs are left alone.
+if (process.env.npm_lifecycle_event === 'prepare') rmSync('dist', { recursive: true, force: true });
+const { status } = spawnSync(
+  process.execPath,
+  ['node_modules/typescript/bin/tsc', '--incremental', '--tsBuildInfoFile', 'dist/.tsbuildinfo'],
+  { stdio: 'inherit' },
+);
 cpSync('app', 'dist/app', { recursive: true, filter: (path) => !path.endsWith('.ts') });
 if (status !== 0) process.exit(1);
 

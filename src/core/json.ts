@@ -47,3 +47,17 @@ const utf8 = new TextDecoder('utf-8', { fatal: true });
 export function parseJsonBytes(bytes: Uint8Array): unknown {
   return parseJson(utf8.decode(bytes));
 }
+
+/** The value as it would be after a trip through a topic. */
+export function copyJson(value: unknown): unknown {
+  return value === undefined ? undefined : parseJson(stringifyJson(value));
+}
+
+/** A deep copy of arrays and plain objects. Anything else, such as a Date, is shared. */
+export function cloneData<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(cloneData) as T;
+  if (!isObject(value) || Object.getPrototypeOf(value) !== Object.prototype) return value;
+  const copy: Record<string, unknown> = { ...value };
+  for (const name in copy) if (typeof copy[name] === 'object') copy[name] = cloneData(copy[name]);
+  return copy as T;
+}

@@ -2,6 +2,8 @@
 export const LIMITS = {
   itemBytes: 1024 * 1024,
   answerBytes: 1024 * 1024,
+  actBytes: 2 * 1024 * 1024,
+  resultBytes: 256 * 1024,
   nesting: 64,
   callsPerTurn: 64,
 } as const;

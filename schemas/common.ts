@@ -1,0 +1,70 @@
+import { Type, type Static } from '@sinclair/typebox';
+import { Code, oneOf } from './codes.ts';
+import { Issue } from './issue.ts';
+
+export const text = (description: string) => Type.String({ description });
+export const count = (description: string) => Type.Integer({ minimum: 0, description });
+export const instant = (description: string) => text(`${description} RFC 3339, in UTC.`);
+
+export const envelope = {
+  version: Type.Literal(1),
+  id: text('A record may reach its topic twice, with the same id and value.'),
+  time: instant('When the record was first made.'),
+};
+
+export const itemRef = text('A keyed hash of the item’s principal and id.');
+export const step = count('How many turns and holds came before this one.');
+export const resolves = Type.Optional(text('The hold whose verdict led to this record.'));
+
+export const Stage = oneOf(['decider', 'executor', 'indexer'], 'The role that held the record.');
+export type Stage = Static<typeof Stage>;
+
+export const Effect = oneOf(['read', 'write']);
+export type Effect = Static<typeof Effect>;
+
+export const Principal = Type.Object(
+  { id: Type.String({ minLength: 1 }), scopes: Type.Array(Type.String()) },
+  { description: 'On whose behalf the item is handled. It comes from the source, never from the model.' },
+);
+export type Principal = Static<typeof Principal>;
+
+export const Origin = Type.Object({
+  topic: Type.String(),
+  partition: Type.Integer(),
+  offset: text('Decimal text, because offsets are 64-bit.'),
+});
+export type Origin = Static<typeof Origin>;
+
+export const Lane = Type.Object(
+  { ref: text('A keyed hash of the item’s topic, partition and key.'), offset: text('The item’s offset.') },
+  { description: 'The item’s place among those of its key. Absent if it had no key.' },
+);
+export type Lane = Static<typeof Lane>;
+
+export const Usage = Type.Object({
+  inputTokens: count('Neither read from nor written to the cache.'),
+  outputTokens: Type.Integer(),
+  cacheReadTokens: Type.Integer(),
+  cacheWriteTokens: Type.Integer(),
+});
+export type Usage = Static<typeof Usage>;
+
+export const FailedAttempt = Type.Object({
+  attempt: count('Which of the item’s answers this was, from 1.'),
+  code: Code,
+  tool: Type.Optional(Type.String()),
+  issues: Type.Array(Issue),
+});
+export type FailedAttempt = Static<typeof FailedAttempt>;
+
+/** What an item has used so far, over all its turns and replays. */
+export const Tally = Type.Object({
+  attempts: count('Answers that the model gave for the item.'),
+  failures: Type.Array(FailedAttempt, { description: 'The answers that the gate refused.' }),
+  usage: Usage,
+  cost: Type.Optional(Type.Number({ description: 'US dollars. Absent if the model has no known price.' })),
+});
+export type Tally = Static<typeof Tally>;
+
+export const Approval = Type.Object({ holdId: Type.String(), actor: Type.String() });
+export type Approval = Static<typeof Approval>;

@@ -1,0 +1,42 @@
+import { Type, type Static } from '@sinclair/typebox';
+import { oneOf } from './codes.ts';
+import { envelope, itemRef, Stage, text } from './common.ts';
+
+const signedBy = { actor: Type.String({ minLength: 1 }), reason: Type.String({ minLength: 1 }) };
+
+export const Resolution = oneOf(
+  ['done', 'not_done', 'new_key'],
+  'With replay: a write in doubt did or did not happen, or a key conflict is a separate write.',
+);
+export type Resolution = Static<typeof Resolution>;
+
+export const Verdict = Type.Object(
+  {
+    ...envelope,
+    holdId: Type.String(),
+    stage: Stage,
+    action: oneOf(['approve', 'reject', 'replay', 'discard', 'expire']),
+    ...signedBy,
+    callsHash: Type.Optional(text('With approve: the hold’s callsHash.')),
+    resolution: Type.Optional(Resolution),
+    sealed: Type.Optional(text('What the person supplied: a corrected value, a decision or a result.')),
+  },
+  { title: 'Verdict', description: 'Closes a hold. The first verdict on the topic for a hold wins.' },
+);
+export type Verdict = Static<typeof Verdict>;
+
+export const Notice = Type.Union(
+  [
+    Type.Object({ ...envelope, action: Type.Literal('reveal'), holdId: Type.String(), ...signedBy }),
+    Type.Object({ ...envelope, action: oneOf(['pause', 'resume']), stage: Stage, ...signedBy }),
+    Type.Object({
+      ...envelope,
+      action: Type.Literal('undo'),
+      itemRef,
+      intents: Type.Array(Type.String(), { description: 'The writes to reverse, last first.' }),
+      ...signedBy,
+    }),
+  ],
+  { title: 'Notice', description: 'Something that a person did which closes no hold. It shares the verdicts topic.' },
+);
+export type Notice = Static<typeof Notice>;

@@ -1,0 +1,60 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import { failure, type Failure } from '../gate/failure.ts';
+import type { Call } from '../gate/read.ts';
+import { stringifyJson } from '../json.ts';
+import type { Answer, ChatMessage } from '../model.ts';
+import type { PastCall } from '../pipeline/definition.ts';
+import type { Pipeline } from '../pipeline/index.ts';
+import type { CallResult } from './outcome.ts';
+
+/** Appends the answer as it came, but for blank text blocks, which the API refuses. */
+export function withReply(messages: readonly ChatMessage[], answer: Answer): ChatMessage[] {
+  const content = answer.content.filter((block) => block.type !== 'text' || block.text.trim());
+  return [...messages, { role: 'assistant', content: content as Anthropic.ContentBlockParam[] }];
+}
+
+/** The messages for the next attempt. An answer that is incomplete or empty cannot be shown back, and is left out. */
+export function withFeedback(messages: ChatMessage[], answer: Answer, { feedback }: Failure): ChatMessage[] {
+  const uses = answer.content.filter((block) => block.type === 'tool_use');
+  const said = uses.length > 0 || answer.content.some((block) => block.type === 'text' && block.text.trim());
+  if (!feedback || !said) return messages;
+  const content =
+    uses.length === 0
+      ? `${feedback}\nAnswer again.`
+      : uses.map(({ id }) => toolResult(id, `None of this turn's calls was run. ${feedback}`, true));
+  return [...withReply(messages, answer), { role: 'user', content }];
+}
+
+/** The message that answers every call of a turn, and the same facts for hooks. A result in doubt stops the item. */
+export function reportResults(
+  pipeline: Pipeline,
+  calls: readonly Call[],
+  results: readonly CallResult[],
+): { message: ChatMessage; calls: PastCall[] } | Failure {
+  const content: Anthropic.ToolResultBlockParam[] = [];
+  const past: PastCall[] = [];
+  for (const [index, { tool, input, uses }] of calls.entries()) {
+    const { status, result, code, message } = results[index] as CallResult;
+    if (status === 'unknown') return failure('result_unknown', undefined, { tool });
+    if (code === 'turn_conflict') return failure(code, undefined, { tool });
+    const checked = result === undefined ? undefined : pipeline.tools.get(tool)?.result()?.check(result);
+    if (checked?.ok === false) return { code: 'schema_invalid', tool, issues: checked.issues };
+
+    const done = result === undefined ? 'Done. No result was recorded.' : stringifyJson(result);
+    const failed = status === 'skipped' ? 'Not run, because an earlier call failed.' : message || `Failed: ${code}.`;
+    content.push(...uses.map((id) => toolResult(id, status === 'ok' ? done : failed, status !== 'ok')));
+    past.push({ tool, input, status, result });
+  }
+  return { message: { role: 'user', content }, calls: past };
+}
+
+function toolResult(id: string, content: string, failed: boolean): Anthropic.ToolResultBlockParam {
+  return { type: 'tool_result', tool_use_id: id, content, ...(failed && { is_error: true }) };
+}
+
+/** Journals are JSON, in which a small `Type.BigInt()` has become a number. */
+export function retyped(pipeline: Pipeline, call: PastCall): PastCall {
+  const tool = pipeline.tools.get(call.tool);
+  const [input, result] = [tool?.input().check(call.input), tool?.result()?.check(call.result)];
+  return { ...call, input: input?.ok ? input.value : call.input, result: result?.ok ? result.value : call.result };
+}

@@ -1,0 +1,28 @@
+import type { Item } from '../item.ts';
+import type { Pipeline } from '../pipeline/index.ts';
+import type { DecideIo } from './io.ts';
+import type { Outcome, Resumption } from './outcome.ts';
+import { Step } from './step.ts';
+import { EMPTY_TALLY } from './tally.ts';
+
+/**
+ * Takes an item to its last turn or to a hold. It keeps no state of its own, so a redelivery, an approval and a
+ * replay all just run it again: whatever is in the journal is not done twice.
+ */
+export async function decide(
+  pipeline: Pipeline,
+  item: Pick<Item, 'value' | 'principal'>,
+  io: DecideIo,
+  resumption?: Resumption,
+): Promise<Outcome> {
+  const turns = [...(resumption?.turns ?? [])];
+  const lastTurn = turns.length + pipeline.settings.maxTurns - 1;
+  let tally = resumption?.held.tally ?? EMPTY_TALLY;
+  for (let step = resumption?.step ?? 0; ; step++) {
+    const start = { step, turns, tally, lastTurn, resumption: step === resumption?.step ? resumption : undefined };
+    const outcome = await io.settle(step, turns, () => new Step(pipeline, item, io, start).run());
+    if (outcome.kind === 'held' || !outcome.awaited) return outcome;
+    turns.push(outcome);
+    tally = outcome.tally;
+  }
+}

@@ -1,0 +1,62 @@
+import type { Approval, Code, Status, Tally } from '../../../schemas/index.ts';
+import type { AdmittedCall } from '../gate/admit.ts';
+import type { Failure } from '../gate/failure.ts';
+import type { Proposal } from '../gate/read.ts';
+import type { ChatMessage } from '../model.ts';
+import type { PastCall } from '../pipeline/definition.ts';
+
+/** An answer that passed the reading half of the gate. */
+export interface Candidate {
+  proposal: Proposal;
+  model: string;
+  contract: string;
+  /** In a conversation: every message since the last turn, this answer included. */
+  messages: ChatMessage[];
+}
+
+/** A turn that passed the whole gate. */
+export interface Accepted {
+  kind: 'accepted';
+  turn: number;
+  /** Whether the conversation goes on with the calls' results. If not, the item is finished. */
+  awaited: boolean;
+  calls: AdmittedCall[];
+  decision?: unknown;
+  text?: string;
+  model: string;
+  contract: string;
+  tally: Tally;
+  approval?: Approval;
+  messages: ChatMessage[];
+  /** The calls of the turn before, with their results. */
+  before: PastCall[];
+}
+
+export interface Held {
+  kind: 'held';
+  failure: Failure;
+  tally: Tally;
+  candidate?: Candidate;
+  /** What an approval would release. */
+  pending?: Proposal;
+}
+
+/** An item is a series of steps, each with one outcome: turns that are awaited, holds, and at most one last turn. */
+export type Outcome = Accepted | Held;
+
+/** Where a verdict picks a held item up. */
+export interface Resumption {
+  step: number;
+  turns: Accepted[];
+  held: Pick<Held, 'tally' | 'candidate' | 'pending'>;
+  approval?: Approval;
+  /** The decision that a person gave to close a review. */
+  decision?: unknown;
+}
+
+export interface CallResult {
+  status: Exclude<Status, 'started'>;
+  result?: unknown;
+  code?: Code;
+  message?: string;
+}

@@ -1,0 +1,196 @@
+import type { Approval, Tally } from '../../../schemas/index.ts';
+import { costOfAnswer } from '../cost.ts';
+import { admit, admitApproved, reread, type Admitted, type Refusal, type Scene } from '../gate/admit.ts';
+import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../gate/failure.ts';
+import { readAnswer, readDecision, type Proposal } from '../gate/read.ts';
+import { HookFailed } from '../hooks.ts';
+import type { Item } from '../item.ts';
+import { cloneData } from '../json.ts';
+import type { Answer, ChatMessage } from '../model.ts';
+import { modelFacts } from '../models.ts';
+import type { PastCall } from '../pipeline/definition.ts';
+import type { Pipeline } from '../pipeline/index.ts';
+import { defaultPrompt } from '../pipeline/request.ts';
+import { reportResults, retyped, withFeedback, withReply } from './conversation.ts';
+import type { DecideIo } from './io.ts';
+import type { Accepted, Candidate, Held, Outcome, Resumption } from './outcome.ts';
+import { withAnswer, withFailure } from './tally.ts';
+
+const MOST_PAUSES = 10;
+const MOST_OUTPUT_TOKENS = 64_000;
+
+interface Start {
+  step: number;
+  turns: readonly Accepted[];
+  tally: Tally;
+  lastTurn: number;
+  resumption?: Resumption;
+}
+
+/** One turn of an item: ask, read, wait for the key's turn, act, admit. */
+export class Step {
+  readonly #pipeline: Pipeline;
+  readonly #io: DecideIo;
+  readonly #start: Start;
+  readonly #scene: Scene;
+  #tally: Tally;
+  #before: PastCall[] = [];
+  /** The messages since the last turn. */
+  #messages: ChatMessage[] = [];
+  #candidate: Candidate | undefined;
+  #asked = 0;
+
+  constructor(pipeline: Pipeline, { value, principal }: Pick<Item, 'value' | 'principal'>, io: DecideIo, start: Start) {
+    this.#pipeline = pipeline;
+    this.#io = io;
+    this.#start = start;
+    this.#tally = start.tally;
+    this.#scene = { item: value, principal, context: undefined, history: [] };
+  }
+
+  async run(): Promise<Outcome> {
+    try {
+      return (await this.#prepare()) ?? (await this.#resume()) ?? (await this.#askUntilAccepted());
+    } catch (error) {
+      if (error instanceof HookFailed) return this.#hold(error.failure);
+      throw error;
+    }
+  }
+
+  /** Gathers the last turn's results, the context and the opening message. */
+  async #prepare(): Promise<Held | undefined> {
+    const { step, turns } = this.#start;
+    const last = turns.at(-1);
+    if (last) {
+      const results = await this.#io.results(last);
+      const report = results ? reportResults(this.#pipeline, last.calls, results) : failure('result_missing');
+      if (isFailure(report)) return this.#hold(report);
+      this.#messages = [report.message];
+      this.#before = report.calls;
+      const history = [...turns.flatMap((turn) => turn.before), ...report.calls];
+      this.#scene.history = history.map((call) => retyped(this.#pipeline, call));
+    }
+    const { context } = this.#pipeline.definition;
+    if (context) {
+      await this.#io.turn();
+      this.#scene.context = await this.#io.hook('context', context, this.#scene);
+    }
+    // Journaled answers belong to the prompt that they were given, and a context can change.
+    if (!last) this.#messages = [context ? await this.#io.keep(step, 'opening', this.#opening()) : this.#opening()];
+    return undefined;
+  }
+
+  #opening(): ChatMessage {
+    const { item, context } = this.#scene;
+    const { prompt } = this.#pipeline.definition;
+    try {
+      return { role: 'user', content: prompt ? prompt(cloneData(item), context) : defaultPrompt(item, context) };
+    } catch (error) {
+      throw new HookFailed('prompt', undefined, error);
+    }
+  }
+
+  /** Applies a verdict. Nothing here asks the model. */
+  async #resume(): Promise<Outcome | undefined> {
+    const { held, approval, decision } = this.#start.resumption ?? {};
+    const [pipeline, { hook }] = [this.#pipeline, this.#io];
+    if (!held?.candidate) return undefined;
+    if (approval && held.pending && decision === undefined) {
+      this.#candidate = held.candidate;
+      await this.#io.turn();
+      return this.#conclude(await admitApproved(pipeline, this.#scene, held.pending, hook), approval);
+    }
+    if (approval) {
+      const proposal = readDecision(pipeline, decision);
+      if (isFailure(proposal)) return this.#hold(proposal);
+      this.#candidate = { ...held.candidate, proposal };
+      return this.#conclude(await this.#admit(proposal), approval);
+    }
+    // A replay first tries the answer that was paid for, unless the question has changed since.
+    if (held.candidate.contract !== pipeline.contract() || pipeline.definition.context) return undefined;
+    const proposal = reread(pipeline, held.candidate.proposal);
+    if (isFailure(proposal)) return undefined;
+    this.#candidate = held.candidate;
+    const judged = await this.#admit(proposal);
+    return isFailure(judged) && isWorthAnotherAnswer(judged.code) ? undefined : this.#conclude(judged);
+  }
+
+  async #askUntilAccepted(): Promise<Outcome> {
+    const { settings, definition } = this.#pipeline;
+    let { maxTokens } = settings;
+    for (let attempt = 1; ; attempt++) {
+      this.#candidate = undefined;
+      const answer = await this.#ask(maxTokens);
+      if (isFailure(answer)) return this.#hold(answer);
+
+      const read = readAnswer(this.#pipeline, answer);
+      if (!isFailure(read)) {
+        const messages = this.#isAwaited(read) ? withReply(this.#messages, answer) : [];
+        this.#candidate = { proposal: read, model: answer.model, contract: this.#pipeline.contract(), messages };
+      }
+      const judged: Admitted | Refusal = isFailure(read) ? read : await this.#admit(read);
+      if (!isFailure(judged) || judged.pending) return this.#conclude(judged);
+
+      this.#tally = withFailure(this.#tally, judged);
+      if (attempt === settings.attempts || !isWorthAnotherAnswer(judged.code)) return this.#hold(judged);
+      this.#messages = withFeedback(this.#messages, answer, judged);
+      if (judged.code === 'truncated') {
+        const most = modelFacts(definition.model)?.maxOutputTokens ?? MOST_OUTPUT_TOKENS;
+        maxTokens = Math.max(maxTokens, Math.min(maxTokens * 2, most));
+      }
+    }
+  }
+
+  /** One answer. A turn that the server pauses is continued, which is no new attempt. */
+  async #ask(maxTokens: number): Promise<Answer | Failure> {
+    const { step, turns } = this.#start;
+    const { attempts } = this.#tally;
+    const earlier = turns.flatMap((turn) => turn.messages);
+    let paused: Answer | undefined;
+    for (let pauses = 0; ; pauses++) {
+      const messages = [...earlier, ...(paused ? withReply(this.#messages, paused) : this.#messages)];
+      const part = await this.#io.ask(step, `answer${this.#asked++}`, { messages, maxTokens });
+      if ('rejected' in part) return failure('model_rejected', part.rejected);
+      this.#tally = { ...withAnswer(this.#tally, part, costOfAnswer(this.#pipeline, part)), attempts: attempts + 1 };
+      const answer = paused ? { ...part, content: [...paused.content, ...part.content] } : part;
+      if (answer.stopReason !== 'pause_turn' || pauses === MOST_PAUSES) return answer;
+      paused = answer;
+    }
+  }
+
+  async #admit(proposal: Proposal): Promise<Admitted | Refusal> {
+    const { turns, lastTurn } = this.#start;
+    if (turns.length === lastTurn && this.#isAwaited(proposal)) return failure('max_turns');
+    await this.#io.turn();
+    return admit(this.#pipeline, this.#scene, proposal, this.#io.hook);
+  }
+
+  #isAwaited({ decision, text }: Proposal): boolean {
+    return this.#pipeline.flow.awaitsResults && decision === undefined && text === undefined;
+  }
+
+  #conclude(judged: Admitted | Refusal, approval?: Approval): Outcome {
+    if (isFailure(judged)) return this.#hold(judged);
+    const { model, contract, messages } = this.#candidate as Candidate;
+    const awaited = this.#isAwaited(judged);
+    const turn = this.#start.turns.length;
+    const before = awaited ? this.#before : [];
+    return {
+      kind: 'accepted',
+      ...judged,
+      turn,
+      awaited,
+      model,
+      contract,
+      messages,
+      before,
+      approval,
+      tally: this.#tally,
+    };
+  }
+
+  #hold(refusal: Refusal): Held {
+    const [tally, candidate] = [this.#tally, this.#candidate];
+    return { kind: 'held', failure: redacted(refusal), tally, candidate, pending: refusal.pending };
+  }
+}

@@ -1,0 +1,69 @@
+import type { Intent, Principal } from '../../../schemas/index.ts';
+import { isObject } from '../json.ts';
+import type { Awaitable, Infer, ToolShape } from '../pipeline/definition.ts';
+import type { Pipeline } from '../pipeline/index.ts';
+import { demand, demandFunctions, demandKnownOptions, demandPositiveInteger } from '../pipeline/validate.ts';
+
+export interface HandlerArguments<Input> {
+  input: Input;
+  principal: Principal;
+  /** The same on every run of one write. Pass it to a target that dedupes. */
+  idempotencyKey: string;
+  intent: Intent;
+  /** Aborts at the handler's deadline. */
+  signal: AbortSignal;
+}
+
+export interface Handler<Input = unknown, Result = unknown> {
+  /** In a write, any throw but `Unavailable` and `ToolError` leaves the outcome unknown. */
+  run(args: HandlerArguments<Input>): Awaitable<Result>;
+  /** Asks the target about a write in doubt: its result if it happened, else `undefined`. */
+  reconcile?(args: HandlerArguments<Input>): Awaitable<Result | undefined>;
+  /** Reverses a finished write, for `intentgate undo`. A write that a person closed as done may have no result. */
+  compensate?(args: HandlerArguments<Input> & { result: Result | undefined }): Awaitable<unknown>;
+  /** The target dedupes on `idempotencyKey`, so a write in doubt may run again. Default: false. */
+  retrySafe?: boolean;
+  /** Default: 30 seconds. */
+  timeoutMs?: number;
+}
+
+export type Handlers<Tools extends ToolShape> = {
+  [Tool in Tools as Tool['name']]?: Handler<Infer<Tool['input']>, Infer<NonNullable<Tool['result']>>>;
+};
+
+export interface ExecutorOptions {
+  /** Handlers running at once in one process. Default: 64. */
+  concurrency?: number;
+  /** Default: the pipeline's executor group, with a suffix for the set of tools if it is not all of them. */
+  group?: string;
+}
+
+export interface Executor {
+  readonly kind: 'intentgate.executor';
+  readonly pipeline: Pipeline;
+  readonly handlers: ReadonlyMap<string, Handler>;
+  readonly options: ExecutorOptions;
+}
+
+/** Says how some or all of a pipeline's tools are carried out. */
+export function defineExecutor<Tools extends ToolShape>(
+  pipeline: Pipeline<object, Tools>,
+  handlers: NoInfer<Handlers<Tools>>,
+  options: ExecutorOptions = {},
+): Executor {
+  demand(pipeline?.kind === 'intentgate.pipeline', 'Executor', 'the first argument must come from definePipeline.');
+  const where = `Executor of ${pipeline.name}`;
+  demandKnownOptions(options, 'concurrency group', where);
+  demandPositiveInteger(options.concurrency, 'concurrency', where);
+  const served = new Map(Object.entries(handlers ?? {}) as [string, Handler][]);
+  demand(served.size > 0, where, 'give a handler for at least one tool.');
+  for (const [tool, handler] of served) {
+    const at = `${where}, handler ${tool}`;
+    demand(pipeline.tools.has(tool), at, 'the pipeline has no tool of that name.');
+    demand(isObject(handler) && 'run' in handler, at, 'give it as { run }.');
+    demandKnownOptions(handler, 'run reconcile compensate retrySafe timeoutMs', at);
+    demandFunctions(handler, 'run reconcile compensate', at);
+    demandPositiveInteger(handler.timeoutMs, 'timeoutMs', at);
+  }
+  return { kind: 'intentgate.executor', pipeline, handlers: served, options };
+}

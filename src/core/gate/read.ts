@@ -1,0 +1,80 @@
+import { canonicalJson, parseJson } from '../json.ts';
+import { LIMITS } from '../limits.ts';
+import type { Answer } from '../model.ts';
+import type { Pipeline } from '../pipeline/index.ts';
+import { exceedsNesting, type Checker } from '../schema/checker.ts';
+import { failure, isFailure, type Failure } from './failure.ts';
+
+export interface Call {
+  tool: string;
+  input: unknown;
+  /** The ids of the tool_use blocks that asked for it. */
+  uses: string[];
+}
+
+/** What an answer asks for, in the shape that its schemas demand. It has no authority yet. */
+export interface Proposal {
+  calls: Call[];
+  decision?: unknown;
+  text?: string;
+}
+
+/** The first half of the gate: the stop reason, the kind of block, JSON, and the full schema. */
+export function readAnswer(pipeline: Pipeline, { stopReason, content }: Answer): Proposal | Failure {
+  if (stopReason === 'refusal') return failure('refused');
+  if (stopReason === 'too_large') return failure('answer_too_large', 'bytes');
+  if (stopReason === 'max_tokens' || stopReason === 'model_context_window_exceeded') return failure('truncated');
+
+  const { offersTools, mustCall } = pipeline.flow;
+  const calls = content.flatMap((block) =>
+    block.type === 'tool_use' ? [{ tool: block.name, input: block.input, uses: [block.id] }] : [],
+  );
+  const calling = stopReason === 'tool_use' && offersTools;
+  if (!calling && (stopReason !== 'end_turn' || calls.length > 0)) return failure('unexpected_stop');
+  if (calling || mustCall) {
+    if (calls.length === 0) return failure('no_tool_call', undefined, { feedback: 'Answer by calling a tool.' });
+    return readCalls(pipeline, calls);
+  }
+
+  const texts = content.flatMap((block) => (block.type === 'text' && block.text.trim() ? [block.text] : []));
+  const last = texts.at(-1);
+  if (last === undefined) return failure('no_decision', undefined, { feedback: 'Give your final answer.' });
+  if (!pipeline.decision()) return { calls: [], text: texts.join('\n') };
+  let decision: unknown;
+  try {
+    decision = parseJson(last);
+  } catch {
+    return failure('malformed', undefined, { feedback: 'That was not valid JSON. Answer with the JSON alone.' });
+  }
+  return readDecision(pipeline, decision);
+}
+
+export function readDecision(pipeline: Pipeline, decision: unknown): Proposal | Failure {
+  const checked = check(pipeline.decision(), decision);
+  return isFailure(checked) ? checked : { calls: [], decision: checked.value };
+}
+
+/** Checks calls against their tools, whoever made them. Identical calls count once. */
+export function readCalls(pipeline: Pipeline, calls: readonly Call[]): Proposal | Failure {
+  if (calls.length > LIMITS.callsPerTurn) return failure('answer_too_large', 'calls');
+  if (calls.some(({ tool }) => !pipeline.tools.has(tool))) {
+    return failure('unknown_tool', undefined, { feedback: 'Call only the tools that are defined.' });
+  }
+  const distinct = new Map<string, Call>();
+  for (const { tool, input, uses } of calls) {
+    const checked = check(pipeline.tools.get(tool)?.input(), input, tool);
+    if (isFailure(checked)) return checked;
+    const identity = calls.length === 1 ? '' : canonicalJson([tool, checked.value]);
+    distinct.set(identity, { tool, input: checked.value, uses: [...(distinct.get(identity)?.uses ?? []), ...uses] });
+  }
+  return { calls: [...distinct.values()] };
+}
+
+function check(checker: Checker | undefined, value: unknown, tool?: string): { value: unknown } | Failure {
+  if (!checker) return failure('no_decision');
+  if (exceedsNesting(value, LIMITS.nesting)) return failure('answer_too_large', 'nesting', { tool });
+  const checked = checker.check(value);
+  if (checked.ok) return { value: checked.value };
+  const feedback = `${tool ? `The input for ${tool}` : 'The answer'} does not fit its schema: ${checked.explanation}`;
+  return { code: 'schema_invalid', tool, issues: checked.issues, feedback };
+}

@@ -1,0 +1,65 @@
+import { createHash } from 'node:crypto';
+import {
+  APPROVAL_CODES,
+  DOUBT_CODES,
+  isAmong,
+  RECORD_CODES,
+  type Code,
+  type Hold,
+  type Stage,
+  type Verdict,
+} from '../../schemas/index.ts';
+
+export type Queue = 'deadLetters' | 'approvals';
+
+export function queueOf({ code }: Pick<Hold, 'code'>): Queue {
+  return isAmong(APPROVAL_CODES, code) ? 'approvals' : 'deadLetters';
+}
+
+/** Holds with the same cause are listed and replayed together. */
+export interface Cause {
+  id: string;
+  stage: Stage;
+  code: Code;
+  tool?: string;
+  /** The first issue's schema path and keyword. */
+  path?: string;
+  issue?: string;
+  contract?: string;
+}
+
+export function causeOf({ stage, code, tool, issues: [first], contract }: Hold): Cause {
+  const cause = { stage, code, tool, path: first?.path, issue: first?.code, contract };
+  return { id: createHash('sha256').update(JSON.stringify(cause)).digest('hex').slice(0, 10), ...cause };
+}
+
+export function isInDoubt({ stage, code }: Hold): boolean {
+  return stage === 'executor' && isAmong(DOUBT_CODES, code);
+}
+
+type Ruling = Pick<Verdict, 'action' | 'callsHash' | 'resolution'> & { sealed?: unknown };
+
+/** Why a verdict cannot close a hold. One that cannot is ignored, and does not count as the first. */
+export function misfit(hold: Hold, { action, callsHash, resolution, sealed }: Ruling): string | undefined {
+  const isApproval = queueOf(hold) === 'approvals';
+  if (isApproval !== ['approve', 'reject', 'expire'].includes(action)) {
+    return isApproval ? 'it awaits approval: approve or reject it' : 'it is a dead letter: replay or discard it';
+  }
+  if (action === 'approve') {
+    if (callsHash !== hold.callsHash) return 'the approval is for other calls';
+    if (hold.code === 'needs_review') return sealed ? undefined : 'a review is closed with a decision';
+    return sealed ? 'only a review takes a decision' : undefined;
+  }
+  if (action !== 'replay') return undefined;
+  if (hold.stage === 'indexer') return 'a forged result can only be discarded';
+  if (resolution === 'new_key' && hold.code !== 'key_conflict' && hold.code !== 'id_reused') {
+    return 'only key_conflict and id_reused can be replayed as separate work';
+  }
+  if (resolution && resolution !== 'new_key' && !isInDoubt(hold)) return 'only a write in doubt is done or not done';
+  if (sealed && resolution !== 'done' && !(hold.stage === 'decider' && isAmong(RECORD_CODES, hold.code))) {
+    return 'only a record that never became an item can be corrected';
+  }
+  if (hold.dropped?.includes('original') && !sealed)
+    return 'its original did not fit in the hold: give a corrected value';
+  return undefined;
+}

@@ -1,0 +1,147 @@
+import type { Principal } from '../../schemas/index.ts';
+import { idText } from './gate/admit.ts';
+import { failure, type Failure } from './gate/failure.ts';
+import { DeadlinePassed, isOutage, withDeadline, type RunHook } from './hooks.ts';
+import { copyJson, isObject, parseJsonBytes } from './json.ts';
+import { LIMITS } from './limits.ts';
+import { headerText, type Message } from './message.ts';
+import type { Awaitable, Source, SourceRecord } from './pipeline/definition.ts';
+import type { Pipeline } from './pipeline/index.ts';
+import { isPrincipal } from './pipeline/validate.ts';
+import { exceedsNesting } from './schema/checker.ts';
+
+export interface Item {
+  value: unknown;
+  principal: Principal;
+  /** The item's own id, as subscribers see it. */
+  id: string;
+  /** All that tells this item from the principal's others. */
+  identity: string[];
+}
+
+/** `value` is there when the record could be read, for the hold's preview. */
+export interface BadItem extends Failure {
+  value?: unknown;
+  principal?: Principal;
+}
+
+interface Decoded {
+  value: unknown;
+  event?: { source: unknown; id: unknown };
+}
+
+/** What a replay knows beyond the record. */
+export interface Amendments {
+  /** The principal that the record proved when it first arrived. By now its token may have expired. */
+  principal?: Principal;
+  /** The item as a person corrected it, in place of the record's value. */
+  corrected?: unknown;
+}
+
+/** Turns a source record into an item. Tombstones, and records that `decode` passes over, give `undefined`. */
+export async function readItem(
+  pipeline: Pipeline,
+  message: Message,
+  hook: RunHook,
+  { principal: authenticated, corrected }: Amendments = {},
+): Promise<Item | BadItem | undefined> {
+  const source = pipeline.definition.sources.find(({ topic }) => topic === message.topic);
+  if (!source) return failure('unauthenticated', 'unknown_source');
+  if (message.value === null) return undefined;
+  if (corrected === undefined && message.value.length > LIMITS.itemBytes) return failure('item_too_large', 'bytes');
+
+  const principal = source.principal ?? authenticated ?? (await authenticate(pipeline, source, message, hook));
+  if (!principal) return failure('unauthenticated');
+
+  let decoded: Decoded | string;
+  if (corrected !== undefined) decoded = { value: corrected, event: eventOf(message) };
+  else decoded = source.decode ? await decodeWithHook(pipeline, source, message, hook) : decodeJson(message);
+  if (typeof decoded === 'string') return { ...failure('item_unreadable', decoded), principal };
+  if (decoded.value === undefined) return undefined;
+
+  const checked = checkItem(pipeline, decoded.value);
+  if ('code' in checked) return { ...checked, principal };
+  const { value, id } = checked;
+  if (id !== undefined) return { value, principal, id, identity: ['id', id] };
+  const [eventSource, eventId] = [idText(decoded.event?.source), idText(decoded.event?.id)];
+  if (eventSource && eventId) return { value, principal, id: eventId, identity: ['event', eventSource, eventId] };
+  const place = `${message.topic}/${message.partition}/${message.offset}`;
+  return { value, principal, id: place, identity: ['offset', place] };
+}
+
+/** Checks a decoded value against the item schema, and takes the pipeline's `id` of it. */
+export function checkItem(pipeline: Pipeline, value: unknown): { value: unknown; id?: string } | BadItem {
+  if (exceedsNesting(value, LIMITS.nesting)) return failure('item_too_large', 'nesting');
+  const checked = pipeline.item().check(value);
+  if (!checked.ok) return { code: 'item_invalid', issues: checked.issues, feedback: checked.explanation, value };
+  if (!pipeline.definition.id) return { value: checked.value };
+  try {
+    const id = idText(pipeline.definition.id(checked.value));
+    if (id !== undefined) return { value: checked.value, id };
+  } catch {
+    // An `id` that throws has found no id either.
+  }
+  return { ...failure('item_invalid', 'id', { feedback: 'the pipeline’s id function finds no id in it' }), value };
+}
+
+/** Schema Registry puts a zero byte and a 4-byte id, or a one and a 16-byte id, before the JSON. */
+const REGISTRY_PREFIX_BYTES = [5, 17];
+
+function decodeJson(message: Message): Decoded | string {
+  const bytes = message.value as Buffer;
+  try {
+    const json = parseJsonBytes(bytes.subarray(REGISTRY_PREFIX_BYTES[bytes[0] ?? -1] ?? 0));
+    if (!/^application\/cloudevents/i.test(headerText(message, 'content-type') ?? '')) {
+      return { value: json, event: eventInHeaders(message) };
+    }
+    if (!isObject(json)) return 'cloudevent';
+    const value =
+      typeof json.data_base64 === 'string' ? parseJsonBytes(Buffer.from(json.data_base64, 'base64')) : json.data;
+    return { value: value ?? null, event: { source: json.source, id: json.id } };
+  } catch (error) {
+    return error instanceof TypeError ? 'utf8' : 'json';
+  }
+}
+
+function eventOf(message: Message): Decoded['event'] {
+  const decoded = decodeJson(message);
+  return typeof decoded === 'string' ? eventInHeaders(message) : decoded.event;
+}
+
+function eventInHeaders(message: Message): Decoded['event'] {
+  return { source: headerText(message, 'ce_source'), id: headerText(message, 'ce_id') };
+}
+
+async function decodeWithHook(pipeline: Pipeline, source: Source, message: Message, hook: RunHook) {
+  const decoded = await onRecord(pipeline, 'decode', message, hook, async (record) => ({
+    value: copyJson(await source.decode?.(record.value, record)),
+    event: eventInHeaders(message),
+  }));
+  return decoded ?? 'decode';
+}
+
+async function authenticate(pipeline: Pipeline, source: Source, message: Message, hook: RunHook) {
+  const principal = await onRecord(pipeline, 'authenticate', message, hook, (record) => source.authenticate?.(record));
+  return principal && isPrincipal(principal) ? { id: principal.id, scopes: principal.scopes } : undefined;
+}
+
+/** Decoders and token libraries throw to say no, so here only an outage or a timeout is tried again. */
+function onRecord<T>(
+  pipeline: Pipeline,
+  name: string,
+  { topic, key, value, headers }: Message,
+  hook: RunHook,
+  code: (record: SourceRecord) => Awaitable<T>,
+): Promise<T | undefined> {
+  const texts = Object.fromEntries(headers.map(([header, bytes]) => [header, bytes?.toString()]));
+  const record = { topic, key, value: value as Buffer, headers: texts };
+  const attempt = async () => {
+    try {
+      return await withDeadline(pipeline.settings.hookTimeoutMs, code, record);
+    } catch (error) {
+      if (isOutage(error) || error instanceof DeadlinePassed) throw error;
+      return undefined;
+    }
+  };
+  return hook(`${name} ${topic}`, attempt, {});
+}

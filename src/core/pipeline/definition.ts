@@ -1,0 +1,159 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import type { Static, TSchema } from '@sinclair/typebox';
+import type { Effect, Principal } from '../../../schemas/index.ts';
+import type { Price } from '../cost.ts';
+
+export type Awaitable<T> = T | Promise<T>;
+
+/** The type that a TypeBox schema describes. Plain JSON Schema has none. */
+export type Infer<Schema> = Schema extends TSchema ? Static<Schema> : unknown;
+
+/** An earlier call of the same item. In the decider, earlier calls of the same turn are still `proposed`. */
+export interface PastCall {
+  tool: string;
+  input: unknown;
+  status: 'proposed' | 'ok' | 'error' | 'skipped' | 'unknown';
+  result?: unknown;
+}
+
+export interface HookArguments {
+  principal: Principal;
+  history: readonly PastCall[];
+  /** Aborts at the hook's deadline. */
+  signal: AbortSignal;
+}
+
+export interface ItemArguments<Item, Context> extends HookArguments {
+  item: Item;
+  context: Context;
+}
+
+export interface ToolDefinition<Item = unknown, Context = unknown, Name = string, Input = object, Result = object> {
+  name: Name;
+  description: string;
+  input: Input;
+  /** What the handler must return. Without it, any JSON value passes. */
+  result?: Result;
+  effect: Effect;
+  /** Only `true` lets the call through. The executor asks again and never has the item, so neither does this hook. */
+  allow(args: HookArguments & { input: Infer<Input> }): Awaitable<boolean>;
+  /** `true`, or a message that tells the model what to mend. */
+  rule?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean | string>;
+  needsApproval?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean>;
+  /** Writes with the same key, principal and tool take effect once, even across items. */
+  idempotencyKey?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<string | number | bigint>;
+  /** Keeps the definition out of the prompt until the model searches for it. */
+  defer?: boolean;
+}
+
+export type ToolBuilder<Item, Context> = <const Name extends string, Input extends object, Result extends object>(
+  tool: ToolDefinition<Item, Context, Name, Input, Result>,
+) => ToolDefinition<Item, Context, Name, Input, Result>;
+
+export interface ToolShape {
+  name: string;
+  input: object;
+  result?: object;
+}
+
+export type CallOf<Tool> = Tool extends ToolShape ? { tool: Tool['name']; input: Infer<Tool['input']> } : never;
+
+/** A record as `decode` and `authenticate` see it. Of a repeated header, the last value stands. */
+export interface SourceRecord {
+  topic: string;
+  key: Buffer | null;
+  value: Buffer;
+  headers: Record<string, string | undefined>;
+  signal: AbortSignal;
+}
+
+export type Source = {
+  topic: string;
+  /** Where a new consumer group starts. Default: earliest. */
+  from?: 'earliest' | 'latest';
+  /** Bytes to item, or `undefined` to skip the record. Default: JSON, plain or as a CloudEvent. */
+  decode?(value: Buffer, record: SourceRecord): unknown;
+} & (
+  | { principal: Principal; authenticate?: undefined }
+  | { principal?: undefined; authenticate(record: SourceRecord): Awaitable<Principal | undefined> }
+);
+
+export interface Topics {
+  intents: string;
+  results: string;
+  decisions: string;
+  approvals: string;
+  deadLetters: string;
+  verdicts: string;
+}
+
+/** An SDK client, such as the one for Bedrock or Vertex. */
+export interface ModelClient {
+  messages: { create(params: never, options: never): { asResponse(): Promise<Response> } };
+}
+
+export interface PipelineDefinition<
+  ItemSchema = object,
+  DecisionSchema = object,
+  Context = unknown,
+  Tool extends ToolShape = ToolDefinition,
+> {
+  name: string;
+  model: string;
+  mode: 'decide' | 'call' | 'converse';
+  sources: readonly Source[];
+  item: ItemSchema;
+  /** Default: the CloudEvents source and id, else the topic, partition and offset. */
+  id?(item: Infer<ItemSchema>): string | number | bigint;
+  /** Dotted paths of the item's fields that holds may show in the clear. */
+  show?: readonly string[];
+  instructions: string;
+  /** Loads state for the prompt. The model is then asked only when it is the item's turn in its key. */
+  context?(args: Omit<ItemArguments<Infer<ItemSchema>, never>, 'context'>): Awaitable<Context>;
+  /** A pure function. Default: the item as delimited JSON. */
+  prompt?(item: Infer<ItemSchema>, context: NoInfer<Context>): Anthropic.MessageParam['content'];
+  decision?: DecisionSchema;
+  /** `true`, or a message that tells the model what to mend. */
+  rule?(
+    args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & { decision: Infer<DecisionSchema> },
+  ): Awaitable<boolean | string>;
+  tools?(tool: ToolBuilder<Infer<ItemSchema>, NoInfer<Context>>): readonly Tool[];
+  /** Turns a decision into calls, or asks a person to decide. */
+  act?(
+    args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & { decision: Infer<DecisionSchema> },
+  ): Awaitable<'review' | readonly NoInfer<CallOf<Tool>>[]>;
+
+  /** Answers a turn. Default: 3. */
+  attempts?: number;
+  /** The output budget, thinking included. It doubles after a truncated answer. Default: 8,192. */
+  maxTokens?: number;
+  /** Turns of a conversation. Default: 10. */
+  maxTurns?: number;
+  /** Model calls in flight in one process. Default: 64. */
+  concurrency?: number;
+  /** Default: 10 minutes. */
+  modelTimeoutMs?: number;
+  /** Default: 10 seconds. */
+  hookTimeoutMs?: number;
+  /** How long an intent may wait to start. Default: 24 hours. */
+  intentTtlMs?: number;
+  /** How long a conversation waits for a result. Default: `intentTtlMs`. */
+  resultTimeoutMs?: number;
+  /** How long an approval waits before it becomes a dead letter. Default: 3 days. */
+  approvalTtlMs?: number;
+  /** How long ids and idempotency keys are remembered. It must outlast the sources' retention. Default: 14 days. */
+  dedupeWindowMs?: number;
+  /** US dollars in a UTC day, over all workers. At the cap the pipeline pauses. */
+  dailySpendCap?: number;
+  /** Prices by model, in place of the built-in ones. */
+  prices?: Record<string, Price>;
+  request?: {
+    effort?: NonNullable<Anthropic.OutputConfig['effort']>;
+    thinking?: Anthropic.ThinkingConfigParam;
+    toolChoice?: Anthropic.ToolChoice;
+  };
+  client?: ModelClient;
+  topics?: Partial<Topics>;
+  /** A prefix for every consumer group, or each one's whole name. Default: the pipeline's name. */
+  group?: string | Partial<Record<'decider' | 'executor' | 'indexer', string>>;
+}

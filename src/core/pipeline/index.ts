@@ -1,0 +1,117 @@
+import { createHash } from 'node:crypto';
+import { canonicalJson } from '../json.ts';
+import { lazy } from '../lazy.ts';
+import type { RequestPrefix } from '../model.ts';
+import { compileChecker, type Checker } from '../schema/checker.ts';
+import { toJsonSchema } from '../schema/plain.ts';
+import type { PipelineDefinition, ToolDefinition, ToolShape, Topics } from './definition.ts';
+import { buildPrefix } from './request.ts';
+import { validateDefinition, validateTools } from './validate.ts';
+
+const HOUR = 3_600_000;
+
+const DEFAULTS = {
+  attempts: 3,
+  maxTokens: 8192,
+  maxTurns: 10,
+  concurrency: 64,
+  modelTimeoutMs: 600_000,
+  hookTimeoutMs: 10_000,
+  intentTtlMs: 24 * HOUR,
+  resultTimeoutMs: 24 * HOUR,
+  approvalTtlMs: 72 * HOUR,
+  dedupeWindowMs: 14 * 24 * HOUR,
+};
+export type Settings = typeof DEFAULTS;
+
+export interface Tool {
+  definition: ToolDefinition;
+  input(): Checker;
+  result(): Checker | undefined;
+}
+
+export interface Pipeline<ItemSchema = object, Tools extends ToolShape = ToolShape> {
+  readonly kind: 'intentgate.pipeline';
+  readonly name: string;
+  readonly definition: PipelineDefinition;
+  readonly settings: Settings;
+  readonly topics: Topics;
+  readonly groups: Record<'decider' | 'executor' | 'indexer', string>;
+  readonly tools: ReadonlyMap<string, Tool>;
+  /** All that the rest of the product knows of `mode`. */
+  readonly flow: { offersTools: boolean; mustCall: boolean; awaitsResults: boolean };
+  item(): Checker;
+  decision(): Checker | undefined;
+  prefix(): RequestPrefix;
+  /** A hash of the prompt and the schemas. */
+  contract(): string;
+  /** Never set: it carries the schemas' types to `defineExecutor` and `publish`. */
+  readonly types?: { item: ItemSchema; tools: Tools };
+}
+
+/** Describes what is read, what the model is asked, and what may come of its answers. */
+export function definePipeline<
+  ItemSchema extends object,
+  DecisionSchema extends object,
+  Context = undefined,
+  Tools extends ToolShape = never,
+>(typed: PipelineDefinition<ItemSchema, DecisionSchema, Context, Tools>): Pipeline<ItemSchema, Tools> {
+  const definition = typed as unknown as PipelineDefinition;
+  validateDefinition(definition, Object.keys(DEFAULTS) as (keyof Settings)[]);
+  const tools = definition.tools?.((tool) => tool) ?? [];
+  validateTools(definition, tools);
+
+  const { name, mode, decision } = definition;
+  const flow = { offersTools: mode !== 'decide', mustCall: mode === 'call', awaitsResults: mode === 'converse' };
+  const prefix = lazy(() => buildPrefix(definition, flow.offersTools ? tools : [], flow.mustCall));
+  return {
+    kind: 'intentgate.pipeline',
+    name,
+    definition,
+    settings: settingsOf(definition),
+    topics: {
+      intents: `${name}.intents`,
+      results: `${name}.results`,
+      decisions: `${name}.decisions`,
+      approvals: `${name}.approvals`,
+      deadLetters: `${name}.dead-letters`,
+      verdicts: `${name}.verdicts`,
+      ...definition.topics,
+    },
+    groups: groupsOf(definition),
+    tools: new Map(tools.map((tool) => [tool.name, compileTool(tool)])),
+    flow,
+    item: lazy(() => compileChecker(definition.item, 'data')),
+    decision: lazy(() => decision && compileChecker(decision, 'answer')),
+    prefix,
+    contract: lazy(() => {
+      const schemas = [decision ?? {}, ...tools.map((tool) => tool.input)].map(toJsonSchema);
+      const terms = canonicalJson([prefix(), schemas, definition.prompt?.toString()]);
+      return createHash('sha256').update(terms).digest('hex').slice(0, 16);
+    }),
+  };
+}
+
+function compileTool(definition: ToolDefinition): Tool {
+  return {
+    definition,
+    input: lazy(() => compileChecker(definition.input, 'answer')),
+    result: lazy(() => definition.result && compileChecker(definition.result, 'data')),
+  };
+}
+
+function settingsOf(definition: PipelineDefinition): Settings {
+  const settings = { ...DEFAULTS, resultTimeoutMs: definition.intentTtlMs ?? DEFAULTS.resultTimeoutMs };
+  for (const name of Object.keys(settings) as (keyof Settings)[]) settings[name] = definition[name] ?? settings[name];
+  return settings;
+}
+
+function groupsOf({ name, group }: PipelineDefinition): Pipeline['groups'] {
+  const prefix = typeof group === 'string' ? group : name;
+  return {
+    decider: `${prefix}.decider`,
+    executor: `${prefix}.executor`,
+    indexer: `${prefix}.indexer`,
+    ...(typeof group === 'object' && group),
+  };
+}

@@ -1,0 +1,43 @@
+import type { Topics } from './pipeline/definition.ts';
+import type { Pipeline } from './pipeline/index.ts';
+
+const MIB = 1024 * 1024;
+const DAY_MS = 86_400_000;
+
+/** Room for the largest answer that the limits allow, with its sealed journal. */
+const RECORD_BYTES = 8 * MIB;
+export const SOURCE_BYTES = MIB + 12;
+
+export interface TopicNeeds {
+  name: string;
+  /** -1 is for ever. */
+  retentionMs: number;
+  maxMessageBytes: number;
+}
+
+export function sourceNeeds(pipeline: Pipeline): TopicNeeds[] {
+  const retentionMs = Math.min(7 * DAY_MS, Math.ceil(pipeline.settings.dedupeWindowMs / 2));
+  return pipeline.definition.sources.map(({ topic }) => ({ name: topic, retentionMs, maxMessageBytes: SOURCE_BYTES }));
+}
+
+/** Redis is rebuilt from these topics, so they keep records as long as it must. Holds and verdicts never expire. */
+export function ownTopicNeeds(pipeline: Pipeline, largestSourceBytes: number): TopicNeeds[] {
+  const holdBytes = Math.max(RECORD_BYTES, 2 * largestSourceBytes + MIB);
+  return (Object.entries(pipeline.topics) as [keyof Topics, string][]).map(([use, name]) => {
+    const isHold = use === 'deadLetters' || use === 'approvals';
+    return {
+      name,
+      retentionMs: isHold || use === 'verdicts' ? -1 : pipeline.settings.dedupeWindowMs,
+      maxMessageBytes: isHold ? holdBytes : RECORD_BYTES,
+    };
+  });
+}
+
+export function topicConfig({ retentionMs, maxMessageBytes }: TopicNeeds): Record<string, string> {
+  return {
+    'cleanup.policy': 'delete',
+    'retention.ms': String(retentionMs),
+    'retention.bytes': '-1',
+    'max.message.bytes': String(maxMessageBytes),
+  };
+}
