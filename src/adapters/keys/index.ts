@@ -1,0 +1,80 @@
+import { createHmac, createSecretKey, sign, verify, type KeyObject } from 'node:crypto';
+import { UsageError } from '../../core/errors.ts';
+import { parseJson, stringifyJson } from '../../core/json.ts';
+import type { Message } from '../../core/message.ts';
+import { privateKeyOf, publicKeyOf, ROLES, SEALS, type Key, type Role, type Seal, type Use } from './format.ts';
+import { Sealer } from './sealing.ts';
+
+export type Signed = Pick<Message, 'topic' | 'key' | 'value'>;
+
+/** Hashes, seals and signs, with whichever of the keys this process was given. */
+export class Keyring {
+  readonly #keys: readonly Key[];
+  readonly #idKey: KeyObject;
+  readonly #sealers: Record<Seal, Sealer>;
+  readonly #signers = new Map<Role, { id: string; key: KeyObject }>();
+  readonly #verifiers = new Map<string, { role: Role; key: KeyObject }>();
+
+  constructor(keys: readonly Key[]) {
+    this.#keys = keys;
+    const of = (use: Use) => keys.filter((key) => key.use === use);
+    const [idKey, ...others] = of('id');
+    if (!idKey || others.length > 0)
+      throw new UsageError('INTENTGATE_KEYS needs exactly one id key. It never rotates.');
+    this.#idKey = createSecretKey(idKey.material);
+    const sealers = SEALS.map((seal) => [seal, new Sealer(`seal-${seal}`, of(`seal-${seal}`))]);
+    this.#sealers = Object.fromEntries(sealers) as Record<Seal, Sealer>;
+    for (const role of ROLES) {
+      const [signer] = of(`sign-${role}`);
+      if (signer) this.#signers.set(role, { id: signer.id, key: privateKeyOf(signer.material) });
+      for (const { id, material } of of(`verify-${role}`))
+        this.#verifiers.set(id, { role, key: publicKeyOf(material) });
+    }
+  }
+
+  demand(uses: readonly Use[], role: Role): void {
+    const missing = uses.find((use) => !this.#keys.some((key) => key.use === use));
+    if (!missing) return;
+    throw new UsageError(
+      `INTENTGATE_KEYS has no ${missing} key. Use the set from \`intentgate keygen --role ${role}\`.`,
+    );
+  }
+
+  /** 128 bits of HMAC-SHA256, in hex. Without the id key, it cannot be checked against guesses. */
+  hash(...parts: (string | number)[]): string {
+    return createHmac('sha256', this.#idKey).update(JSON.stringify(parts)).digest('hex').slice(0, 32);
+  }
+
+  sealer(seal: Seal): Sealer {
+    return this.#sealers[seal];
+  }
+
+  sealJson(seal: Seal, value: unknown, context: string): string {
+    return this.#sealers[seal].seal(stringifyJson(value), context);
+  }
+
+  openJson(seal: Seal, sealed: string, context: string): unknown {
+    return parseJson(this.#sealers[seal].open(sealed, context).toString());
+  }
+
+  /** `<key id>.<base64url of the Ed25519 signature>` */
+  sign(role: Role, record: Signed): string {
+    this.demand([`sign-${role}`], role);
+    const { id, key } = this.#signers.get(role) as { id: string; key: KeyObject };
+    return `${id}.${sign(null, signedBytes(record), key).toString('base64url')}`;
+  }
+
+  /** The role that signed the record, if the signature is good. */
+  signerOf(record: Signed, signature: string | undefined): Role | undefined {
+    const [id = '', bytes = ''] = signature?.split('.') ?? [];
+    const verifier = this.#verifiers.get(id);
+    const good = verifier && verify(null, signedBytes(record), verifier.key, Buffer.from(bytes, 'base64url'));
+    return good ? verifier.role : undefined;
+  }
+}
+
+/** A topic has no newline and the key's length is stated, so no two records give the same bytes. */
+function signedBytes({ topic, key, value }: Signed): Buffer {
+  const head = Buffer.from(`intentgate.v1\n${topic}\n${key?.length ?? -1}\n`);
+  return Buffer.concat([head, key ?? Buffer.alloc(0), value ?? Buffer.alloc(0)]);
+}
