@@ -1,0 +1,46 @@
+import type { Command } from 'commander';
+import { interruption, printSettings, remark, untilAborted, wholeNumber, withExample } from '../terminal.ts';
+
+export function addLocalCommands(program: Command): void {
+  const stack = withExample(program.command('stack'), 'intentgate stack up >> .env').description(
+    'start or stop a local Kafka and Redis',
+  );
+
+  withExample(stack.command('up'), 'intentgate stack up >> .env')
+    .summary('start them, and print their settings')
+    .description('Starts Kafka and Redis on loopback, and returns once they answer. They run until `stack down`.')
+    .option('--no-docker', 'start plain processes even if a Docker engine answers')
+    .action(async ({ docker }: { docker: boolean }) => {
+      const { stackUp } = await import('../../testing/stack/index.ts');
+      printSettings((await stackUp({ docker, onProgress: remark, signal: interruption() })).env);
+    });
+
+  withExample(stack.command('down'), 'intentgate stack down')
+    .description('stop what `stack up` started, and delete its data')
+    .action(async () => {
+      const { stackDown } = await import('../../testing/stack/index.ts');
+      remark((await stackDown()) ? 'The local stack is stopped.' : 'No local stack is running.');
+    });
+
+  withExample(program.command('simulate'), 'intentgate simulate --port 4010')
+    .summary('run a stand-in for the Messages API')
+    .description('Serves made-up answers that fit the request’s schemas, and prints the settings that point to it.')
+    .argument('[script]', 'a file whose default export answers requests, as in startSimulator({ script })')
+    .option('--port <port>', 'on loopback (default: a free one)', wholeNumber(0, 65_535))
+    .option('--latency <ms>', 'before each answer', wholeNumber(0))
+    .action(async (file: string | undefined, options: { port?: number; latency?: number }) => {
+      const [{ startSimulator }, { loadScript }] = await Promise.all([
+        import('../../testing/simulator/index.ts'),
+        import('../load.ts'),
+      ]);
+      const simulator = await startSimulator({
+        ...options,
+        script: file ? await loadScript(file) : undefined,
+        log: false,
+      });
+      printSettings(simulator.env);
+      remark('This is a simulator, not Claude. Its answers are made up and say nothing of accuracy. Ctrl-C stops it.');
+      await untilAborted(interruption());
+      await simulator.close();
+    });
+}

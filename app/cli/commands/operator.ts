@@ -1,0 +1,126 @@
+import { Option, type Command } from 'commander';
+import {
+  formatKeys,
+  generateKeys,
+  keysOfRole,
+  parseKeys,
+  ROLES,
+  withNextKeys,
+  withNextKeysActive,
+  type Role,
+} from '../../../src/adapters/keys/format.ts';
+import { unlessAborted } from '../../../src/core/waiting.ts';
+import type { Running } from '../../run.ts';
+import { loadDotEnv, loadExecutor, loadPipeline } from '../load.ts';
+import {
+  interruption,
+  print,
+  printJson,
+  printSettings,
+  printTable,
+  remark,
+  untilAborted,
+  wholeNumber,
+  withExample,
+} from '../terminal.ts';
+
+export function addOperatorCommands(program: Command): void {
+  withExample(program.command('keygen'), 'intentgate keygen >> .env', 'intentgate keygen --role executor')
+    .summary('make, divide or rotate the keys')
+    .description('Prints a new INTENTGATE_KEYS. With an option, prints one made from the current INTENTGATE_KEYS.')
+    .addOption(new Option('--role <role>', 'only the keys that this role needs').choices(ROLES))
+    .addOption(
+      new Option('--rotate', 'add new keys that verify and open, but do not yet sign or seal').conflicts('promote'),
+    )
+    .option('--promote', 'once every process has the new keys, start to sign and seal with them')
+    .action(keygen);
+
+  withExample(program.command('setup'), 'intentgate setup pipeline.ts', 'intentgate setup pipeline.ts --print')
+    .summary('create the topics')
+    .description('Creates the missing topics with safe sizes and retention, and checks those that exist.')
+    .argument('<file>', 'the pipeline')
+    .option('--partitions <count>', 'of each new topic (default: 6)', wholeNumber(1, 10_000))
+    .option('--print', 'only list the topics and ACLs, for someone else to create')
+    .option('--json', 'print JSON')
+    .action(setupTopics);
+
+  withExample(program.command('run'), 'intentgate run pipeline.ts')
+    .summary('run a decider')
+    .description('Reads items, asks the model and publishes what passes the gate. Drains on SIGTERM or Ctrl-C.')
+    .argument('<file>', 'the pipeline')
+    .action(async (file: string) => {
+      const [pipeline, { run }] = await Promise.all([loadPipeline(file), import('../../run.ts')]);
+      await serveUntilInterrupted(run(pipeline));
+    });
+
+  withExample(program.command('execute'), 'intentgate execute executor.ts')
+    .summary('run an executor')
+    .description('Carries out intents and publishes their results. Drains on SIGTERM or Ctrl-C.')
+    .argument('<file>', 'the executor')
+    .action(async (file: string) => {
+      const [executor, { execute }] = await Promise.all([loadExecutor(file), import('../../run.ts')]);
+      await serveUntilInterrupted(execute(executor));
+    });
+
+  withExample(program.command('rebuild'), 'intentgate rebuild pipeline.ts')
+    .summary('rebuild Redis from the topics')
+    .description(
+      'Projects the topics into Redis. Workers wait meanwhile. After a wipe or a failover they do it unaided.',
+    )
+    .argument('<file>', 'the pipeline')
+    .action(async (file: string) => {
+      const [pipeline, { connect }] = await Promise.all([loadPipeline(file), import('../../connect.ts')]);
+      const runtime = await connect(pipeline, 'reader');
+      await runtime.store.rebuild().finally(() => runtime.close());
+      print('Redis is rebuilt.');
+    });
+}
+
+function keygen({ role, rotate, promote }: { role?: Role; rotate?: true; promote?: true }): void {
+  loadDotEnv();
+  let keys = role || rotate || promote ? parseKeys(process.env.INTENTGATE_KEYS) : generateKeys();
+  if (rotate) keys = withNextKeys(keys);
+  if (promote) keys = withNextKeysActive(keys);
+  printSettings({ INTENTGATE_KEYS: formatKeys(role ? keysOfRole(keys, role) : keys) });
+}
+
+async function setupTopics(file: string, options: { partitions?: number; print?: true; json?: true }): Promise<void> {
+  const [pipeline, { plannedAcls, plannedTopics, setup }] = await Promise.all([
+    loadPipeline(file),
+    import('../../setup.ts'),
+  ]);
+  if (!options.print) {
+    const created = await setup(pipeline, options);
+    if (options.json) return printJson({ created });
+    return print(...created.map((name) => `Created ${name}`), 'The topics are ready.');
+  }
+  const [topics, acls] = [plannedTopics(pipeline, options.partitions), plannedAcls(pipeline)];
+  if (options.json) return printJson({ topics, acls });
+  const settings = (config: object) => Object.entries(config).map((pair) => pair.join('='));
+  printTable([
+    ['TOPIC', 'PARTITIONS', 'CONFIG'],
+    ...topics.map(({ name, partitions, config }) => [name, partitions, settings(config).join(' ')]),
+  ]);
+  print('');
+  printTable([
+    ['ROLE', 'OPERATIONS', 'RESOURCE'],
+    ...acls.map((acl) => [
+      acl.role,
+      acl.operations.join(', '),
+      `${acl.resource} ${acl.name}${acl.prefixed ? '*' : ''}`,
+    ]),
+  ]);
+  remark('', 'If a source takes records over 3.5 MiB, the hold topics need twice its max.message.bytes plus 1 MiB.');
+}
+
+const START_UP_GRACE_MS = 10_000;
+
+async function serveUntilInterrupted(starting: Promise<Running>): Promise<void> {
+  const interrupted = interruption();
+  // A start that is waiting for Kafka or Redis must not outlive the signal.
+  const givenUp = new AbortController();
+  void untilAborted(interrupted).then(() => setTimeout(() => givenUp.abort(), START_UP_GRACE_MS));
+  const running = await unlessAborted(starting, givenUp.signal);
+  await untilAborted(interrupted);
+  await running.stop();
+}

@@ -1,0 +1,57 @@
+import { existsSync } from 'node:fs';
+import { extname, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { UsageError } from '../../src/core/errors.ts';
+import type { Executor } from '../../src/core/execute/definition.ts';
+import type { Pipeline } from '../../src/core/pipeline/index.ts';
+import type { Script } from '../testing/simulator/index.ts';
+
+/** Variables that are already set win over the file. */
+export function loadDotEnv(): void {
+  if (existsSync('.env')) process.loadEnvFile('.env');
+}
+
+async function defaultExport(file: string): Promise<unknown> {
+  loadDotEnv();
+  if (!existsSync(file))
+    throw new UsageError(
+      `There is no file ${file}. Give the path of a pipeline, or make one with \`intentgate init\`.`,
+    );
+  const { createJiti } = await import('jiti');
+  // The file gets the copy of the package that runs it, wherever the file is.
+  const own = (path: string) => fileURLToPath(new URL(path + extname(import.meta.url), import.meta.url));
+  const alias = { 'intentgate/testing': own('../testing/index'), intentgate: own('../index') };
+  try {
+    return await createJiti(import.meta.url, { alias }).import(resolve(file), { default: true });
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
+    const cause = String((error as Error).message ?? error).split('\nRequire stack')[0];
+    throw new UsageError(`Cannot load ${file}: ${cause?.replaceAll(/\s*\n\s*/g, ' ')}`);
+  }
+}
+
+export async function loadScript(file: string): Promise<Script> {
+  const loaded = await defaultExport(file);
+  if (typeof loaded === 'function') return loaded as Script;
+  throw new UsageError(`${file} exports no script. It needs \`export default (request) => reply.decision({ ... })\`.`);
+}
+
+async function loadDefinition(file: string): Promise<Pipeline | Executor> {
+  const loaded = (await defaultExport(file)) as Pipeline | Executor | undefined;
+  if (loaded?.kind === 'intentgate.pipeline' || loaded?.kind === 'intentgate.executor') return loaded;
+  throw new UsageError(`${file} exports no pipeline. It needs \`export default definePipeline({ ... })\`.`);
+}
+
+/** An executor's file stands for its pipeline too. */
+export async function loadPipeline(file: string): Promise<Pipeline> {
+  const loaded = await loadDefinition(file);
+  return loaded.kind === 'intentgate.executor' ? loaded.pipeline : loaded;
+}
+
+export async function loadExecutor(file: string): Promise<Executor> {
+  const loaded = await loadDefinition(file);
+  if (loaded.kind === 'intentgate.executor') return loaded;
+  throw new UsageError(
+    `${file} is a pipeline. Give the file that has \`export default defineExecutor(pipeline, { ... })\`.`,
+  );
+}

@@ -1,0 +1,79 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import { stringifyJson } from '../../src/core/json.ts';
+
+/** Control characters, and those that reorder or hide text. */
+const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\u200b\ufeff]/gu;
+
+const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+/** Text that a terminal shows as it is, on one line. */
+export function printable(text: string): string {
+  return text.replaceAll(UNPRINTABLE, escaped);
+}
+
+/** Each argument is one line, whatever it holds. */
+export function print(...lines: string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}
+
+/** For progress and remarks, which must not mix with data on standard output. */
+export function remark(...lines: string[]): void {
+  process.stderr.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}
+
+export function printJson(value: unknown): void {
+  print(...stringifyJson(value, 2).split('\n'));
+}
+
+export function printSettings(settings: object): void {
+  print(...Object.entries(settings).map(([name, value]) => `${name}=${value}`));
+}
+
+/** A column that holds a number is aligned to the right. */
+export function printTable(rows: readonly (readonly (string | number)[])[]): void {
+  const cells = rows.map((row) =>
+    row.map((cell) => (typeof cell === 'number' ? cell.toLocaleString('en-US') : printable(cell))),
+  );
+  const columns = (rows[0] ?? []).map((_, column) => ({
+    width: cells.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
+    numeric: rows.some((row) => typeof row[column] === 'number'),
+  }));
+  for (const row of cells) {
+    const padded = columns.map(({ width, numeric }, column) =>
+      (row[column] ?? '')[numeric ? 'padStart' : 'padEnd'](width),
+    );
+    print(padded.join('  ').trimEnd());
+  }
+}
+
+export function withExample(command: Command, ...examples: string[]): Command {
+  return command.addHelpText('after', `\nExample:\n${examples.map((example) => `  ${example}`).join('\n')}`);
+}
+
+export function wholeNumber(least: number, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(
+      `Give a whole number from ${least}${most < Number.MAX_SAFE_INTEGER ? ` to ${most}` : ''}.`,
+    );
+  };
+}
+
+/** Aborts at the first Ctrl-C or SIGTERM. A second one ends the process at once. */
+export function interruption(): AbortSignal {
+  const controller = new AbortController();
+  let firstAt = Infinity;
+  for (const name of ['SIGINT', 'SIGTERM']) {
+    process.on(name, () => {
+      // npm and npx pass on a signal that the terminal has already sent.
+      if (performance.now() - firstAt > 500) process.exit(130);
+      firstAt = Math.min(firstAt, performance.now());
+      controller.abort();
+    });
+  }
+  return controller.signal;
+}
+
+export function untilAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => (signal.aborted ? resolve() : signal.addEventListener('abort', () => resolve())));
+}

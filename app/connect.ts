@@ -1,0 +1,78 @@
+import { rebuild } from '../consumers/indexer/rebuild.ts';
+import type { Runtime } from '../consumers/runtime.ts';
+import { Publisher } from '../producers/publisher.ts';
+import { Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
+import { parseKeys, USES_BY_ROLE, VERIFY_ALL, type Role } from '../src/adapters/keys/format.ts';
+import { Keyring } from '../src/adapters/keys/index.ts';
+import { Announcements } from '../src/adapters/redis/announcements.ts';
+import { createConnection } from '../src/adapters/redis/connection.ts';
+import { HoldIndex } from '../src/adapters/redis/hold-index.ts';
+import { Ledger } from '../src/adapters/redis/ledger.ts';
+import type { ScriptRunner } from '../src/adapters/redis/script.ts';
+import { Store } from '../src/adapters/redis/store.ts';
+import { Telemetry } from '../src/adapters/telemetry/index.ts';
+import { Health } from '../src/core/health.ts';
+import type { Pipeline } from '../src/core/pipeline/index.ts';
+import { describeTopics, redisProblems, refuse, topicProblems } from './preflight.ts';
+import { createLog, milliseconds, type ConnectOptions } from './settings.ts';
+
+const DEFAULT_LEASE_MS = 15_000;
+
+/** A person is waiting at a command, so it fails where a worker would wait. */
+const PATIENCE_OF_A_COMMAND = { publishMs: 15_000, redisFailures: 8 };
+
+export interface Connected extends Runtime {
+  close(): Promise<void>;
+}
+
+/** Checks the settings and keys, connects, and checks the topics and Redis. Throws a `UsageError` for what is wrong. */
+export async function connect(
+  pipeline: Pipeline,
+  role: Role | 'reader',
+  { env = process.env, log: givenLog, telemetry = new Telemetry() }: ConnectOptions & { telemetry?: Telemetry } = {},
+): Promise<Connected> {
+  const patience = role === 'oncall' || role === 'reader' ? PATIENCE_OF_A_COMMAND : undefined;
+  const log = givenLog ?? createLog(env, patience ? 'warn' : 'info');
+  const health = new Health(log);
+  const keys = new Keyring(parseKeys(env.INTENTGATE_KEYS));
+  // Any role's keys will do for reading, and on-call staff who may not reveal are given no sealing keys.
+  if (role === 'reader') keys.demand(VERIFY_ALL, 'oncall');
+  else keys.demand(role === 'oncall' ? ['sign-oncall', ...VERIFY_ALL] : USES_BY_ROLE[role], role);
+  const leaseMs = milliseconds(env, 'INTENTGATE_LEASE_MS', DEFAULT_LEASE_MS, 1000);
+  const kafka = new Kafka(kafkaSettings(env), log);
+
+  const windowMs = pipeline.settings.dedupeWindowMs;
+  const projection = (runner: ScriptRunner) => ({
+    ledger: new Ledger(runner, windowMs, leaseMs),
+    holds: new HoldIndex(runner, windowMs),
+  });
+  const store = new Store({
+    connection: createConnection(env),
+    pipelineName: pipeline.name,
+    leaseMs,
+    health,
+    rebuild: (runner, signal) => rebuild({ pipeline, keys, kafka, log }, projection(runner), signal),
+    giveUpAfter: patience?.redisFailures,
+  });
+  const publisher = new Publisher(kafka, health, { giveUpAfterMs: patience?.publishMs });
+  const announcements = new Announcements(store);
+
+  async function close(): Promise<void> {
+    announcements.close();
+    // The publisher first: once its claims are given up, this worker must send nothing more.
+    await publisher.close();
+    await Promise.all([store.close(), kafka.close()]);
+  }
+
+  try {
+    const [described] = await Promise.all([describeTopics(kafka, pipeline, role === 'decider'), store.open()]);
+    if (!patience) refuse([...topicProblems(pipeline, described, log), ...(await redisProblems(store, log))]);
+    const holdTopics = [pipeline.topics.deadLetters, pipeline.topics.approvals];
+    const holdBytes = Math.min(...holdTopics.map((name) => described.get(name)?.maxMessageBytes ?? 0));
+    const parts = { pipeline, keys, kafka, publisher, store, announcements, log, health, telemetry };
+    return { ...parts, ...projection(store), worker: store.worker, holdBytes, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

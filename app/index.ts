@@ -1,0 +1,13 @@
+export { Type, type Static } from '@sinclair/typebox';
+export type { Decision, Hold, Intent, Principal, Result, Verdict } from '../schemas/index.ts';
+export type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
+export { ToolError, Unavailable } from '../src/core/errors.ts';
+export { defineExecutor, type Executor, type Handler } from '../src/core/execute/definition.ts';
+export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
+export type { Running, RunOptions } from './run.ts';
+
+// Every pipeline file imports this module, so the clients are loaded only when they are used.
+export const run: typeof import('./run.ts').run = async (...args) => (await import('./run.ts')).run(...args);
+export const execute: typeof import('./run.ts').execute = async (...args) =>
+  (await import('./run.ts')).execute(...args);
+export const setup: typeof import('./setup.ts').setup = async (...args) => (await import('./setup.ts')).setup(...args);

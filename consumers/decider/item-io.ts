@@ -1,0 +1,169 @@
+import { buildHold, originOf, toOriginal, type HoldContents } from '../../producers/holds.ts';
+import { buildTurn, hashOfCalls, type Stamp } from '../../producers/turns.ts';
+import type { Hold, Lane, Principal } from '../../schemas/index.ts';
+import type { Claude } from '../../src/adapters/claude/index.ts';
+import { OUTCOME, type Journal } from '../../src/adapters/redis/journal.ts';
+import { entries } from '../../src/adapters/redis/ledger.ts';
+import type { DecideIo } from '../../src/core/decide/io.ts';
+import type { Accepted, CallResult, Held, Outcome } from '../../src/core/decide/outcome.ts';
+import { queueOf } from '../../src/core/holds.ts';
+import type { RunHook } from '../../src/core/hooks.ts';
+import type { Latch } from '../../src/core/latch.ts';
+import type { Answer, Question, Rejection } from '../../src/core/model.ts';
+import { preview } from '../../src/core/schema/preview.ts';
+import { ItemCalls } from '../calls.ts';
+import type { Delivery } from '../consume/index.ts';
+import { outgoingHold } from '../holding.ts';
+import { publishInOrder, type Outgoing, type Runtime } from '../runtime.ts';
+
+/** A larger journal does not ride with the intent, and only the turn's hash then guards against a second answer. */
+const MOST_JOURNAL_HEADER_BYTES = 2 * 1024 * 1024;
+
+export interface Work {
+  delivery: Delivery;
+  pause: Latch;
+  trace: Record<string, string>;
+  journal: Journal;
+  hook: RunHook;
+  itemRef: string;
+  fingerprint: string;
+  lane: Lane | undefined;
+  item: { id: string; value: unknown; principal: Principal };
+  corrected: unknown;
+  /** The hold that is being replayed. */
+  resolves: string | undefined;
+}
+
+/** A step's outcome, fixed before anything is published. */
+type Frozen = { turn: Accepted; stamp: Stamp } | { hold: Hold };
+
+/** Backs `decide` with the journal, the model and the topics, for one delivery of one item. */
+export class ItemIo implements DecideIo {
+  readonly hook: RunHook;
+  /** The hold that the item ended in, if it did. */
+  hold: Hold | undefined;
+  readonly #runtime: Runtime;
+  readonly #claude: Claude;
+  readonly #work: Work;
+  #answers: Answer[] = [];
+
+  constructor(runtime: Runtime, claude: Claude, work: Work) {
+    this.hook = work.hook;
+    this.#runtime = runtime;
+    this.#claude = claude;
+    this.#work = work;
+  }
+
+  async ask(step: number, name: string, question: Question): Promise<Answer | Rejection> {
+    const { journal, delivery } = this.#work;
+    const ask = () => this.#claude.ask(question, delivery);
+    const answer = await journal.once(step, name, delivery.signal, ask, (each) => !('rejected' in each));
+    if (!('rejected' in answer)) this.#answers.push(answer);
+    return answer;
+  }
+
+  async keep<T>(step: number, name: string, value: T): Promise<T> {
+    return this.#work.journal.keep(step, name, value);
+  }
+
+  async turn(): Promise<void> {
+    const { journal, delivery, pause } = this.#work;
+    if (journal.claimant.holds) await journal.claimant.release();
+    await delivery.turn();
+    if (pause.isShut) await pause.pass(delivery.signal);
+  }
+
+  async settle(step: number, turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome> {
+    const { journal, trace, delivery } = this.#work;
+    const fixed = journal.outcome(step) as Frozen | undefined;
+    if (fixed && 'turn' in fixed && journal.isPast(step)) return fixed.turn;
+    const outcome = fixed ?? (await work());
+    await this.turn();
+    const frozen = 'kind' in outcome ? this.#freeze(step, turns, outcome) : outcome;
+    const settled = await journal.fix(step, frozen, delivery.signal);
+    this.#answers = [];
+
+    if ('turn' in settled) {
+      await this.#publishTurn(step, turns, settled.turn, settled.stamp);
+      if (!settled.turn.awaited) journal.claimant.closed();
+      return settled.turn;
+    }
+    await publishInOrder(this.#runtime, [outgoingHold((this.hold = settled.hold), trace)]);
+    const { code, tool, issues, attempts, failures, usage } = settled.hold as Required<Hold>;
+    return { kind: 'held', failure: { code, tool, issues }, tally: { attempts, failures, usage } };
+  }
+
+  async results({ turn, calls }: Accepted): Promise<CallResult[] | undefined> {
+    const { keys, ledger, announcements, pipeline } = this.#runtime;
+    const { itemRef, delivery, journal } = this.#work;
+    await journal.claimant.release();
+    const turnHash = hashOfCalls(keys, itemRef, turn, calls);
+    return announcements.until(itemRef, Date.now() + pipeline.settings.resultTimeoutMs, delivery.signal, async () => {
+      const ended = new ItemCalls(keys, await ledger.read(entries.calls(itemRef)));
+      const results = calls.map((_, index) => ended.ending(turnHash, index));
+      return results.every((result) => result !== undefined) ? results : undefined;
+    });
+  }
+
+  #freeze(step: number, turns: readonly Accepted[], outcome: Outcome): Frozen {
+    if (outcome.kind === 'held') return { hold: this.#buildHold(step, turns, outcome) };
+    const { item, delivery, lane, resolves } = this.#work;
+    const now = Date.now();
+    const time = new Date(now).toISOString();
+    const expiresAt = new Date(now + this.#runtime.pipeline.settings.intentTtlMs).toISOString();
+    const origin = originOf(delivery.message);
+    return {
+      turn: outcome,
+      stamp: { time, expiresAt, itemId: item.id, principal: item.principal, origin, lane, resolves },
+    };
+  }
+
+  #buildHold(step: number, turns: readonly Accepted[], { failure, tally, candidate, pending }: Held): Hold {
+    const { pipeline, keys, holdBytes } = this.#runtime;
+    const { item, delivery, itemRef, fingerprint, lane, resolves, corrected, journal } = this.#work;
+    const awaitsPerson = queueOf(failure) === 'approvals';
+    const facts = {
+      ...failure,
+      stage: 'decider' as const,
+      origin: originOf(delivery.message),
+      preview: preview(pipeline.definition.item, item.value, pipeline.definition.show ?? []),
+      itemRef,
+      fingerprint,
+      lane,
+      step,
+      contract: pipeline.contract(),
+      ...tally,
+      callsHash: pending && hashOfCalls(keys, itemRef, turns.length, pending.calls),
+      expiresAt: awaitsPerson ? new Date(Date.now() + pipeline.settings.approvalTtlMs).toISOString() : undefined,
+      resolves,
+    };
+    const original = toOriginal(delivery.message);
+    const contents: HoldContents = { original, principal: item.principal, corrected, candidate, pending };
+    return buildHold(
+      keys,
+      journal.claimant.entry,
+      facts,
+      { ...contents, turns: [...turns], answers: this.#answers },
+      holdBytes,
+    );
+  }
+
+  #publishTurn(step: number, earlier: readonly Accepted[], turn: Accepted, stamp: Stamp): Promise<void> {
+    const { itemRef, fingerprint, journal, trace, delivery } = this.#work;
+    const { intents, decision } = buildTurn(this.#runtime.keys, { itemRef, fingerprint, step, turn, stamp }, earlier);
+    const { key } = delivery.message;
+    const sealed = journal.sealed(step, OUTCOME) ?? '';
+    const carried = sealed.length <= MOST_JOURNAL_HEADER_BYTES ? sealed : undefined;
+    return publishInOrder(
+      this.#runtime,
+      intents.map((record): Outgoing => ({
+        kind: 'intent',
+        record,
+        key,
+        trace,
+        journal: record.index === 0 ? carried : undefined,
+      })),
+      decision ? [{ kind: 'decision', record: decision, key, trace }] : [],
+    );
+  }
+}

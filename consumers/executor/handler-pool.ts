@@ -1,0 +1,80 @@
+import { Slots } from '../../src/adapters/claude/slots.ts';
+import { Breaker } from '../../src/core/breaker.ts';
+import { describeError } from '../../src/core/errors.ts';
+import type { Health } from '../../src/core/health.ts';
+import { Latch } from '../../src/core/latch.ts';
+import { backoffMs, sleep } from '../../src/core/waiting.ts';
+import type { Delivery } from '../consume/index.ts';
+
+const TRICKLE_GAP_MS = 1000;
+/** However many calls wait for a tool that is down, about this many are tried in each backoff. */
+const TRIES_A_BACKOFF = 20;
+
+/** Decides when handlers may run: so many at once, none in a pause, and few while their target is failing. */
+export class HandlerPool {
+  readonly #slots: Slots;
+  readonly #health: Health;
+  readonly #breaker: Breaker;
+  readonly #down = new Map<string, { waiting: number; latch: Latch }>();
+  #paused = false;
+  #trickling = false;
+  #lastStartAt = 0;
+
+  constructor(concurrency: number, health: Health) {
+    this.#health = health;
+    this.#slots = new Slots(concurrency, () => {
+      if (this.#paused) return Infinity;
+      return this.#trickling ? this.#lastStartAt + TRICKLE_GAP_MS - performance.now() : 0;
+    });
+    this.#breaker = new Breaker((tripped) => {
+      this.#trickling = tripped;
+      this.#slots.wake();
+      if (!tripped) return health.clear('writes');
+      health.report('writes', 'Most writes end in doubt, so handlers run at a trickle. See `intentgate dlq list`.');
+    });
+  }
+
+  run<T>({ order, signal }: Delivery, code: () => Promise<T>): Promise<T> {
+    return this.#slots.run('item', order, signal, () => {
+      this.#lastStartAt = performance.now();
+      return code();
+    });
+  }
+
+  pause(paused: boolean): void {
+    this.#paused = paused;
+    this.#slots.wake();
+  }
+
+  async backOff(tool: string, failures: number, error: unknown, signal: AbortSignal): Promise<void> {
+    const down = this.#down.get(tool) ?? { waiting: 0, latch: new Latch() };
+    this.#down.set(tool, down);
+    down.latch.set(true);
+    const ms = backoffMs(failures) * Math.max(1, ++down.waiting / TRIES_A_BACKOFF);
+    if (failures > 0)
+      this.#health.report(
+        `tool ${tool}`,
+        `The handler of ${tool} is failing (${describeError(error).error}). Its intents wait.`,
+      );
+    const done = new AbortController();
+    try {
+      // Another call's success shortens the wait, and does not end it: this call may be the only one that fails.
+      const recovered = down.latch.pass(signal).then(() => sleep(backoffMs(failures) / 4, done.signal));
+      await Promise.race([sleep(ms, done.signal), recovered]);
+    } finally {
+      done.abort();
+      down.waiting--;
+    }
+  }
+
+  ended(tool: string, { isWrite, inDoubt }: { isWrite: boolean; inDoubt: boolean }): void {
+    if (isWrite) this.#breaker.record(!inDoubt);
+    if (inDoubt) return;
+    this.#down.get(tool)?.latch.set(false);
+    this.#health.clear(`tool ${tool}`);
+  }
+
+  close(): void {
+    this.#slots.close(new Error('The executor has stopped.'));
+  }
+}

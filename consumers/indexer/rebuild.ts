@@ -1,0 +1,39 @@
+import { verifyRecord, type SignedRecord, type Signer } from '../../producers/records.ts';
+import type { Kafka } from '../../src/adapters/kafka/index.ts';
+import type { Log } from '../../src/core/health.ts';
+import type { Topics } from '../../src/core/pipeline/definition.ts';
+import { project, type Projection } from './project.ts';
+
+/** Holds come before what refers to them, and decisions before intents, whose journals they make needless. */
+const ORDER: (keyof Topics)[] = ['approvals', 'deadLetters', 'verdicts', 'decisions', 'intents', 'results'];
+const RECORDS_A_SCRIPT = 100;
+
+/** Projects every genuine record of the pipeline's topics into Redis. What is already there stays. */
+export async function rebuild(
+  source: Signer & { kafka: Kafka; log: Log },
+  projection: Projection,
+  signal: AbortSignal,
+): Promise<void> {
+  const counts = { records: 0, unverified: 0 };
+  for (const use of ORDER) {
+    for await (const messages of source.kafka.read(source.pipeline.topics[use], { signal })) {
+      const records = messages.flatMap((message) => verifyRecord(source, message) ?? []);
+      counts.records += records.length;
+      counts.unverified += messages.length - records.length;
+      await projectMany(projection, records);
+    }
+  }
+  source.log.info(counts, 'Redis was rebuilt from the topics');
+  if (counts.unverified > 0)
+    source.log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
+}
+
+/** In parallel, but with the verdicts for one hold together and in order. */
+export async function projectMany(projection: Projection, records: readonly SignedRecord[]): Promise<void> {
+  const groups = new Map<string | number, SignedRecord[]>();
+  for (const [index, each] of records.entries()) {
+    const group = each.kind === 'verdict' ? each.record.holdId : Math.floor(index / RECORDS_A_SCRIPT);
+    if (!groups.get(group)?.push(each)) groups.set(group, [each]);
+  }
+  await Promise.all([...groups.values()].map((group) => project(projection, group)));
+}

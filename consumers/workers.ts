@@ -1,0 +1,23 @@
+import type { Worker } from './runtime.ts';
+
+/** Several workers as one. If any fails to start, the others are stopped. `stopped` aborts when stopping begins. */
+export async function startTogether(
+  start: (stopped: AbortSignal) => Promise<Promise<Worker>[]> | Promise<Worker>[],
+  cleanUp?: () => void,
+): Promise<Worker> {
+  const stopping = new AbortController();
+  const workers: Worker[] = [];
+  async function stop(deadlineMs: number): Promise<void> {
+    stopping.abort();
+    await Promise.all(workers.map((worker) => worker.stop(deadlineMs))).finally(cleanUp);
+  }
+  try {
+    const starts = await Promise.allSettled(await start(stopping.signal));
+    workers.push(...starts.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : [])));
+    for (const each of starts) if (each.status === 'rejected') throw each.reason;
+  } catch (error) {
+    await stop(0);
+    throw error;
+  }
+  return { stop, lag: () => workers.reduce((sum, worker) => sum + worker.lag(), 0) };
+}

@@ -1,0 +1,72 @@
+import type { Decision, Intent, Lane, Origin, Principal } from '../schemas/index.ts';
+import type { Keyring } from '../src/adapters/keys/index.ts';
+import type { Accepted } from '../src/core/decide/outcome.ts';
+import type { Call } from '../src/core/gate/read.ts';
+import { canonicalJson } from '../src/core/json.ts';
+
+/** Journaled with a turn, so that its records come out the same however often they are built. */
+export interface Stamp {
+  time: string;
+  expiresAt: string;
+  itemId: string;
+  principal: Principal;
+  origin: Origin;
+  lane?: Lane;
+  resolves?: string;
+}
+
+export interface StampedTurn {
+  itemRef: string;
+  fingerprint: string;
+  step: number;
+  turn: Accepted;
+  stamp: Stamp;
+}
+
+export function hashOfCalls(keys: Keyring, itemRef: string, turn: number, calls: readonly Call[]): string {
+  return keys.hash('calls', itemRef, turn, canonicalJson(calls.map(({ tool, input }) => [tool, input])));
+}
+
+/** From the item and the call's place alone: a second answer for the same turn gets the same ids. */
+function intentIds(keys: Keyring, itemRef: string, { turn, calls }: Accepted): string[] {
+  return calls.map((_, index) => keys.hash('intent', itemRef, turn, index));
+}
+
+export function buildTurn(
+  keys: Keyring,
+  { itemRef, fingerprint, step, turn, stamp }: StampedTurn,
+  earlier: readonly Accepted[],
+): { intents: Intent[]; decision?: Decision } {
+  const { time, expiresAt, itemId, principal, origin, lane, resolves } = stamp;
+  const { awaited, approval } = turn;
+  const ids = intentIds(keys, itemRef, turn);
+  const turnHash = ids.length > 0 ? hashOfCalls(keys, itemRef, turn.turn, turn.calls) : '';
+  const intents = turn.calls.map(({ tool, input, effect, key }, index): Intent => {
+    const id = ids[index] as string;
+    const idempotencyKey = key === undefined ? id : keys.hash('key', principal.id, tool, key);
+    const place = { step, turn: turn.turn, index, turnHash };
+    const call = { tool, effect, input, principal, idempotencyKey };
+    return { version: 1, id, time, itemId, itemRef, lane, ...place, ...call, awaited, expiresAt, approval };
+  });
+  if (awaited) return { intents };
+
+  const decision: Decision = {
+    version: 1,
+    id: keys.hash('decision', itemRef),
+    time,
+    itemId,
+    itemRef,
+    fingerprint,
+    origin,
+    step,
+    decision: turn.decision,
+    text: turn.text,
+    intents: [...earlier.flatMap((each) => intentIds(keys, itemRef, each)), ...ids],
+    ...turn.tally,
+    model: turn.model,
+    contract: turn.contract,
+    approval,
+    resolves,
+  };
+  return { intents, decision };
+}
