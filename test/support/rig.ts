@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { Redis } from 'ioredis';
 import { pino } from 'pino';
-import { expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { connect } from '../../app/connect.ts';
 import { definePipeline, defineExecutor, execute, run, setup } from '../../app/index.ts';
 import { startSimulator, testKeys } from '../../app/testing/index.ts';
@@ -19,8 +19,11 @@ export const CLI = fileURLToPath(new URL('../../dist/app/cli/main.js', import.me
 
 export const uniqueName = () => `t${randomBytes(5).toString('hex')}`;
 
+/** Resolves once the check stops throwing. Unlike `expect.poll`, it works in concurrent tests. */
+export const until = (check, timeout = 90_000) => vi.waitFor(check, { timeout, interval: 100 });
+
 /** Runs the built command. `finished` gives its exit code and output. */
-export function startCommand(args, { env = {}, cwd = undefined, input = '' } = {}) {
+export function startCommand(args, { env = {}, cwd = process.cwd(), input = '' } = {}) {
   const child = spawn(process.execPath, [CLI, ...args], { cwd, env: { ...process.env, ...env } });
   const output = { stdout: '', stderr: '' };
   child.stdout.setEncoding('utf8').on('data', (text) => (output.stdout += text));
@@ -102,7 +105,7 @@ export async function startRig(options = {}) {
     async spawn(args, extraEnv = {}) {
       const worker = startCommand(args, { env: { ...env, ...extraEnv } });
       stops.push(() => (worker.child.kill('SIGKILL'), worker.finished));
-      await expect.poll(() => worker.output.stderr).toContain('"msg":"running"');
+      await until(() => expect(worker.output.stderr).toContain('"msg":"running"'));
       return worker;
     },
 
@@ -126,15 +129,15 @@ export async function startRig(options = {}) {
     records: async (use) => (await rig.messages(use)).map(({ value }) => parseJsonBytes(value)),
     /** Waits until a topic has at least this many records that pass the filter. */
     async waitFor(use, count = 1, filter = (_record) => true) {
-      let records = [];
-      await expect
-        .poll(async () => (records = (await rig.records(use)).filter(filter)).length)
-        .toBeGreaterThanOrEqual(count);
-      return records;
+      return until(async () => {
+        const records = (await rig.records(use)).filter(filter);
+        expect(records.length, `records on ${use}`).toBeGreaterThanOrEqual(count);
+        return records;
+      });
     },
     /** Waits until a group has committed everything, so that nothing more will come of it. */
     drained: (group = pipeline.groups.decider, use = 'items') =>
-      expect.poll(() => kafka.lag(group, [topics[use]])).toBe(0),
+      until(async () => expect(await kafka.lag(group, [topics[use]]), 'lag').toBe(0)),
     async everything() {
       const uses = Object.keys(pipeline.topics);
       return Object.fromEntries(await Promise.all(uses.map(async (use) => [use, await rig.records(use)])));
@@ -159,7 +162,7 @@ export async function startRig(options = {}) {
       (oncall ??= connect(pipeline, 'oncall', { env, log }).then((runtime) => (stops.push(runtime.close), runtime))),
     async verdict(hold, action, extra = {}) {
       const runtime = await rig.oncall();
-      await expect.poll(() => runtime.holds.get(hold.id)).toBeDefined();
+      await until(async () => expect(await runtime.holds.get(hold.id)).toBeDefined());
       const ruling = { action, actor: 'on-call', reason: 'a test', callsHash: hold.callsHash, ...extra };
       await publisher.send([signVerdict(runtime, hold, ruling).message]);
     },
