@@ -1,0 +1,57 @@
+import { describeError } from '../../src/core/errors.ts';
+import type { Health, Log } from '../../src/core/health.ts';
+import { backoffMs, sleep } from '../../src/core/waiting.ts';
+import { laneOfKey, type Delivery, type Handle, type LaneOf } from './delivery.ts';
+
+/** Handles a record again after a throw, for as long as it is ours. Skipping it would lose it. */
+export function persistent(handle: Handle, part: string, log: Log, health: Health): Handle {
+  let failing = 0;
+
+  async function retry(delivery: Delivery, firstError: unknown): Promise<void> {
+    const { signal, message } = delivery;
+    failing++;
+    try {
+      for (let failures = 0, error = firstError; ; failures++) {
+        if (signal.aborted) throw error;
+        const { topic, partition, offset } = message;
+        // A bug that hits every record would otherwise log the whole window every few seconds.
+        if (failures === 0 || failing === 1) {
+          log.error(
+            { ...describeError(error), topic, partition, offset },
+            'a handler failed, and will be called again',
+          );
+        }
+        health.report(part, 'A record is stuck because its handler keeps failing. The log says where it throws.');
+        await sleep(backoffMs(failures), signal);
+        try {
+          return await handle(delivery);
+        } catch (again) {
+          error = again;
+        }
+      }
+    } finally {
+      if (--failing === 0) health.clear(part);
+    }
+  }
+
+  return async (delivery) => {
+    try {
+      await handle(delivery);
+    } catch (error) {
+      await retry(delivery, error);
+    }
+  };
+}
+
+/** A record whose lane cannot be worked out takes its key's. */
+export function total(laneOf: LaneOf, log: Log): LaneOf {
+  return (message) => {
+    try {
+      return laneOf(message);
+    } catch (error) {
+      const { topic, partition, offset } = message;
+      log.error({ ...describeError(error), topic, partition, offset }, 'laneOf failed, so the record key is the lane');
+      return laneOfKey(message);
+    }
+  };
+}

@@ -1,0 +1,80 @@
+// Records are encoded here so that their exact size is known before they are batched.
+import type { OutgoingMessage } from '../../core/message.ts';
+import { BATCH, FORMAT } from './batch-layout.ts';
+import { crc32c } from './kafkajs.ts';
+
+type Field = string | Buffer | null;
+
+/** The part of a record that does not depend on its place in a batch: key, value and headers. */
+export function encodeBody({ key, value, headers }: OutgoingMessage): Buffer {
+  const pairs: Field[] = [];
+  for (const [name, values] of Object.entries(headers)) {
+    if (Array.isArray(values)) for (const each of values) pairs.push(name, each);
+    else pairs.push(name, values);
+  }
+  let size = fieldBytes(key) + fieldBytes(value) + varintBytes(pairs.length / 2);
+  for (const field of pairs) size += fieldBytes(field);
+
+  const body = Buffer.allocUnsafe(size);
+  let at = writeField(body, writeField(body, 0, key), value);
+  at = writeVarint(body, at, pairs.length / 2);
+  for (const field of pairs) at = writeField(body, at, field);
+  return body;
+}
+
+export const EMPTY_BATCH_BYTES = BATCH.records;
+
+/** What a record adds to a batch as its `index`th. */
+export function recordBytes(body: Buffer, index: number): number {
+  const length = recordLength(body, index);
+  return varintBytes(length) + length;
+}
+
+export function encodeBatch(bodies: Buffer[]): Buffer {
+  const batch = Buffer.alloc(
+    bodies.reduce<number>((sum, body, index) => sum + recordBytes(body, index), BATCH.records),
+  );
+  let at: number = BATCH.records;
+  bodies.forEach((body, index) => {
+    // The two bytes passed over stay 0: the attributes, and the time since the batch's.
+    at = writeVarint(batch, writeVarint(batch, at, recordLength(body, index)) + 2, index);
+    at += body.copy(batch, at);
+  });
+  const now = BigInt(Date.now());
+  batch.writeInt32BE(batch.length - BATCH.leaderEpoch, BATCH.length);
+  batch.writeInt8(FORMAT, BATCH.magic);
+  batch.writeInt32BE(bodies.length - 1, BATCH.lastOffsetDelta);
+  batch.writeBigInt64BE(now, BATCH.baseTimestamp);
+  batch.writeBigInt64BE(now, BATCH.maxTimestamp);
+  batch.fill(0xff, BATCH.producerId, BATCH.count); // -1 for producer, epoch and sequence: not idempotent
+  batch.writeInt32BE(bodies.length, BATCH.count);
+  batch.writeUInt32BE(crc32c(batch.subarray(BATCH.attributes)), BATCH.crc);
+  return batch;
+}
+
+function recordLength(body: Buffer, index: number): number {
+  return 2 + varintBytes(index) + body.length;
+}
+
+function fieldBytes(field: Field): number {
+  if (field === null) return 1;
+  const length = Buffer.byteLength(field);
+  return varintBytes(length) + length;
+}
+
+function writeField(to: Buffer, at: number, field: Field): number {
+  if (field === null) return writeVarint(to, at, -1);
+  const start = writeVarint(to, at, Buffer.byteLength(field));
+  return start + (typeof field === 'string' ? to.write(field, start) : field.copy(to, start));
+}
+
+function varintBytes(count: number): number {
+  return Math.ceil((33 - Math.clz32(count)) / 7);
+}
+
+function writeVarint(to: Buffer, at: number, value: number): number {
+  let zigzag = ((value << 1) ^ (value >> 31)) >>> 0;
+  for (; zigzag > 127; zigzag >>>= 7) to[at++] = (zigzag & 127) | 128;
+  to[at] = zigzag;
+  return at + 1;
+}

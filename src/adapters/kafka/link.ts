@@ -1,0 +1,129 @@
+import net from 'node:net';
+import tls from 'node:tls';
+import { networkCode, UsageError } from '../../core/errors.ts';
+import type { Log } from '../../core/health.ts';
+import { unlessAborted } from '../../core/waiting.ts';
+import { KafkaFault } from './faults.ts';
+import { handshake, type Send } from './kafkajs.ts';
+import { loginFor } from './login.ts';
+import type { Api, Reply, Request } from './protocol.ts';
+import type { Address, KafkaSettings } from './settings.ts';
+
+const HANDSHAKE_MS = 5000;
+const REPLY_MS = 10_000;
+
+export function addressText({ host, port }: Address): string {
+  return net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** One connection to one broker. Its first failure or missed deadline ends it, so a stalled one is never used again. */
+export class Link {
+  readonly #ended = new AbortController();
+  readonly #settings: KafkaSettings;
+  readonly #at: string;
+  readonly #send: Promise<Send>;
+  #socket: net.Socket | undefined;
+  #stage: 'dialling' | 'greeting' | 'greeted' | 'working' = 'dialling';
+
+  constructor(address: Address, settings: KafkaSettings, log: Log) {
+    this.#settings = settings;
+    this.#at = `Kafka at ${addressText(address)}`;
+    const socketFactory = ({ onConnect }: { onConnect: () => void }) => this.#dial(address, onConnect);
+    this.#send = this.#within(HANDSHAKE_MS, handshake({ address, sasl: loginFor(settings.sasl), log, socketFactory }));
+    this.#send.then(
+      () => (this.#stage = 'greeted'),
+      () => {},
+    );
+  }
+
+  get ended(): boolean {
+    return this.#ended.signal.aborted;
+  }
+
+  get working(): boolean {
+    return this.#stage === 'working' && !this.ended;
+  }
+
+  /** `holdMs` is how long the broker may rightly hold the request before it answers. */
+  async send<Name extends keyof Api>(name: Name, request: Request<Name>, holdMs = 0): Promise<Reply<Name>> {
+    const send = await this.#send;
+    const reply = await this.#within(holdMs + REPLY_MS, send(name, request));
+    this.#stage = 'working';
+    return reply;
+  }
+
+  end(fault = new KafkaFault('CONNECTION', `The connection to ${this.#at} was closed from this side.`, true)): void {
+    this.#ended.abort(fault);
+    // kafkajs clears its timers only on an error.
+    this.#socket?.destroy(fault);
+  }
+
+  #dial({ host, port }: Address, onConnect: () => void): net.Socket {
+    const connected = () => {
+      this.#stage = 'greeting';
+      onConnect();
+    };
+    const socket = this.#settings.tls
+      ? tls.connect({ host, port, servername: net.isIP(host) ? undefined : host, ...this.#settings.tls }, connected)
+      : net.connect({ host, port }, connected);
+    socket.on('error', (error) => this.end(this.#explain(error)));
+    socket.on('end', () => this.end(this.#dropped()));
+    // Each request's deadline keeps the process alive, so an idle socket need not.
+    return (this.#socket = socket.setNoDelay(true).setKeepAlive(true, 60_000).unref());
+  }
+
+  async #within<T>(ms: number, work: Promise<T>): Promise<T> {
+    const timer = setTimeout(() => this.end(this.#unreachable(`no answer in ${Math.round(ms / 1000)} s`)), ms);
+    try {
+      return await unlessAborted(work, this.#ended.signal);
+    } catch (error) {
+      this.end(this.#explain(error));
+      throw this.#ended.signal.reason;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #unreachable(cause: string): KafkaFault {
+    const mend = "Check that it is up, KAFKA_BROKERS, and the broker's advertised.listeners.";
+    return new KafkaFault('CONNECTION', `Cannot reach ${this.#at} (${cause}). ${mend}`, true);
+  }
+
+  /** A broker hangs up without a word on the wrong kind of client. How far the talk got says which kind. */
+  #dropped(): KafkaFault {
+    const { tls: secure, sasl } = this.#settings;
+    let mend = 'Check that it is up.';
+    if (this.#stage === 'dialling' && secure) mend += ' If this port does not use TLS, unset KAFKA_TLS.';
+    if (this.#stage === 'greeting' && secure) mend += ' If it asks for a client certificate, set KAFKA_TLS_CERT.';
+    if (this.#stage === 'greeting' && !secure) mend += ' If this port uses TLS, set KAFKA_TLS=true.';
+    if (this.#stage === 'greeted' && !sasl) mend += ' If this port uses SASL, set KAFKA_SASL_MECHANISM.';
+    return new KafkaFault('CONNECTION', `${this.#at} closed the connection. ${mend}`, true);
+  }
+
+  #explain(error: unknown): KafkaFault {
+    if (error instanceof KafkaFault) return error;
+    if (error instanceof UsageError) return new KafkaFault('LOGIN', error.message);
+    const network = networkCode(error);
+    if (network) return network === 'ECONNRESET' || network === 'EPIPE' ? this.#dropped() : this.#unreachable(network);
+
+    const { name, type, code } = error as Error & { type?: string; code?: unknown };
+    const mechanism = this.#settings.sasl?.mechanism;
+    const login = (why: string) => new KafkaFault('LOGIN', `${this.#at} ${why}.`);
+    if (type === 'UNSUPPORTED_SASL_MECHANISM' || type === 'ILLEGAL_SASL_STATE') {
+      return login(`does not offer SASL ${mechanism} on this port. Check KAFKA_SASL_MECHANISM and the port`);
+    }
+    if (type === 'SASL_AUTHENTICATION_FAILED' || name === 'KafkaJSSASLAuthenticationError') {
+      const check =
+        mechanism === 'OAUTHBEARER' ? 'KAFKA_SASL_TOKEN_FILE' : 'KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD';
+      return login(`refused the SASL ${mechanism} login. Check ${check}`);
+    }
+    if (this.#settings.tls && typeof code === 'string' && this.#stage !== 'working') {
+      const mend = code.includes('ALERT')
+        ? 'Set KAFKA_TLS_CERT and KAFKA_TLS_KEY to a certificate that the broker trusts'
+        : "Check that the port uses TLS, that KAFKA_TLS_CA signed the broker's certificate, and that it names this host";
+      return login(`failed the TLS handshake (${code}). ${mend}`);
+    }
+    const mend = 'Check that it is Kafka 2.3 or later.';
+    return new KafkaFault('CONNECTION', `${this.#at} gave an answer that could not be used (${name}). ${mend}`, true);
+  }
+}

@@ -1,0 +1,86 @@
+import type { Address } from './settings.ts';
+
+export interface Coded {
+  errorCode: number;
+}
+
+type Topics<T> = { topic: string; partitions: (T & { partition: number })[] }[];
+type Member = { groupId: string; memberId: string };
+
+export interface AbortedTransaction {
+  producerId: bigint;
+  firstOffset: number;
+}
+
+export interface Fetched extends Coded {
+  lastStableOffset: number;
+  aborted: AbortedTransaction[];
+  /** Whole record batches, and perhaps the start of one more. */
+  batches: Buffer;
+}
+
+/** The requests in use, under kafkajs's names: what each takes, and the parts of its reply that are read. */
+export interface Api {
+  Metadata(request: { topics: string[]; allowAutoTopicCreation: false }): {
+    brokers: (Address & { nodeId: number })[];
+    controllerId: number;
+    topicMetadata: {
+      topic: string;
+      topicErrorCode: number;
+      partitionMetadata: { partitionId: number; leader: number }[];
+    }[];
+  };
+  ListOffsets(request: { isolationLevel: number; topics: Topics<{ timestamp: number }> }): {
+    responses: Topics<Coded & { offset: string }>;
+  };
+  Fetch(request: {
+    isolationLevel: number;
+    maxWaitTime: number;
+    minBytes: number;
+    maxBytes: number;
+    topics: Topics<{ fetchOffset: number; maxBytes: number }>;
+  }): Coded & { responses: Topics<Fetched> };
+  Produce(request: { timeout: number; topics: Topics<{ batch: Buffer }> }): {
+    topics: { topicName: string; partitions: (Coded & { partition: number })[] }[];
+  };
+
+  GroupCoordinator(request: { groupId: string }): Coded & { coordinator: Address };
+  JoinGroup(
+    request: Member & {
+      sessionTimeout: number;
+      rebalanceTimeout: number;
+      protocolType: 'consumer';
+      groupProtocols: { name: string; metadata: Buffer }[];
+    },
+  ): Coded & { generationId: number; memberId: string; members: { memberId: string; memberMetadata: Buffer }[] };
+  SyncGroup(
+    request: Member & { generationId: number; groupAssignment: { memberId: string; memberAssignment: Buffer }[] },
+  ): Coded & { memberAssignment: Buffer };
+  Heartbeat(request: Member & { groupGenerationId: number }): Coded;
+  LeaveGroup(request: Member): Coded;
+  OffsetFetch(request: { groupId: string; topics: Topics<object> }): Coded & {
+    responses: Topics<Coded & { offset: string }>;
+  };
+  OffsetCommit(request: Member & { groupGenerationId: number; topics: Topics<{ offset: number }> }): {
+    responses: Topics<Coded>;
+  };
+
+  DescribeConfigs(request: { resources: { type: number; name: string; configNames: string[] }[] }): {
+    resources: (Coded & { resourceName: string; configEntries: { configName: string; configValue: string }[] })[];
+  };
+  CreateTopics(request: {
+    timeout: number;
+    topics: {
+      topic: string;
+      numPartitions: number;
+      replicationFactor: number;
+      configEntries: { name: string; value: string }[];
+    }[];
+  }): { topicErrors: (Coded & { topic: string; errorMessage: string | null })[] };
+  DeleteTopics(request: { timeout: number; topics: string[] }): { topicErrors: (Coded & { topic: string })[] };
+}
+
+export type Request<Name extends keyof Api> = Parameters<Api[Name]>[0];
+export type Reply<Name extends keyof Api> = ReturnType<Api[Name]>;
+
+export const READ_COMMITTED = 1;
