@@ -11,7 +11,6 @@ export const HOLD_ONE = [
   'items',
   'additionalProperties',
   'unevaluatedProperties',
-  'unevaluatedItems',
   'propertyNames',
   'contains',
   'not',

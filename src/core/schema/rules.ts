@@ -31,13 +31,9 @@ function ownRules(node: Node): Rule[] {
   if (node.if) rules.push(composite(node, 'if', undefined, ['if', 'then', 'else']));
   if (node.contains) rules.push(composite(node, 'contains', 'array', ['contains', 'minContains', 'maxContains']));
   if (node.propertyNames) rules.push(composite(node, 'propertyNames', 'object', ['propertyNames']));
-  for (const [keyword, on] of [
-    ['unevaluatedProperties', 'object'],
-    ['unevaluatedItems', 'array'],
-  ] as const) {
+  if (node.unevaluatedProperties && !allowsAnything(node.unevaluatedProperties)) {
     // What counts as evaluated depends on all the node's other keywords.
-    if (node[keyword] && !allowsAnything(node[keyword]))
-      rules.push({ ...composite(node, keyword, on, [keyword]), probe: node });
+    rules.push({ ...composite(node, 'unevaluatedProperties', 'object', ['unevaluatedProperties']), probe: node });
   }
   return rules;
 }

@@ -4,6 +4,8 @@ import type { Format } from 'ajv';
 
 const require = createRequire(import.meta.url);
 
+const WEB_ADDRESS = /^(?:https?|ftp):\/\/\S+$/i;
+
 /** JSON Schema patterns are Unicode-aware. Many in the wild have escapes such as `\-` that only the older syntax has. */
 export function compilePattern(pattern: string): RegExp {
   try {
@@ -26,6 +28,8 @@ export interface FormatCheck {
 
 /** A standard format, else one that the author registered with TypeBox. The registry is only read. */
 export function findFormat(name: string): FormatCheck | undefined {
+  // The expression that ajv-formats has for this one takes quadratic time.
+  if (name === 'url') return { on: 'string', test: (text: string) => WEB_ADDRESS.test(text) && URL.canParse(text) };
   const { fullFormats } = require('ajv-formats/dist/formats.js') as { fullFormats: Record<string, Format> };
   const format = Object.hasOwn(fullFormats, name) ? fullFormats[name] : FormatRegistry.Get(name);
   if (format === undefined) return undefined;

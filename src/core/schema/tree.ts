@@ -48,6 +48,12 @@ const UNDERSTOOD = new Set(
   `type enum const required $ref $id $anchor $schema $comment title description default examples deprecated readOnly
   writeOnly x-bigint x-regexp x-kind`.split(/\s+/),
 );
+/** Refused, not ignored: Ajv passes values that these forbid. */
+const UNSUPPORTED = new Map([
+  ['$dynamicRef', '$ref'],
+  ['$recursiveRef', '$ref'],
+  ['unevaluatedItems', 'items'],
+]);
 const DESCENDS = new Set(['items', 'prefixItems', 'contains', 'additionalProperties', 'patternProperties']);
 
 let nodeCount = 0;
@@ -91,7 +97,7 @@ function buildTree(document: Plain): Tree {
   const problems: Problem[] = [];
   const ignored: KeywordAt[] = [];
   const nodes = new Map<Plain, Node>();
-  const referrers: [Node, Report][] = [];
+  const reports = new Map<Node, Report>();
   const resolve = resolverFor(document);
 
   function read(written: unknown, path: string): Node {
@@ -110,17 +116,17 @@ function buildTree(document: Plain): Tree {
     const source = respell(written);
     const node = makeNode({ source, bounds: readBounds(source, report) });
     nodes.set(written, node);
+    reports.set(node, report);
     readOwnKeywords(node, report);
     readSubschemas(node, path, report);
     if (source.$ref !== undefined) {
       const target = typeof source.$ref === 'string' ? resolve(source.$ref, written) : undefined;
       if (target === undefined) {
         report.invalid(
-          `$ref ${JSON.stringify(source.$ref)} is not in this schema: put it in $defs or write it in place`,
+          `$ref ${JSON.stringify(source.$ref)} was not found in this schema: put it in $defs and refer to "#/$defs/NAME"`,
         );
       } else {
         node.$ref = read(target, path);
-        referrers.push([node, report]);
       }
     }
     if (isObject(source.not) && Object.keys(source.not).length === 0) node.type = [];
@@ -152,11 +158,7 @@ function buildTree(document: Plain): Tree {
   }
 
   const root = read(document, '');
-  for (const [node, report] of referrers) {
-    if (!reachesInPlace(node, node, new Set())) continue;
-    report.invalid('$ref leads back to itself without entering a property or an item: remove the loop');
-    delete node.$ref;
-  }
+  for (const [node, report] of reports) checkSurroundings(node, report);
   return { root, problems, ignored };
 }
 
@@ -186,20 +188,30 @@ function readOwnKeywords(node: Node, report: Report): void {
 
   for (const [keyword, value] of Object.entries(source)) {
     if (value === undefined || UNDERSTOOD.has(keyword) || isBound(keyword) || holdsSchemas(keyword)) continue;
-    if (keyword === '$dynamicRef' || keyword === '$recursiveRef')
-      report.invalid(`${keyword} is not supported: use $ref`);
+    const instead = UNSUPPORTED.get(keyword);
+    if (instead) report.invalid(`${keyword} is not supported: use ${instead}`);
     else report.ignored(keyword);
   }
 }
 
-/** The schemas that judge the same value as this one. */
-function inPlace(node: Node): Node[] {
-  const all = [node.$ref, node.allOf, node.anyOf, node.oneOf, node.not, node.if, node.then, node.else];
-  return all.flatMap((held) => held ?? []);
+/** The checks that must wait until every reference has been followed. */
+function checkSurroundings(node: Node, report: Report): void {
+  if (node.$ref && inPlace(node.$ref).has(node)) {
+    report.invalid('$ref leads back to itself without entering a property or an item: remove the loop');
+  }
+  // Ajv lets a failed `if` vouch for the names in it.
+  if (node.unevaluatedProperties && [...inPlace(node)].some((one) => one.if && !hasOnly(one.if, 'type', 'required'))) {
+    report.invalid('unevaluatedProperties is not supported together with if: use additionalProperties');
+  }
 }
 
-function reachesInPlace(from: Node, target: Node, seen: Set<Node>): boolean {
-  if (seen.has(from)) return false;
-  seen.add(from);
-  return inPlace(from).some((next) => next === target || reachesInPlace(next, target, seen));
+/** The node and every schema that judges the same value through it. */
+function inPlace(node: Node): Set<Node> {
+  const found = new Set([node]);
+  for (const one of found) {
+    for (const next of [one.$ref, one.allOf, one.anyOf, one.oneOf, one.not, one.if, one.then, one.else].flat()) {
+      if (next) found.add(next);
+    }
+  }
+  return found;
 }

@@ -46,11 +46,11 @@ export function possibilities(engine: Engine): (shape: Shape) => Possible {
 
   function judge(form: Form, type: JsonType | undefined): Variant | Problem {
     const rules = form.rules.filter(({ on }) => !on || isWithin(type, on));
-    const values = form.values?.filter(
+    const values = (form.values ?? (type === 'null' ? [null] : undefined))?.filter(
       (value) => type && isWithin(typeOf(value), type) && rules.every(({ probe }) => engine(probe, value)),
     );
     if (values?.length === 0) {
-      const listed = canonicalJson(form.parts.find((part) => part.values)?.values);
+      const listed = canonicalJson(form.parts.find((part) => part.values)?.values ?? [null]);
       const mend = type === 'array' ? '; to limit its elements, move the enum into items' : '';
       return here(`nothing in ${shorten(listed, 80)} is of type ${type} and fits its other keywords${mend}`);
     }

@@ -33,6 +33,7 @@ const PROBLEMS = {
   recursive:
     'it contains itself, and the API takes no recursion: nest it to a fixed depth, or use a flat list with ids',
   map: 'it is an open map, and the API takes only closed objects: list its properties, or use an array of { key, value }',
+  blank: 'it lists no properties, so only {} could be sent: list them, or confirm it with additionalProperties: false',
   values: 'its enum or const holds an object or an array, and the API takes only scalars: describe the structure',
   size: `it has over ${MAX_PLACES} parts once its references and unions are written out: simplify it or split it`,
 };
@@ -86,7 +87,7 @@ class Writer {
       const own = variant.form.parts.filter((part) => !shared.includes(part));
       return annotate(this.#writeVariant(variant, path), own, [variant]);
     });
-    const anyOf = distinct(branches);
+    const anyOf = joinEnums(distinct(branches));
     return annotate(anyOf.length === 1 ? (anyOf[0] as Plain) : { anyOf }, shared, variants);
   }
 
@@ -95,7 +96,7 @@ class Writer {
     if (type === 'null') return { type };
     if (values) {
       if (!values.every(isScalar)) return this.#refuse(path, PROBLEMS.values);
-      return values.length === 1 ? { type, const: values[0] } : { type, enum: [...new Set(values)] };
+      return literals(type, values);
     }
 
     const schema: Plain = { type };
@@ -113,6 +114,7 @@ class Writer {
 
   #writeProperties(forms: Form[], path: string): Plain {
     if (forms.some((form) => form.takesOtherNames)) return this.#refuse(path, PROBLEMS.map);
+    if (path !== '' && forms.every(isBlank)) return this.#refuse(path, PROBLEMS.blank);
     if (forms.some(({ parts }) => parts.some(({ additionalProperties: others }) => others && allowsAnything(others)))) {
       this.ignored.push({ path, keyword: 'additionalProperties' });
     }
@@ -183,6 +185,29 @@ class Writer {
     this.problems.push({ path, message });
     return {};
   }
+}
+
+/** Below the root, an object with an empty list of properties is most often meant as an open map. */
+function isBlank({ names, parts }: Form): boolean {
+  return names.size === 0 && !parts.some((part) => part.additionalProperties ?? part.unevaluatedProperties);
+}
+
+function literals(type: unknown, values: unknown[]): Plain {
+  const options = [...new Set(values)];
+  return options.length === 1 ? { type, const: options[0] } : { type, enum: options };
+}
+
+/** An enum, unlike an `anyOf` of literals, does not count towards the API's limit on unions. */
+function joinEnums(branches: Plain[]): Plain[] {
+  const isBare = (branch: Plain) => ('enum' in branch || 'const' in branch) && Object.keys(branch).length === 2;
+  const bare = branches.filter(isBare);
+  const joined = [...new Set(bare.map(({ type }) => type))].map((type) =>
+    literals(
+      type,
+      bare.flatMap((branch) => (branch.type === type ? (branch.enum ?? branch.const) : [])),
+    ),
+  );
+  return [...joined, ...branches.filter((branch) => !isBare(branch))];
 }
 
 /** Puts as much of a rule on the schema as the API takes, and says whether that was all of it. */
