@@ -52,7 +52,10 @@ async function serve(
     runtime.log.info({ pipeline: pipeline.name, role, worker: runtime.worker }, 'running');
     return {
       troubles: () => runtime.health.troubles,
-      stop: lazy(() => worker.stop(drainMs).finally(() => runtime.close())),
+      stop: lazy(() => {
+        runtime.log.info({ drainMs }, 'draining');
+        return worker.stop(drainMs).finally(() => runtime.close());
+      }),
     };
   } catch (error) {
     await runtime.close();

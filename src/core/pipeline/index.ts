@@ -6,6 +6,7 @@ import { compileChecker, type Checker } from '../schema/checker.ts';
 import { toJsonSchema } from '../schema/plain.ts';
 import type { PipelineDefinition, ToolDefinition, ToolShape, Topics } from './definition.ts';
 import { buildPrefix } from './request.ts';
+import { topicsOf } from './topics.ts';
 import { validateDefinition, validateTools } from './validate.ts';
 
 const HOUR = 3_600_000;
@@ -69,15 +70,7 @@ export function definePipeline<
     name,
     definition,
     settings: settingsOf(definition),
-    topics: {
-      intents: `${name}.intents`,
-      results: `${name}.results`,
-      decisions: `${name}.decisions`,
-      approvals: `${name}.approvals`,
-      deadLetters: `${name}.dead-letters`,
-      verdicts: `${name}.verdicts`,
-      ...definition.topics,
-    },
+    topics: topicsOf(definition),
     groups: groupsOf(definition),
     tools: new Map(tools.map((tool) => [tool.name, compileTool(tool)])),
     flow,

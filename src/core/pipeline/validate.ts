@@ -2,6 +2,7 @@ import { UsageError } from '../errors.ts';
 import { isObject } from '../json.ts';
 import { declaresPath } from '../schema/preview.ts';
 import type { PipelineDefinition, ToolDefinition } from './definition.ts';
+import { topicsOf } from './topics.ts';
 
 // Pipeline files are loaded without a type check, and a mistyped `needsAproval` must not switch a guard off.
 const PIPELINE_OPTIONS =
@@ -62,7 +63,9 @@ export function validateDefinition(definition: PipelineDefinition, numbers: (key
   validateTopics(definition, where);
 }
 
-function validateTopics({ sources, topics = {}, group }: PipelineDefinition, where: string): void {
+function validateTopics(definition: PipelineDefinition, where: string): void {
+  const { sources, group } = definition;
+  const topics = topicsOf(definition);
   demand(sources?.length > 0, where, 'give at least one source, as { topic, principal }.');
   demandKnownOptions(topics, TOPIC_OPTIONS, `${where}, topics`);
   if (isObject(group)) demandKnownOptions(group, 'decider executor indexer', `${where}, group`);

@@ -1,0 +1,13 @@
+import type { PipelineDefinition, Topics } from './definition.ts';
+
+export function topicsOf({ name, topics }: PipelineDefinition): Topics {
+  return {
+    intents: `${name}.intents`,
+    results: `${name}.results`,
+    decisions: `${name}.decisions`,
+    approvals: `${name}.approvals`,
+    deadLetters: `${name}.dead-letters`,
+    verdicts: `${name}.verdicts`,
+    ...topics,
+  };
+}
