@@ -1,0 +1,69 @@
+import type { RequestEvent } from '../claude/index.ts';
+import type { Counts, WorkerRole } from '../redis/activity.ts';
+import { OUTCOMES, type Observer, type OutcomeEvent } from './events.ts';
+
+export type Outcomes = Record<OutcomeEvent['outcome'], number>;
+
+export interface Spend {
+  /** US dollars, for the answers that have a price. Null if there were answers and none has one. */
+  dollars: number | null;
+  /** Answers from a model with no known price. They are not in `dollars`. */
+  unpricedAnswers: number;
+}
+
+export type ModelRequests = Record<RequestEvent['outcome'], number> & {
+  /** The mean time to an answer, probes aside. Null if there was none. */
+  meanMs: number | null;
+};
+
+/** Counts what one worker has done since its last report. */
+export class Counter implements Observer {
+  readonly #role: WorkerRole;
+  #counts = new Map<string, number>();
+
+  constructor(role: WorkerRole) {
+    this.#role = role;
+  }
+
+  outcome({ outcome }: OutcomeEvent): void {
+    this.#add(`${this.#role}.${outcome}`, 1);
+  }
+
+  modelRequest({ outcome, probe, ms, answer }: RequestEvent, dollars: number | undefined): void {
+    this.#add(outcome, 1);
+    if (!answer) return;
+    if (dollars === undefined) this.#add('unpriced', 1);
+    else this.#add('dollars', dollars);
+    if (probe) return;
+    this.#add('timed', 1);
+    this.#add('ms', ms);
+  }
+
+  take(): Counts {
+    const counts = Object.fromEntries(this.#counts);
+    this.#counts = new Map();
+    return counts;
+  }
+
+  #add(name: string, amount: number): void {
+    this.#counts.set(name, (this.#counts.get(name) ?? 0) + amount);
+  }
+}
+
+export function sumOf(all: readonly Counts[]): Counts {
+  const sum: Counts = {};
+  for (const [name, count] of all.flatMap((counts) => Object.entries(counts))) sum[name] = (sum[name] ?? 0) + count;
+  return sum;
+}
+
+export function outcomesIn(counts: Counts, role: WorkerRole): Outcomes {
+  return Object.fromEntries(OUTCOMES.map((outcome) => [outcome, counts[`${role}.${outcome}`] ?? 0])) as Outcomes;
+}
+
+export function spendIn({ dollars, unpriced = 0 }: Counts): Spend {
+  return { dollars: dollars ?? (unpriced > 0 ? null : 0), unpricedAnswers: unpriced };
+}
+
+export function requestsIn({ answered = 0, throttled = 0, failed = 0, timed, ms = 0 }: Counts): ModelRequests {
+  return { answered, throttled, failed, meanMs: timed ? Math.round(ms / timed) : null };
+}
