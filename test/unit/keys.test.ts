@@ -1,0 +1,63 @@
+import { expect, test } from 'vitest';
+import {
+  formatKeys,
+  generateKeys,
+  keysOfRole,
+  parseKeys,
+  withNextKeys,
+  withNextKeysActive,
+} from '../../src/adapters/keys/format.ts';
+import { Keyring } from '../../src/adapters/keys/index.ts';
+
+const all = generateKeys();
+const record = { topic: 'p.intents', key: Buffer.from('ab'), value: Buffer.from('c') };
+
+test('a signature covers the topic, the key and the value, and where each ends', () => {
+  const keys = new Keyring(parseKeys(formatKeys(all)));
+  const signature = keys.sign('decider', record);
+  expect(keys.signerOf(record, signature)).toBe('decider');
+  const changes = [
+    { topic: 'q.intents' },
+    { key: null },
+    { value: Buffer.from('d') },
+    { key: Buffer.from('a'), value: Buffer.from('bc') },
+  ];
+  expect(changes.map((change) => keys.signerOf({ ...record, ...change }, signature))).toEqual(Array(4).fill(undefined));
+  expect([undefined, '', '.', signature.slice(0, -2)].map((bad) => keys.signerOf(record, bad))).toEqual(
+    Array(4).fill(undefined),
+  );
+});
+
+test('an executor can neither sign for another role, nor seal a journal, nor open an item', () => {
+  const executor = new Keyring(keysOfRole(all, 'executor'));
+  const sealed = new Keyring(all).sealJson('decider', 'text', 'here');
+  expect(() => executor.sign('decider', record)).toThrow('sign-decider');
+  expect(() => executor.sign('oncall', record)).toThrow('sign-oncall');
+  expect(() => executor.sealJson('journal', 1, 'here')).toThrow('seal-journal');
+  expect(() => executor.openJson('decider', sealed, 'here')).toThrow('seal-decider');
+});
+
+test('sealed text opens only unchanged and in its own place', () => {
+  const keys = new Keyring(all);
+  const sealed = keys.sealJson('journal', { id: 2n ** 63n }, 'here');
+  expect(new Keyring(all).openJson('journal', sealed, 'here')).toEqual({ id: 2n ** 63n });
+  expect(keys.sealJson('journal', { id: 2n ** 63n }, 'here')).not.toBe(sealed);
+  expect(() => keys.openJson('journal', sealed, 'there')).toThrow('authenticate');
+  expect(() => keys.openJson('journal', sealed.slice(0, -4), 'here')).toThrow('authenticate');
+});
+
+test('through two rotations, each step’s processes understand the step before and after', () => {
+  const steps = [all];
+  for (const next of [withNextKeys, withNextKeysActive, withNextKeys, withNextKeysActive])
+    steps.push(next(steps.at(-1)));
+  const rings = steps.map((keys) => new Keyring(parseKeys(formatKeys(keys))));
+  for (const [index, writer] of rings.entries()) {
+    for (const reader of rings.slice(Math.max(0, index - 1))) {
+      expect(reader.signerOf(record, writer.sign('oncall', record))).toBe('oncall');
+      expect(reader.openJson('decider', writer.sealJson('decider', 7, ''), '')).toBe(7);
+      expect(reader.hash('id')).toBe(writer.hash('id'));
+    }
+  }
+  expect(new Set(rings.map((ring) => ring.sign('decider', record))).size).toBe(3);
+  expect(() => withNextKeysActive(steps.at(-1))).toThrow('--rotate');
+});
