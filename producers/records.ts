@@ -1,3 +1,4 @@
+import { TypeCompiler } from '@sinclair/typebox/compiler';
 import { RECORD_SCHEMAS, type RecordKind, type RecordOf } from '../schemas/index.ts';
 import type { Role } from '../src/adapters/keys/format.ts';
 import type { Keyring, Signed } from '../src/adapters/keys/index.ts';
@@ -7,7 +8,6 @@ import { lazy } from '../src/core/lazy.ts';
 import { headerText, type Message, type OutgoingMessage } from '../src/core/message.ts';
 import type { Topics } from '../src/core/pipeline/definition.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
-import { compileChecker } from '../src/core/schema/checker.ts';
 
 export const HEADERS = {
   signature: 'intentgate-signature',
@@ -68,7 +68,7 @@ export function signRecord({ pipeline, keys }: Signer, any: AnyRecord, { key, jo
 }
 
 const checkers = lazy(
-  () => new Map(Object.entries(RECORD_SCHEMAS).map(([kind, schema]) => [kind, compileChecker(schema, 'data')])),
+  () => new Map(Object.entries(RECORD_SCHEMAS).map(([kind, schema]) => [kind, TypeCompiler.Compile(schema)])),
 );
 
 const KIND_BY_TOPIC: Record<keyof Topics, RecordKind> = {
@@ -98,7 +98,7 @@ export function verifyRecord(
   const isNotice = name === 'verdicts' && isObject(record) && (!('holdId' in record) || record.action === 'reveal');
   const kind = isNotice ? 'notice' : KIND_BY_TOPIC[name];
   const any = { kind, record } as AnyRecord;
-  if (!checkers().get(kind)?.check(record).ok || authorOf(any) !== signer) return undefined;
+  if (!checkers().get(kind)?.Check(record) || authorOf(any) !== signer) return undefined;
   const journal = headerText({ headers: message.headers ?? [] }, HEADERS.journal);
   return { ...any, value: message.value, signature, journal };
 }

@@ -174,6 +174,16 @@ describe.concurrent('an item', () => {
     context.expect(asked).toHaveLength(0);
   });
 
+  test('whose prompt cuts an emoji in half is still answered', async (context) => {
+    const overrides = { prompt: (item) => item.text.slice(0, -1) };
+    const { topics, asked } = await pass(context, [reply.decision(refund())], {
+      overrides,
+      items: [ticket(1, { text: '\\ud83d 😀' })],
+    });
+    context.expect(topics).toMatchObject({ ...NOTHING, intents: [{}], decisions: [{}] });
+    context.expect(asked.map(({ text }) => text)).toEqual(['\\ud83d \ufffd']);
+  });
+
   test('that is a tombstone is skipped and counted', async (context) => {
     const { topics, asked, rig } = await pass(context, [], { items: [null] });
     context.expect(topics).toEqual(NOTHING);

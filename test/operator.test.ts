@@ -55,7 +55,7 @@ test('run names what is wrong and how to mend it, and asks the model nothing', a
     [{ PIPELINE_NAME: 'no spaces' }, /name must be made of/],
   ];
   for (const [env, cause] of mistakes)
-    expectOneLine(await command(['run', FILE], { env: { ...rig.env, ...env } }), cause);
+    expectOneLine(await command(['run', FILE], { env: Object.assign({}, rig.env, env) }), cause);
   expectOneLine(await command(['run', 'nowhere.ts']), /no file nowhere.ts/);
   expectOneLine(await command(['run', 'test/support/deferred.ts']), /exports no pipeline/);
   expectOneLine(await command(['execute', FILE], { env: rig.env }), /defineExecutor/);

@@ -6,6 +6,8 @@ import { Workspace, type StartOptions } from './workspace.ts';
 export interface RedisOptions extends StartOptions {
   /** More arguments for redis-server, which win over the defaults. With `--appendonly no`, a restart wipes it. */
   args?: string[];
+  /** A Sentinel's configuration file, to start one in place of a server. */
+  sentinelConfig?: string;
 }
 
 export interface LocalRedis extends Server {
@@ -34,7 +36,9 @@ export async function startRedisIn(workspace: Workspace, options: RedisOptions):
     ['--set-proc-title', 'no'],
     options.args ?? [],
   ].flat();
-  const command = { label: 'Redis', program, args };
-  const server = await startServer(workspace, command, 'Ready to accept connections', options.signal);
+  const { sentinelConfig } = options;
+  const command = { label: 'Redis', program, args: sentinelConfig ? [sentinelConfig, ...args, '--sentinel'] : args };
+  const ready = sentinelConfig ? '+monitor' : 'Ready to accept connections';
+  const server = await startServer(workspace, command, ready, options.signal);
   return { ...server, url: `redis://${LOOPBACK}:${port}`, port, stop: () => workspace.clear() };
 }

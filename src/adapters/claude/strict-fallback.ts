@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto';
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Log } from '../../core/health.ts';
-import { isObject } from '../../core/json.ts';
+import { STRICT_LIMITS } from '../../core/limits.ts';
 import type { RequestPrefix } from '../../core/model.ts';
 import { FLEET_PATIENCE_MS, type Fleet } from './fleet.ts';
 import type { Failure } from './outcome.ts';
 import { Head } from './transport.ts';
+import { countParameters } from '../../core/schema/wire.ts';
 
-const STRICT_LIMITS = { tools: 20, optional: 24, unions: 16 };
 const TOO_MUCH = /too many (strict tools|optional parameters|parameters)|too complex|grammar is too large/i;
 const RECALL_EVERY_MS = 30_000;
 
@@ -99,25 +99,15 @@ export class StrictFallback {
   #withinLimits(): Anthropic.Tool[] {
     const rank = (tool: Anthropic.Tool) => (this.#writeTools.has(tool.name) ? 0 : 2) + (tool.defer_loading ? 1 : 0);
     const kept: Anthropic.Tool[] = [];
-    let used = countParameters(this.#prefix.output_config?.format?.schema, { optional: 0, unions: 0 });
+    let used = countParameters(this.#prefix.output_config?.format?.schema ?? {});
     for (const tool of this.#strictTools.toSorted((a, b) => rank(a) - rank(b))) {
       if (kept.length === STRICT_LIMITS.tools) break;
-      const total = countParameters(tool.input_schema, { ...used });
-      if (total.optional > STRICT_LIMITS.optional || total.unions > STRICT_LIMITS.unions) continue;
+      const own = countParameters(tool.input_schema);
+      const total = { optionals: used.optionals + own.optionals, unions: used.unions + own.unions };
+      if (total.optionals > STRICT_LIMITS.optional || total.unions > STRICT_LIMITS.unions) continue;
       kept.push(tool);
       used = total;
     }
     return kept;
   }
-}
-
-function countParameters(schema: unknown, count: { optional: number; unions: number }): typeof count {
-  if (!isObject(schema)) return count;
-  const members = (value: unknown) => (value instanceof Object ? Object.values(value) : []);
-  const required = members(schema.required);
-  count.optional += Object.keys(schema.properties ?? {}).filter((name) => !required.includes(name)).length;
-  if (schema.anyOf || Array.isArray(schema.type)) count.unions++;
-  const children = [schema.properties, schema.anyOf, schema.allOf, schema.$defs, schema.definitions].flatMap(members);
-  for (const child of [schema.items, ...children]) countParameters(child, count);
-  return count;
 }

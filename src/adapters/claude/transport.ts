@@ -22,9 +22,16 @@ export class Head {
   }
 
   with(question: Question): Body {
-    const tail = `"max_tokens":${question.maxTokens},"messages":${stringifyJson(question.messages)}}`;
+    const tail = `"max_tokens":${question.maxTokens},"messages":${wellFormed(stringifyJson(question.messages))}}`;
     return { head: this, question, tail };
   }
+}
+
+/** Half of a surrogate pair, as a prompt that cuts an emoji leaves, makes the API refuse the whole request. */
+function wellFormed(json: string): string {
+  return json.includes('\\ud')
+    ? json.replaceAll(/(\\\\)|\\ud[89a-f]\w\w/g, (_, slash?: string) => slash ?? '\ufffd')
+    : json;
 }
 
 export interface ReplyHeaders {

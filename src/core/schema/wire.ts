@@ -248,7 +248,8 @@ function distinct<Member>(list: Member[]): Member[] {
   return list.length < 2 ? list : [...new Map(list.map((member) => [stringifyJson(member), member])).values()];
 }
 
-function countParameters(schema: Plain): { optionals: number; unions: number } {
+/** What a wire schema counts towards the API's limits. */
+export function countParameters(schema: Plain): { optionals: number; unions: number } {
   const {
     properties = {},
     required = [],
