@@ -4,6 +4,7 @@ export type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 export { ToolError, Unavailable } from '../src/core/errors.ts';
 export { defineExecutor, type Executor, type Handler } from '../src/core/execute/definition.ts';
 export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
+export { fromMcp, type McpTool } from '../src/core/pipeline/mcp.ts';
 export type { Running, RunOptions } from './run.ts';
 
 // Every pipeline file imports this module, so the clients are loaded only when they are used.

@@ -5,6 +5,7 @@ import type { Runtime, Worker } from '../consumers/runtime.ts';
 import { startTogether } from '../consumers/workers.ts';
 import { modelAccess } from '../src/adapters/model-access.ts';
 import { Telemetry, type OutcomeEvent } from '../src/adapters/telemetry/index.ts';
+import { demandChecked } from '../src/core/check/index.ts';
 import type { Executor } from '../src/core/execute/definition.ts';
 import { lazy } from '../src/core/lazy.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
@@ -28,6 +29,7 @@ export interface Running {
 
 /** Runs a pipeline's decider. Resolves once it is consuming. */
 export async function run(pipeline: Pipeline, options: RunOptions = {}): Promise<Running> {
+  demandChecked(pipeline);
   const access = modelAccess(pipeline, options.env ?? process.env);
   return serve(pipeline, 'decider', options, (runtime) =>
     startTogether(() => [startDecider(runtime, access), startIndexer(runtime)]),

@@ -7,3 +7,6 @@ export const LIMITS = {
   nesting: 64,
   callsPerTurn: 64,
 } as const;
+
+/** The API's limits on one request, summed over the format and every strict tool. */
+export const STRICT_LIMITS = { tools: 20, optional: 24, unions: 16 } as const;

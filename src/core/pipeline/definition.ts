@@ -152,6 +152,10 @@ export interface PipelineDefinition<
     thinking?: Anthropic.ThinkingConfigParam;
     toolChoice?: Anthropic.ToolChoice;
   };
+  /** Makes `check` also refuse patterns for member numbers, and features that are not eligible. It proves nothing. */
+  compliance?: 'hipaa';
+  /** Property names, enum values, consts and patterns that look like identifiers of people, and are not. */
+  notPersonal?: readonly (string | number | RegExp)[];
   client?: ModelClient;
   topics?: Partial<Topics>;
   /** A prefix for every consumer group, or each one's whole name. Default: the pipeline's name. */

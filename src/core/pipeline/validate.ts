@@ -6,7 +6,7 @@ import { topicsOf } from './topics.ts';
 
 // Pipeline files are loaded without a type check, and a mistyped `needsAproval` must not switch a guard off.
 const PIPELINE_OPTIONS =
-  'name model mode sources item id show instructions context prompt decision rule tools act dailySpendCap prices request client topics group';
+  'name model mode sources item id show instructions context prompt decision rule tools act dailySpendCap prices request compliance notPersonal client topics group';
 const SOURCE_OPTIONS = 'topic from decode principal authenticate';
 const TOOL_OPTIONS = 'name description input result effect allow rule needsApproval idempotencyKey defer';
 const TOPIC_OPTIONS = 'intents results decisions approvals deadLetters verdicts';
@@ -42,7 +42,7 @@ export function isPrincipal(value: unknown): boolean {
 }
 
 export function validateDefinition(definition: PipelineDefinition, numbers: (keyof PipelineDefinition)[]): void {
-  const { name, mode, decision, dailySpendCap } = definition;
+  const { name, mode, decision, dailySpendCap, compliance, notPersonal = [] } = definition;
   demand(KAFKA_NAME.test(name ?? ''), 'Pipeline', 'name must be made of letters, digits, ".", "_" and "-".');
   const where = `Pipeline ${name}`;
   demandKnownOptions(definition, `${PIPELINE_OPTIONS} ${numbers.join(' ')}`, where);
@@ -50,6 +50,8 @@ export function validateDefinition(definition: PipelineDefinition, numbers: (key
   demandFunctions(definition, 'id context prompt rule tools act', where);
   for (const number of numbers) demandPositiveInteger(definition[number], number, where);
   demand(dailySpendCap === undefined || dailySpendCap > 0, where, 'dailySpendCap must be above 0.');
+  demand(compliance === undefined || compliance === 'hipaa', where, 'compliance must be "hipaa", or left out.');
+  demand(notPersonal instanceof Array, where, 'notPersonal must be a list of literals and regular expressions.');
   demand(definition.model, where, 'give a model, such as "claude-opus-5".');
   demand(definition.instructions?.trim(), where, 'give instructions for the model.');
   demand(isObject(definition.item), where, 'give an item schema.');
@@ -97,6 +99,7 @@ export function validateTools({ name, mode, act }: PipelineDefinition, tools: re
     demandKnownOptions(tool, TOOL_OPTIONS, at);
     demandFunctions(tool, 'allow rule needsApproval idempotencyKey', at);
     demand(isObject(tool.input), at, 'give an input schema.');
+    demand(mode === 'decide' || typeof tool.description === 'string', at, 'give a description for the model.');
     demand(tool.effect === 'read' || tool.effect === 'write', at, 'effect must be "read" or "write".');
     demand(tool.allow !== undefined, at, 'allow is required. It says which principals may call the tool.');
     const keyed = mode !== 'converse' || tool.effect === 'read' || tool.idempotencyKey !== undefined;

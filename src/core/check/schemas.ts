@@ -1,0 +1,95 @@
+import { UsageError } from '../errors.ts';
+import type { ToolDefinition } from '../pipeline/definition.ts';
+import { SEARCH_TOOL, wireOf } from '../pipeline/request.ts';
+import { pointer, type Plain } from '../schema/keywords.ts';
+import { readTree, type KeywordAt, type Problem } from '../schema/tree.ts';
+import type { Wire } from '../schema/wire.ts';
+import { note, refusal, type Finding } from './finding.ts';
+import { placesOf, wordsOf } from './literals.ts';
+
+const TOOL_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
+const PROPERTY_NAME = /^[a-zA-Z0-9_.-]{1,64}$/;
+
+const REASONING_NAME = /(?:^| )(?:reasoning|thinking|thoughts?|scratch ?pad|monologue)(?: (?:steps|trace|process))?$/;
+const REASONING_REQUEST =
+  /\bchain[ -]of[ -]thought|\bthink step[ -]by[ -]step|\byour (?:\S+ )?(?:reasoning|thinking|thought)/i;
+
+/** For a schema that only the gate uses, and to which the API's limits therefore do not apply. */
+export function localSchemaFindings(where: string, schema: object): Finding[] {
+  const tree = orProblem(() => readTree(schema));
+  return [...refusals(where, tree.problems), ...('ignored' in tree ? ignoredNotes(where, tree.ignored) : [])];
+}
+
+/** For a schema that the API is sent. There is no `wire` if the schema could not be read at all. */
+export function sentSchemaFindings(where: string, schema: object): { findings: Finding[]; wire?: Wire } {
+  const wire = orProblem(() => wireOf(schema));
+  if (!('schema' in wire)) return { findings: refusals(where, wire.problems) };
+  const localOnly = byPath(wire.localOnly).map(([path, keywords]) =>
+    note('local_only', where, `only the gate enforces ${keywords}; an answer that breaks it costs an attempt`, path),
+  );
+  const notes = [...localOnly, ...ignoredNotes(where, wire.ignored), ...reasoningNotes(where, wire.schema)];
+  return { findings: [...refusals(where, wire.problems), ...notes], wire };
+}
+
+/** What the API asks of a tool beyond the subset of JSON Schema. */
+export function toolFindings(where: string, { name }: ToolDefinition, wire: Wire | undefined): Finding[] {
+  const findings: Finding[] = [];
+  if (!TOOL_NAME.test(name)) {
+    findings.push(
+      refusal('tool_name', where, 'the API takes 1 to 64 letters, digits, "_" and "-" as a name: rename it'),
+    );
+  }
+  if (name === SEARCH_TOOL.name) findings.push(refusal('tool_name', where, 'the tool search has this name: rename it'));
+  if (!wire || wire.problems.length > 0) return findings;
+  if (wire.schema.type !== 'object') {
+    const mend = wire.schema.anyOf ? 'if each branch is an object, add type: "object" beside them, or else ' : '';
+    findings.push(refusal('schema', where, `the API takes only an object as input: ${mend}put it in a property`));
+  }
+  for (const property of Object.keys(wire.schema.properties ?? {}).filter((each) => !PROPERTY_NAME.test(each))) {
+    const message =
+      'at the top of an input, the API takes 1 to 64 letters, digits, "_", "." and "-" as a name: rename it';
+    findings.push(refusal('schema', where, message, pointer('', property)));
+  }
+  return findings;
+}
+
+function orProblem<T>(read: () => T): T | { problems: Problem[] } {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof UsageError) return { problems: [{ path: '', message: error.message.replace(/\.$/, '') }] };
+    throw error;
+  }
+}
+
+function refusals(where: string, problems: readonly Problem[]): Finding[] {
+  return problems.map(({ path, message }) => refusal('schema', where, message, path));
+}
+
+function ignoredNotes(where: string, ignored: readonly KeywordAt[]): Finding[] {
+  return ignored.map(({ path, keyword }) => {
+    const special: Record<string, string> = {
+      additionalProperties: 'it allows other properties, but answers are closed: list each one that the model may give',
+      format: 'its format is unknown, so nothing checks it: use a pattern, or register it in FormatRegistry',
+    };
+    const unknown = `${keyword} is not a JSON Schema keyword, so nothing checks it: correct its spelling, or remove it`;
+    return note('ignored', where, Object.hasOwn(special, keyword) ? (special[keyword] as string) : unknown, path);
+  });
+}
+
+function reasoningNotes(where: string, wire: Plain): Finding[] {
+  const message = 'it asks for the model’s reasoning, which the API may refuse: ask for a brief explanation instead';
+  const paths = [...placesOf(wire)].flatMap(({ schema, path }) => {
+    const isFreeText = schema.type === 'string' && !schema.enum && schema.const === undefined;
+    const asks = () =>
+      REASONING_NAME.test(wordsOf(path)) || REASONING_REQUEST.test((schema.description as string) ?? '');
+    return isFreeText && asks() ? path : [];
+  });
+  return [...new Set(paths)].map((path) => note('reasoning', where, message, path));
+}
+
+function byPath(places: readonly KeywordAt[]): [path: string, keywords: string][] {
+  const grouped = new Map<string, string[]>();
+  for (const { path, keyword } of places) grouped.set(path, [...(grouped.get(path) ?? []), keyword]);
+  return [...grouped].map(([path, keywords]) => [path, keywords.join(', ')]);
+}

@@ -1,0 +1,71 @@
+import { stringifyJson } from '../json.ts';
+import { STRICT_LIMITS } from '../limits.ts';
+import { modelFacts } from '../models.ts';
+import type { Pipeline } from '../pipeline/index.ts';
+import type { Wire } from '../schema/wire.ts';
+import { note, refusal, type Finding } from './finding.ts';
+
+const MOST_DEFERRED_TOOLS = 10_000;
+const MOST_REQUEST_BYTES = 32_000_000;
+/** The tokenizer is not public. */
+const BYTES_PER_TOKEN = 4;
+/** Past this many tools in the prompt, it is worth saying that they need not be. */
+const MANY_LOADED_TOOLS = 50;
+
+/** The adapter can send a tool without `strict`, but the decision has no such way out. */
+export function strictLimitFindings(decision: Wire | undefined, tools: readonly Wire[]): Finding[] {
+  const alone = excesses(0, decision ? [decision] : []);
+  if (alone) {
+    const mend = 'make optional properties required, and replace nullable ones and other unions with plain types';
+    return [refusal('strict_limits', 'decision', `it has ${alone}: ${mend}`)];
+  }
+  const together = excesses(tools.length, decision ? [decision, ...tools] : tools);
+  const effect =
+    'If the API refuses them, strict stays on what fits, writes first. The gate checks every call either way';
+  return together ? [note('strict_limits', 'tools', `a request has ${together}. ${effect}`)] : [];
+}
+
+function excesses(tools: number, wires: readonly Wire[]): string {
+  const sum = (count: 'optionals' | 'unions') => wires.reduce((total, wire) => total + wire[count], 0);
+  const counts = [
+    [tools, STRICT_LIMITS.tools, 'strict tools'],
+    [sum('optionals'), STRICT_LIMITS.optional, 'optional parameters'],
+    [sum('unions'), STRICT_LIMITS.unions, 'parameters with a union type'],
+  ] as const;
+  return counts.flatMap(([count, most, what]) => (count > most ? `${count} ${what} (limit ${most})` : [])).join(', ');
+}
+
+/** Whether the part of the request that never changes is too short to cache, or too long to send. */
+export function prefixFindings(pipeline: Pipeline): Finding[] {
+  const prefix = pipeline.prefix();
+  const { model, tools = [], system, output_config } = prefix;
+  const loaded = tools.filter((tool) => !('defer_loading' in tool));
+  const bytesOf = (value: unknown) => Buffer.byteLength(stringifyJson(value));
+  const tokens = Math.round(bytesOf([loaded, system, output_config?.format]) / BYTES_PER_TOKEN);
+  const facts = modelFacts(model);
+  const about = `the instructions and schemas come to about ${tokens} tokens`;
+
+  const findings: Finding[] = [];
+  if (tools.length - loaded.length > MOST_DEFERRED_TOOLS) {
+    findings.push(
+      refusal('size', 'tools', `the API takes at most ${MOST_DEFERRED_TOOLS} deferred tools: split the pipeline`),
+    );
+  }
+  if (bytesOf(prefix) > MOST_REQUEST_BYTES) {
+    findings.push(
+      refusal('size', 'prompt', 'the instructions and tools are over the 32 MB of a request: shorten them'),
+    );
+  } else if (facts && tokens > facts.contextTokens) {
+    findings.push(
+      refusal('size', 'prompt', `${about}, and ${model} reads ${facts.contextTokens}: shorten them, or defer tools`),
+    );
+  } else if (loaded.length > MANY_LOADED_TOOLS) {
+    findings.push(
+      note('size', 'tools', `${about}, read for every item: set defer on the tools that are seldom called`),
+    );
+  } else if (facts && tokens < facts.minCacheTokens) {
+    const effect = 'each item pays for them in full';
+    findings.push(note('uncached', 'prompt', `${about}, and ${model} caches from ${facts.minCacheTokens}: ${effect}`));
+  }
+  return findings;
+}

@@ -1,0 +1,49 @@
+import type { Topics } from '../pipeline/definition.ts';
+import type { Pipeline } from '../pipeline/index.ts';
+import { ownTopicNeeds, SOURCE_BYTES, sourceNeeds } from '../topic-plan.ts';
+
+/** A place where a pipeline keeps data. */
+export interface Holding {
+  place: string;
+  /** What anyone who may read the place can see. */
+  readable: string;
+  /** What only a holder of the keys can open. */
+  sealed?: string;
+  /** -1 is for ever. For a topic, it is what `setup` gives it. */
+  retentionMs: number;
+  /** What is kept longer than that. */
+  except?: string;
+}
+
+export function storageOf(pipeline: Pipeline): Holding[] {
+  const { show = [] } = pipeline.definition;
+  const shown = show.length > 0 ? `the item’s ${show.join(', ')}; its other` : 'the item’s';
+  const hold = {
+    readable: `codes, schema paths, tool names, ${shown} fields as type and length`,
+    sealed: 'the original record, the model’s answers, the calls',
+  };
+  const contents: Record<keyof Topics, Pick<Holding, 'readable' | 'sealed'>> = {
+    intents: { readable: 'record keys, item ids, principals, tool inputs', sealed: 'the turn that made the calls' },
+    results: { readable: 'record keys, item ids, results, ToolError messages', sealed: 'each call with its result' },
+    decisions: { readable: 'record keys, item ids, decisions or final text, usage' },
+    approvals: hold,
+    deadLetters: hold,
+    verdicts: { readable: 'who acted on which hold, and their reason', sealed: 'values that a person supplied' },
+  };
+  const retention = new Map(ownTopicNeeds(pipeline, SOURCE_BYTES).map((topic) => [topic.name, topic.retentionMs]));
+  return [
+    ...sourceNeeds(pipeline).map(({ name, retentionMs }) => ({ place: name, readable: 'whole items', retentionMs })),
+    ...(Object.entries(pipeline.topics) as [keyof Topics, string][]).map(([use, name]) => ({
+      place: name,
+      ...contents[use],
+      retentionMs: retention.get(name) as number,
+    })),
+    {
+      place: 'Redis',
+      readable: 'keyed hashes of ids, offsets, and copies of holds and verdicts',
+      sealed: 'prompts and answers until their turn is published; calls and results',
+      retentionMs: pipeline.settings.dedupeWindowMs,
+      except: 'an open hold and its item stay until it is resolved, and pause notices for ever',
+    },
+  ];
+}
