@@ -71,7 +71,7 @@ const checkers = lazy(
   () => new Map(Object.entries(RECORD_SCHEMAS).map(([kind, schema]) => [kind, TypeCompiler.Compile(schema)])),
 );
 
-const KIND_BY_TOPIC: Record<keyof Topics, RecordKind> = {
+export const KIND_BY_TOPIC: Record<keyof Topics, RecordKind> = {
   intents: 'intent',
   results: 'result',
   decisions: 'decision',

@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { describeError, UsageError } from '../../src/core/errors.ts';
+import { addAsyncApiCommand } from './commands/asyncapi.ts';
 import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
 import { printable, remark, withExample } from './terminal.ts';
@@ -25,6 +26,7 @@ const program = withExample(new Command('intentgate'), 'intentgate demo', 'inten
 
 // Command files hold only definitions. Each action imports what it needs, so that start-up stays quick.
 addLocalCommands(program.commandsGroup('For authors:'));
+addAsyncApiCommand(program);
 addOperatorCommands(program.commandsGroup('For operators:'));
 
 function report(error: unknown): void {

@@ -28,7 +28,7 @@ export function addOperatorCommands(program: Command): void {
   withExample(program.command('keygen'), 'intentgate keygen >> .env', 'intentgate keygen --role executor')
     .summary('make, divide or rotate the keys')
     .description('Prints a new INTENTGATE_KEYS. With an option, prints one made from the current INTENTGATE_KEYS.')
-    .addOption(new Option('--role <role>', 'only the keys that this role needs').choices(ROLES))
+    .addOption(new Option('--role <role>', 'only the keys that this role needs').choices([...ROLES, 'subscriber']))
     .addOption(
       new Option('--rotate', 'add new keys that verify and open, but do not yet sign or seal').conflicts('promote'),
     )
@@ -76,7 +76,7 @@ export function addOperatorCommands(program: Command): void {
     });
 }
 
-function keygen({ role, rotate, promote }: { role?: Role; rotate?: true; promote?: true }): void {
+function keygen({ role, rotate, promote }: { role?: Role | 'subscriber'; rotate?: true; promote?: true }): void {
   loadDotEnv();
   let keys = role || rotate || promote ? parseKeys(process.env.INTENTGATE_KEYS) : generateKeys();
   if (rotate) keys = withNextKeys(keys);

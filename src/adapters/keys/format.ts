@@ -89,6 +89,8 @@ export function withNextKeysActive(keys: readonly Key[]): Key[] {
   return [...keys.slice(firstWaiting), ...keys.slice(0, firstWaiting)];
 }
 
-export function keysOfRole(keys: readonly Key[], role: Role): Key[] {
-  return keys.filter(({ use }) => USES_BY_ROLE[role].includes(use));
+/** A subscriber's keys only verify, and are no secret. */
+export function keysOfRole(keys: readonly Key[], role: Role | 'subscriber'): Key[] {
+  const uses: Use[] = role === 'subscriber' ? VERIFY_ALL : USES_BY_ROLE[role];
+  return keys.filter(({ use }) => uses.includes(use));
 }
