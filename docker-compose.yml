@@ -2,6 +2,22 @@
 #
 #   docker compose up --detach --wait
 #   export KAFKA_BROKERS=127.0.0.1:9092 REDIS_URL=redis://127.0.0.1:6379
+#
+# With the profile, it also runs the example pipeline: see docs/deploying.md.
+#
+#   docker compose --profile pipeline up --build
+x-intentgate: &intentgate
+  profiles: [pipeline]
+  build: .
+  init: true
+  stop_grace_period: 35s
+  depends_on:
+    setup: { condition: service_completed_successfully }
+
+x-settings: &settings
+  KAFKA_BROKERS: kafka:9094
+  REDIS_URL: redis://redis:6379
+
 services:
   kafka:
     image: apache/kafka:4.4.0
@@ -12,8 +28,8 @@ services:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
-      KAFKA_LISTENERS: CLIENT://:9092,CONTROLLER://localhost:9093,INTERNAL://localhost:9094
-      KAFKA_ADVERTISED_LISTENERS: CLIENT://127.0.0.1:${INTENTGATE_KAFKA_PORT:-9092},INTERNAL://localhost:9094
+      KAFKA_LISTENERS: CLIENT://:9092,CONTROLLER://localhost:9093,INTERNAL://:9094
+      KAFKA_ADVERTISED_LISTENERS: CLIENT://127.0.0.1:${INTENTGATE_KAFKA_PORT:-9092},INTERNAL://kafka:9094
       KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: CLIENT:PLAINTEXT,CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT
       KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
       KAFKA_INTER_BROKER_LISTENER_NAME: INTERNAL
@@ -41,3 +57,35 @@ services:
       test: ['CMD-SHELL', 'redis-cli ping | grep -q PONG']
       interval: 1s
       retries: 30
+
+  setup:
+    <<: *intentgate
+    command: [setup, examples/support/pipeline.ts]
+    environment: *settings
+    depends_on:
+      kafka: { condition: service_healthy }
+      redis: { condition: service_healthy }
+
+  decider:
+    <<: *intentgate
+    command: [run, examples/support/pipeline.ts]
+    environment:
+      <<: *settings
+      INTENTGATE_KEYS: ${DECIDER_KEYS:-}
+      ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
+
+  executor:
+    <<: *intentgate
+    command: [execute, examples/support/executor.ts]
+    environment:
+      <<: *settings
+      INTENTGATE_KEYS: ${EXECUTOR_KEYS:-}
+
+  console:
+    <<: *intentgate
+    command: [console, examples/support/pipeline.ts, --host, 0.0.0.0, --port, '8080']
+    ports:
+      - '127.0.0.1:8080:8080'
+    environment:
+      <<: *settings
+      INTENTGATE_KEYS: ${ONCALL_KEYS:-}
