@@ -1,0 +1,37 @@
+import { printable } from './terminal.ts';
+
+const REDRAW_MS = 100;
+const BAR_CELLS = 24;
+const CLEAR_LINE = '\r\x1b[2K';
+
+export interface Progress {
+  /** Cheap enough to call for every item. `fraction`, from 0 to 1, fills the bar when the total is not known. */
+  update(done: number, fraction?: number): void;
+  /** Removes the bar. Call it before printing anything else. */
+  end(): void;
+}
+
+/** A progress bar on standard error, or a plain count without a total. It shows only on a terminal. */
+export function startProgress(label: string, total?: number, stream: NodeJS.WriteStream = process.stderr): Progress {
+  if (!stream.isTTY || process.env.TERM === 'dumb') return { update() {}, end() {} };
+  let drawnAt = -Infinity;
+
+  function update(done: number, fraction = total ? done / total : undefined): void {
+    if (performance.now() - drawnAt < REDRAW_MS) return;
+    drawnAt = performance.now();
+    const filled = Math.round(Math.min(1, fraction ?? 0) * BAR_CELLS);
+    const bar = fraction === undefined ? '' : `${'█'.repeat(filled).padEnd(BAR_CELLS, '░')} `;
+    const counts = (total ? [done, total] : [done]).map((count) => count.toLocaleString('en-US')).join(' of ');
+    // A line that wraps could not be drawn over.
+    stream.write(CLEAR_LINE + `${printable(label)} ${bar}${counts}`.slice(0, (stream.columns || 80) - 1));
+  }
+
+  update(0);
+  return {
+    update,
+    end() {
+      if (drawnAt !== Infinity) stream.write(CLEAR_LINE);
+      drawnAt = Infinity;
+    },
+  };
+}

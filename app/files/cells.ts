@@ -1,0 +1,89 @@
+import { parseJson } from '../../src/core/json.ts';
+import type { JsonType } from '../../src/core/schema/keywords.ts';
+import type { Shape } from '../../src/core/schema/shape.ts';
+import { numberReadings } from './numbers.ts';
+import type { DecimalMark } from './rows.ts';
+
+/** Why a cell cannot be read, as words that follow its column's name. */
+export class BadCell {
+  readonly problem: string;
+
+  constructor(problem: string) {
+    this.problem = problem;
+  }
+}
+
+export interface Dialect {
+  delimiter: string;
+  decimal: DecimalMark | undefined;
+}
+
+const TRUTHS = new Map(Object.entries({ true: true, yes: true, 1: true, false: false, no: false, 0: false }));
+
+const WANTED: Record<JsonType, string> = {
+  string: 'one of the schema’s options',
+  integer: 'a whole number in digits',
+  number: 'a number with no unit',
+  boolean: 'true or false',
+  null: 'empty',
+  array: 'a JSON array, such as ["a","b"]',
+  object: 'a JSON object',
+};
+
+function readNumber(cell: string, whole: boolean, { delimiter, decimal }: Dialect): unknown {
+  // Where commas divide the cells, a lone point is a decimal point, as it is in every program's output.
+  const known = decimal ?? (delimiter === ',' && /^[^.,]*\.\d+$/.test(cell) && !whole ? '.' : undefined);
+  const [reading, rival] = numberReadings(cell, known);
+  if (rival) return new BadCell('could have a decimal mark or a thousands separator. Give --decimal . or --decimal ,');
+  if (!reading || (whole && /[.e]/i.test(reading))) {
+    return whole && /e/i.test(reading ?? '')
+      ? new BadCell('has an exponent, so digits may have been lost. Format the column as text and export it again')
+      : undefined;
+  }
+  return parseJson(reading);
+}
+
+function readJson(cell: string, opening: string): unknown {
+  try {
+    return cell.startsWith(opening) ? parseJson(cell) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Each gives `undefined` for a cell that is not of its type. */
+const READERS: Record<JsonType, (cell: string, dialect: Dialect) => unknown> = {
+  string: (cell) => cell,
+  integer: (cell, dialect) => readNumber(cell, true, dialect),
+  number: (cell, dialect) => readNumber(cell, false, dialect),
+  boolean: (cell) => TRUTHS.get(cell.toLowerCase()),
+  null: (cell) => (/^null$/i.test(cell) ? null : undefined),
+  array: (cell) => readJson(cell, '['),
+  object: (cell) => readJson(cell, '{'),
+};
+
+export function typesOf(shape: Shape): JsonType[] {
+  return [...new Set(shape.flatMap((form) => form.types ?? 'string'))];
+}
+
+/** Turns a cell that is not empty into a value of a type that the schema allows there, or into a `BadCell`. */
+export function cellReader(shape: Shape, dialect: Dialect): (cell: string) => unknown {
+  const allowed = typesOf(shape);
+  // In a column of text, only an empty cell is null. In one of numbers, integers need no reader of their own.
+  const needless = (type: JsonType) =>
+    (type === 'null' && allowed.includes('string')) || (type === 'integer' && allowed.includes('number'));
+  const types = allowed.filter((type) => !needless(type));
+  if (types.join() === 'string') return (cell) => cell;
+
+  const textual = shape.filter((form) => form.types?.includes('string') ?? true);
+  const mayBeText = (cell: string) => textual.some(({ values }) => values?.includes(cell) ?? true);
+  const unfit = new BadCell(`must be ${types.map((type) => WANTED[type]).join(' or ')}`);
+  return (cell) => {
+    const fitting = types.filter((type) => type !== 'string' || mayBeText(cell));
+    const readings = fitting.map((type) => READERS[type](cell, dialect));
+    const found = readings.filter((reading) => reading !== undefined);
+    if (found.length < 2) return found.length === 0 ? unfit : found[0];
+    const rivals = fitting.filter((_, index) => readings[index] !== undefined).join(' or ');
+    return new BadCell(`could be ${rivals}. Give the field one type in the item schema, or use JSON Lines`);
+  };
+}

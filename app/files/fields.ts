@@ -1,0 +1,62 @@
+import type { Shape } from '../../src/core/schema/shape.ts';
+import { allowsNothing } from '../../src/core/schema/tree.ts';
+
+export interface Field {
+  path: string[];
+  shape: Shape;
+  /** False for a name that the schema admits without listing it, as a record does. */
+  declared: boolean;
+}
+
+/** `Ticket ID`, `ticket_id` and `ticketId` are one name. */
+export const fold = (name: string) =>
+  name
+    .normalize('NFKC')
+    .toLowerCase()
+    .replaceAll(/[\s_\p{Pd}\p{Cf}]/gu, '');
+
+const objectForms = (shape: Shape) => shape.filter(({ types }) => types?.includes('object') ?? true);
+
+export const namesOf = (shape: Shape) => [...new Set(objectForms(shape).flatMap(({ names }) => [...names]))];
+
+export function requiredOf(shape: Shape): string[] {
+  const [first, ...others] = objectForms(shape);
+  return (first?.required ?? []).filter((name) => others.every(({ required }) => required.includes(name)));
+}
+
+/** Of a union, the branches that list the name speak for it. */
+export function memberOf(shape: Shape, name: string): Shape {
+  const listing = objectForms(shape).filter(({ names }) => names.has(name));
+  return (listing.length > 0 ? listing : objectForms(shape)).flatMap((form) => form.property(name));
+}
+
+/** Every object is open unless it says otherwise, but only some ask for names that they do not list. */
+function invitesOtherNames(shape: Shape): boolean {
+  return objectForms(shape).some(
+    ({ names, parts }) =>
+      names.size === 0 ||
+      parts.some(({ patternProperties, additionalProperties: others }) =>
+        Boolean(patternProperties ?? (others && !allowsNothing(others))),
+      ),
+  );
+}
+
+/** The field that a column's heading names, with dots between the levels. */
+export function fieldOf(shape: Shape, heading: string): Field | undefined {
+  const names = namesOf(shape);
+  const listed = (text: string) => {
+    const alike = names.filter((name) => fold(name) === fold(text));
+    return alike.length === 1 ? alike[0] : alike.find((name) => name === text);
+  };
+  const whole = listed(heading);
+  if (whole !== undefined) return { path: [whole], shape: memberOf(shape, whole), declared: true };
+
+  const [first = '', ...rest] = heading.split('.');
+  const parent = rest.length > 0 ? listed(first) : undefined;
+  if (parent !== undefined) {
+    const inner = fieldOf(memberOf(shape, parent), rest.join('.').trim());
+    return inner && { ...inner, path: [parent, ...inner.path], declared: true };
+  }
+  const other = heading && heading !== '__proto__' && invitesOtherNames(shape) ? memberOf(shape, heading) : [];
+  return other.length > 0 ? { path: [heading], shape: other, declared: false } : undefined;
+}

@@ -1,0 +1,79 @@
+import { UsageError } from '../../src/core/errors.ts';
+import { isObject, stringifyJson } from '../../src/core/json.ts';
+import { shapeOf } from '../../src/core/schema/shape.ts';
+import { readRoot } from '../../src/core/schema/tree.ts';
+import { typesOf } from './cells.ts';
+import { jsonRows } from './json-rows.ts';
+import { Unreadable, type BadRow, type ReadOptions, type Row, type Rows } from './rows.ts';
+import { tableRows } from './table-rows.ts';
+import { readText, STANDARD_INPUT } from './text.ts';
+
+export type { BadRow, DecimalMark, ReadOptions, Row, Rows } from './rows.ts';
+export { STANDARD_INPUT };
+
+/** Enough to hold a table's title and header. */
+const HEAD_CHARACTERS = 32 * 1024;
+
+/** Names a line for a message. */
+export function placeIn(file: string, line: number): string {
+  return `${file === STANDARD_INPUT ? 'standard input' : file}, line ${line}`;
+}
+
+/**
+ * The items of a JSON Lines, JSON, CSV or TSV file, or of standard input if the file is `-`.
+ * Throws a `UsageError` at the first row that cannot be read.
+ */
+export async function* readItems(file: string, options: ReadOptions): AsyncIterable<Row> {
+  for await (const rows of readRows(file, options)) {
+    for (const row of rows) {
+      if ('problem' in row) throw new UsageError(`${placeIn(file, row.line)}: ${row.problem}.`);
+      yield row;
+    }
+  }
+}
+
+/** The same in batches, with the bad rows among the others. It ends early if one leaves the rest unreadable. */
+export async function* readRows(file: string, options: ReadOptions): AsyncIterable<Rows> {
+  const shape = shapeOf(readRoot(options.schema), false);
+  const pieces = readText(file, options);
+  try {
+    const head = await readHead(pieces);
+    if (!/\S/.test(head)) return;
+    const takesObjects = shape.some(({ types }) => types?.includes('object') ?? true);
+    const isJson = /\.(jsonl?|ndjson)$/i.test(file) || (/^\s*[{[]/.test(head) && !/\.[ct]sv$/i.test(file));
+    if (takesObjects && !isJson) return yield* tableRows(head, pieces, shape, options);
+
+    const { label } = options;
+    for await (const rows of jsonRows(startingWith(head, pieces), typesOf(shape).includes('array'))) {
+      yield label === undefined ? rows : rows.map((row) => withLabel(row, label));
+    }
+  } catch (error) {
+    if (!(error instanceof Unreadable)) throw error;
+    yield [{ line: error.line, problem: error.message }];
+  } finally {
+    await pieces.return(undefined);
+  }
+}
+
+async function readHead(pieces: AsyncIterator<string>): Promise<string> {
+  let [head, blank] = ['', true];
+  while (blank || head.length < HEAD_CHARACTERS) {
+    const piece = await pieces.next();
+    if (piece.done) break;
+    head += piece.value;
+    blank &&= !/\S/.test(piece.value);
+  }
+  return head;
+}
+
+async function* startingWith(head: string, rest: AsyncIterable<string>): AsyncIterable<string> {
+  yield head;
+  yield* rest;
+}
+
+function withLabel(row: Row | BadRow, name: string): Row | BadRow {
+  if ('problem' in row || !isObject(row.value) || !Object.hasOwn(row.value, name)) return row;
+  const { [name]: label, ...value } = row.value;
+  const text = typeof label === 'string' ? label : label === null ? '' : stringifyJson(label);
+  return { line: row.line, value, label: text || undefined };
+}
