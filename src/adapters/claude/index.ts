@@ -45,7 +45,7 @@ export interface ClaudeOptions {
   onRequest?(event: RequestEvent): void;
 }
 
-type Attempt = { outcome: Outcome; request: number; head: Head };
+type Attempt = { outcome: Outcome; request: number; head: Head; mended: boolean };
 
 const TRICKLE_GAP_MS = 1000;
 const PROBE_TOKENS = 16;
@@ -95,7 +95,8 @@ export class Claude {
     for (let against: Case | undefined; ;) {
       closed.throwIfAborted();
       const lane = against?.suspect ? 'suspect' : 'item';
-      const { outcome, request } = await this.#slots.run(lane, order, signal, () => this.#send(question));
+      const { outcome, request, mended } = await this.#slots.run(lane, order, signal, () => this.#send(question));
+      if (mended) continue;
       if (outcome.answer) {
         against?.acquit();
         return outcome.answer;
@@ -160,6 +161,7 @@ export class Claude {
     }
     const now = performance.now();
     const { answer, failure } = outcome;
+    const mended = !probe && failure !== undefined && this.#strict.mendsWithoutProbe(failure, head);
     this.#quota.end(now, estimate, outcome, probe);
     if (answer) {
       this.#watch.answered(request);
@@ -167,12 +169,12 @@ export class Claude {
       this.#warmth.answered(startedAt);
       this.#strict.accepted(head, now);
       this.#spend?.answered(answer);
-    } else if (!probe) {
+    } else if (!probe && !mended) {
       this.#watch.itemFailed();
     }
     const result = answer ? 'answered' : failure.kind === 'throttled' ? 'throttled' : 'failed';
     this.#options.onRequest?.({ outcome: result, probe, ms: now - startedAt, answer });
-    return { outcome, request, head };
+    return { outcome, request, head, mended };
   }
 
   async #probe(): Promise<void> {

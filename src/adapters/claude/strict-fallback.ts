@@ -9,6 +9,7 @@ import { Head } from './transport.ts';
 import { countParameters } from '../../core/schema/wire.ts';
 
 const TOO_MUCH = /too many (strict tools|optional parameters|parameters)|too complex|grammar is too large/i;
+const OVER_A_COUNT = /^(Too many strict tools|Schemas contains too many)/;
 const RECALL_EVERY_MS = 30_000;
 
 /**
@@ -26,6 +27,7 @@ export class StrictFallback {
   #kept: Anthropic.Tool[];
   #step = 0;
   #acceptedStep = 0;
+  #everAccepted = false;
   #recallAt = 0;
   #firstRecallUntil = 0;
 
@@ -61,8 +63,20 @@ export class StrictFallback {
     return head !== this.head || this.#takeStep();
   }
 
+  /**
+   * The same for an item's request. Its refusal may quote the item, so it counts only if it is the one to expect:
+   * the prefix has never been accepted, and is over a published limit.
+   */
+  mendsWithoutProbe(failure: Failure, head: Head): boolean {
+    if (head.prefix !== this.#prefix || failure.kind !== 'refused' || !OVER_A_COUNT.test(failure.message ?? ''))
+      return false;
+    if (head !== this.head) return true;
+    return !this.#everAccepted && this.#withinLimits().length < this.#kept.length && this.#takeStep();
+  }
+
   /** A step is logged and shared only once the API has accepted it. */
   accepted(head: Head, now: number): void {
+    this.#everAccepted = true;
     if (head !== this.head) return;
     if (this.#acceptedStep < this.#step) {
       this.#acceptedStep = this.#step;
