@@ -1,0 +1,65 @@
+import { literalsOf } from '../../src/core/check/literals.ts';
+import { UsageError } from '../../src/core/errors.ts';
+import { isObject, stringifyJson } from '../../src/core/json.ts';
+import type { Pipeline } from '../../src/core/pipeline/index.ts';
+import { wireOf } from '../../src/core/pipeline/request.ts';
+import { declaresPath } from '../../src/core/schema/preview.ts';
+import type { Tried } from './tried.ts';
+
+export interface Agreement {
+  /** Items that had a label and were put to the model. */
+  compared: number;
+  agreed: number;
+  /** The commonest first. An item with no usable answer has its code, in brackets. */
+  confusions: { label: string; answer: string; count: number }[];
+}
+
+const asText = (value: unknown) => (typeof value === 'string' ? value : stringifyJson(value));
+
+/** Takes the label out of a row, so that the model cannot read it. */
+export function splitLabel(row: unknown, column: string): { value: unknown; label?: string } {
+  if (!isObject(row)) return { value: row };
+  const { [column]: label, ...value } = row;
+  return { value, label: label === undefined || label === null || label === '' ? undefined : asText(label) };
+}
+
+/** What is compared with a label: a field of the decision, or else the names of the tools that were called. */
+export function answerReader(pipeline: Pipeline, column: string, given?: string): (tried: Tried) => string | undefined {
+  const { decision: schema } = pipeline.definition;
+  if (!schema) {
+    if (given)
+      throw new UsageError('This pipeline has no decision, so labels are compared with tool names. Give no field.');
+    return ({ calls, pending = [] }) =>
+      [...new Set([...calls, ...pending].map(({ tool }) => tool))].join('+') || undefined;
+  }
+  const field = given ?? (declaresPath(schema, column) ? column : onlyEnumOf(schema));
+  if (field === undefined || (field !== '' && !declaresPath(schema, field))) {
+    const cause = given
+      ? `The decision has no field ${given}`
+      : `It is not clear which field of the decision is ${column}`;
+    throw new UsageError(`${cause}. Name the one to compare with --field.`);
+  }
+  const steps = field.split('.').filter(Boolean);
+  return ({ decision }) => {
+    const value = steps.reduce((above, name) => (isObject(above) ? above[name] : undefined), decision);
+    return value === undefined ? undefined : asText(value);
+  };
+}
+
+function onlyEnumOf(schema: object): string | undefined {
+  const enums = literalsOf(wireOf(schema).schema).filter(({ kind, path }) => kind === 'enum' && !path.includes('*'));
+  const [only, another] = new Set(enums.map(({ path }) => path));
+  return another === undefined ? only?.slice(1).replaceAll('/', '.') : undefined;
+}
+
+export function agreementOf(items: readonly Tried[]): Agreement {
+  const compared = items.filter(({ label, attempts }) => label !== undefined && attempts > 0);
+  const confusions = new Map<string, Agreement['confusions'][number]>();
+  let agreed = 0;
+  for (const { label = '', code, outcome, answer = `(${code ?? outcome})` } of compared) {
+    const key = stringifyJson([label, answer]);
+    if (label === answer) agreed++;
+    else confusions.set(key, { label, answer, count: (confusions.get(key)?.count ?? 0) + 1 });
+  }
+  return { compared: compared.length, agreed, confusions: [...confusions.values()].sort((a, b) => b.count - a.count) };
+}

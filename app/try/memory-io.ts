@@ -1,0 +1,86 @@
+import type { Claude } from '../../src/adapters/claude/index.ts';
+import type { DecideIo } from '../../src/core/decide/io.ts';
+import type { Accepted, CallResult, Outcome } from '../../src/core/decide/outcome.ts';
+import { ToolError, UsageError } from '../../src/core/errors.ts';
+import { DeadlinePassed, HookFailed, withDeadline, type RunHook } from '../../src/core/hooks.ts';
+import { cloneData, copyJson } from '../../src/core/json.ts';
+import type { Question } from '../../src/core/model.ts';
+import type { Pipeline } from '../../src/core/pipeline/index.ts';
+
+/** Stand-ins for the executor in a conversation, by tool name. One that throws `ToolError` fails its call. */
+export type ScriptedResults = Record<string, (call: { input: never; item: never }) => unknown>;
+
+export interface Surroundings {
+  pipeline: Pipeline;
+  claude: Claude;
+  signal: AbortSignal;
+  results: ScriptedResults;
+}
+
+/** Backs `decide` for one item with nothing but the model. No step is run twice, so nothing is journaled. */
+export class MemoryIo implements DecideIo {
+  /** The turns that would have been published. */
+  readonly turns: Accepted[] = [];
+  /** Set if the conversation stopped at a call that has no scripted result. */
+  unscripted: string | undefined;
+  /** What a hook threw. */
+  hookError: string | undefined;
+  readonly #around: Surroundings;
+  readonly #item: unknown;
+  readonly #order: number;
+
+  constructor(around: Surroundings, item: unknown, order: number) {
+    this.#around = around;
+    this.#item = item;
+    this.#order = order;
+  }
+
+  ask(_step: number, _name: string, question: Question) {
+    return this.#around.claude.ask(question, { order: this.#order, signal: this.#around.signal });
+  }
+
+  async keep<T>(_step: number, _name: string, value: T): Promise<T> {
+    return value;
+  }
+
+  async turn(): Promise<void> {}
+
+  /** A worker would wait for a failing hook to recover. The author wants to see the failure. */
+  readonly hook: RunHook = async (name, hook, args, tool) => {
+    try {
+      return await withDeadline(this.#around.pipeline.settings.hookTimeoutMs, hook, cloneData(args));
+    } catch (error) {
+      this.hookError =
+        error instanceof DeadlinePassed ? `${name} passed its deadline` : `${name} threw ${String(error)}`;
+      throw new HookFailed(name, tool, error);
+    }
+  };
+
+  async settle(_step: number, _turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome> {
+    const outcome = await work();
+    if (outcome.kind === 'accepted') this.turns.push(outcome);
+    return outcome;
+  }
+
+  async results({ calls }: Accepted): Promise<CallResult[] | undefined> {
+    this.unscripted = calls.find(({ tool }) => !Object.hasOwn(this.#around.results, tool))?.tool;
+    if (this.unscripted) return undefined;
+    const results: CallResult[] = [];
+    for (const { tool, input } of calls) {
+      results.push(
+        results.every(({ status }) => status === 'ok') ? await this.#result(tool, input) : { status: 'skipped' },
+      );
+    }
+    return results;
+  }
+
+  async #result(tool: string, input: unknown): Promise<CallResult> {
+    try {
+      const call = cloneData({ input, item: this.#item }) as { input: never; item: never };
+      return { status: 'ok', result: copyJson(await this.#around.results[tool]?.(call)) };
+    } catch (error) {
+      if (error instanceof ToolError) return { status: 'error', message: error.message };
+      throw new UsageError(`The scripted result of ${tool} threw ${String(error)}. To fail a call, throw a ToolError.`);
+    }
+  }
+}

@@ -1,0 +1,62 @@
+import { Claude } from '../../src/adapters/claude/index.ts';
+import { claudeOptions, modelAccess } from '../../src/adapters/model-access.ts';
+import { UsageError } from '../../src/core/errors.ts';
+import { Health, type Log } from '../../src/core/health.ts';
+import { modelFacts, MODELS } from '../../src/core/models.ts';
+import type { Pipeline } from '../../src/core/pipeline/index.ts';
+import type { Env } from '../settings.ts';
+import { startSimulator, type Script } from '../testing/simulator/index.ts';
+
+export interface ModelOptions<Item> {
+  /** Asks the API that these settings name, as in `process.env`, at its prices. Default: a simulator. */
+  env?: Env;
+  /** Chooses the simulator's answers. */
+  script?: Script<Item>;
+  /** Told of what a worker would log as a warning. */
+  onNotice?(text: string): void;
+}
+
+export interface Model {
+  claude: Claude;
+  close(): Promise<void>;
+}
+
+/** A worker waits out a bad key or an outage. A person is waiting here, so `giveUp` is called instead. */
+export async function openModel<Item>(
+  pipeline: Pipeline,
+  { env, script, onNotice }: ModelOptions<Item>,
+  giveUp: (error: UsageError) => void,
+): Promise<Model> {
+  if (env && script) throw new UsageError('Give either env, to ask the API, or script, to ask a simulator.');
+  const simulator = env ? undefined : await startSimulator({ script, log: false });
+  const access = env
+    ? modelAccess(pipeline, env)
+    : { apiKey: simulator?.env.ANTHROPIC_API_KEY, baseURL: simulator?.url };
+  const options = claudeOptions(pipeline, access);
+  // The simulator knows a model by its plain name, and not by a cloud's.
+  const plainName = Object.keys(MODELS).find((name) => MODELS[name] === modelFacts(options.prefix.model));
+  if (simulator && plainName) options.prefix = { ...options.prefix, model: plainName };
+
+  let throttled = false;
+  const ignore = () => {};
+  const log: Log = { debug: ignore, info: ignore, error: ignore, warn: (_, text) => onNotice?.(text) };
+  const health = new Health({
+    ...log,
+    warn: (_, why) =>
+      throttled ? onNotice?.(why) : giveUp(new UsageError(why.replace(' Work resumes by itself.', ''))),
+  });
+  const claude = new Claude({
+    ...options,
+    dailySpendCap: simulator ? undefined : options.dailySpendCap,
+    log,
+    health,
+    onRequest: ({ outcome }) => (throttled = outcome === 'throttled'),
+  });
+  return {
+    claude,
+    async close() {
+      claude.close();
+      await simulator?.close();
+    },
+  };
+}

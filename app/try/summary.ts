@@ -1,0 +1,41 @@
+import type { Code, Usage } from '../../schemas/index.ts';
+import { EMPTY_TALLY } from '../../src/core/decide/tally.ts';
+import { agreementOf, type Agreement } from './labels.ts';
+import type { Tried } from './tried.ts';
+
+export interface TryReport {
+  /** In the order of the input. */
+  items: Tried[];
+  outcomes: { outcome: Tried['outcome']; code?: Code; count: number }[];
+  /** How many answers the gate refused, by code. */
+  refusedAnswers: Partial<Record<Code, number>>;
+  answers: number;
+  usage: Usage;
+  /** US dollars. Absent if the model has no known price. */
+  cost?: number;
+  /** If there was a label column. */
+  agreement?: Agreement;
+}
+
+export function summarize(tried: readonly Tried[], labelled: boolean): TryReport {
+  const items = tried.toSorted((a, b) => a.row - b.row);
+  const outcomes = new Map<string, TryReport['outcomes'][number]>();
+  const refusedAnswers: TryReport['refusedAnswers'] = {};
+  const usage = { ...EMPTY_TALLY.usage };
+  for (const { outcome, code, failures, usage: used } of items) {
+    const key = `${outcome} ${code}`;
+    outcomes.set(key, { outcome, code, count: (outcomes.get(key)?.count ?? 0) + 1 });
+    for (const failure of failures) refusedAnswers[failure.code] = (refusedAnswers[failure.code] ?? 0) + 1;
+    for (const kind of Object.keys(usage) as (keyof Usage)[]) usage[kind] += used[kind];
+  }
+  const sum = (field: 'attempts' | 'cost') => items.reduce((total, item) => total + (item[field] ?? 0), 0);
+  return {
+    items,
+    outcomes: [...outcomes.values()].sort((a, b) => b.count - a.count),
+    refusedAnswers,
+    answers: sum('attempts'),
+    usage,
+    cost: items.every(({ cost }) => cost !== undefined) ? Math.round(sum('cost') * 1e9) / 1e9 : undefined,
+    agreement: labelled ? agreementOf(items) : undefined,
+  };
+}

@@ -1,0 +1,53 @@
+import type { Code, Issue, Tally } from '../../schemas/index.ts';
+import type { Outcome } from '../../src/core/decide/outcome.ts';
+import { queueOf } from '../../src/core/holds.ts';
+import type { MemoryIo } from './memory-io.ts';
+
+/** What would have become of one item. It holds the item's data, and is meant for its author alone. */
+export interface Tried extends Tally {
+  /** The item's place in the input, from 1. */
+  row: number;
+  id?: string;
+  /** `unfinished` is a conversation that stopped at a call with no scripted result. */
+  outcome: 'accepted' | 'corrected' | 'held' | 'dead_letter' | 'duplicate' | 'unfinished';
+  code?: Code;
+  issues?: Issue[];
+  /** What the issues do not say, such as the error that a hook threw. */
+  detail?: string;
+  /** The model's last well-formed decision, even if the item was then held. */
+  decision?: unknown;
+  text?: string;
+  /** The calls that would have been published as intents. */
+  calls: Call[];
+  /** The calls that an approval would release. */
+  pending?: Call[];
+  label?: string;
+  /** What was compared with the label. Absent if the model gave no usable answer. */
+  answer?: string;
+}
+
+interface Call {
+  tool: string;
+  input: unknown;
+}
+
+const plain = (calls: readonly Call[]) => calls.map(({ tool, input }) => ({ tool, input }));
+
+export function describeOutcome(outcome: Outcome, io: MemoryIo): Omit<Tried, 'row'> {
+  const common = { ...outcome.tally, calls: io.turns.flatMap((turn) => plain(turn.calls)) };
+  if (outcome.kind === 'accepted') {
+    const { decision, text, tally } = outcome;
+    return { outcome: tally.failures.length > 0 ? 'corrected' : 'accepted', decision, text, ...common };
+  }
+  if (io.unscripted) return { outcome: 'unfinished', detail: `no result for ${io.unscripted}`, ...common };
+  const { failure, candidate, pending } = outcome;
+  return {
+    outcome: queueOf(failure) === 'approvals' ? 'held' : 'dead_letter',
+    code: failure.code,
+    issues: failure.issues,
+    detail: io.hookError,
+    decision: candidate?.proposal.decision,
+    pending: pending && plain(pending.calls),
+    ...common,
+  };
+}
