@@ -1,7 +1,9 @@
-// Compiles the source into dist, and copies the files that the compiler leaves out.
+// Compiles the source into dist, bundles the console's page, and copies the files that the compiler leaves out.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, cpSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
@@ -12,7 +14,18 @@ const { status } = spawnSync(
   ['node_modules/typescript/bin/tsc', '--incremental', '--tsBuildInfoFile', 'dist/.tsbuildinfo'],
   { stdio: 'inherit' },
 );
-cpSync('app', 'dist/app', { recursive: true, filter: (path) => !path.endsWith('.ts') });
+const page = join('app', 'console', 'page');
+cpSync('app', 'dist/app', { recursive: true, filter: (path) => !path.endsWith('.ts') && path !== page });
+await build({
+  entryPoints: ['index.html', 'icon.svg', 'main.tsx', 'main.css'].map((name) => join(page, name)),
+  outdir: join('dist', page),
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  // The bundle holds a copy of Preact, whose licence must go with it.
+  footer: { js: `/*! Preact\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
+});
 if (status !== 0) process.exit(1);
 
 for (const command of Object.values(JSON.parse(readFileSync('package.json', 'utf8')).bin)) chmodSync(command, 0o755);

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { describeError, UsageError } from '../../src/core/errors.ts';
 import { addAsyncApiCommand } from './commands/asyncapi.ts';
+import { addConsoleCommand } from './commands/console.ts';
 import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
 import { printable, remark, withExample } from './terminal.ts';
@@ -28,6 +29,7 @@ const program = withExample(new Command('intentgate'), 'intentgate demo', 'inten
 addLocalCommands(program.commandsGroup('For authors:'));
 addAsyncApiCommand(program);
 addOperatorCommands(program.commandsGroup('For operators:'));
+addConsoleCommand(program);
 
 function report(error: unknown): void {
   if (error instanceof UsageError) {

@@ -1,0 +1,66 @@
+import { userInfo } from 'node:os';
+import { InvalidArgumentError, type Command } from 'commander';
+import { loadPipeline } from '../load.ts';
+import { interruption, print, printJson, remark, untilAborted, wholeNumber, withExample } from '../terminal.ts';
+
+interface Options {
+  host: string;
+  port: number;
+  allowHost?: string[];
+  json?: true;
+}
+
+export function addConsoleCommand(program: Command): void {
+  withExample(program.command('console'), 'intentgate console pipeline.ts')
+    .summary('serve the web console')
+    .description(
+      'Serves a page for status, dead letters and approvals, and prints a link with a fresh token that has every role. ' +
+        'With INTENTGATE_CONSOLE_TOKENS (name:view+replay+approve+reveal:token,...), only those tokens work.',
+    )
+    .argument('<file>', 'the pipeline')
+    .option('--host <address>', 'where to listen', address, '127.0.0.1')
+    .option('--port <port>', '0 takes any free one', wholeNumber(0, 65_535), 7480)
+    .option('--allow-host <name>', 'a host name that browsers use, such as a proxy’s (repeatable)', hostNames)
+    .option('--json', 'print JSON')
+    .action(serve);
+}
+
+/** Node takes an empty host for every interface. */
+function address(text: string): string {
+  if (text.trim()) return text;
+  throw new InvalidArgumentError('Give an address, such as 127.0.0.1.');
+}
+
+function hostNames(name: string, earlier: string[] = []): string[] {
+  if (/^[\w.-]+$/.test(name)) return [...earlier, name];
+  throw new InvalidArgumentError('Give a host name, with no scheme or port.');
+}
+
+async function serve(file: string, { host, port, allowHost, json }: Options): Promise<void> {
+  const [pipeline, { openDesk }, { freshGrant, parseGrants }, { startConsole }] = await Promise.all([
+    loadPipeline(file),
+    import('../../desk/index.ts'),
+    import('../../console/access.ts'),
+    import('../../console/server.ts'),
+  ]);
+  const named = parseGrants(process.env.INTENTGATE_CONSOLE_TOKENS);
+  const fresh = named.length === 0 ? freshGrant(userInfo().username) : undefined;
+  const desk = await openDesk(pipeline);
+  try {
+    const served = await startConsole(desk, { grants: fresh ? [fresh] : named, host, port, allowHosts: allowHost });
+    const interrupted = interruption();
+    const url = fresh ? `${served.url}#token=${fresh.token}` : served.url;
+    if (json) printJson({ url });
+    else print(url);
+    remark(
+      fresh
+        ? `The link signs you in as ${fresh.actor}, with every role. Ctrl-C stops the console.`
+        : 'Sign in with a token from INTENTGATE_CONSOLE_TOKENS. Ctrl-C stops the console.',
+    );
+    if (!served.isLoopback) remark('Other machines can reach it, over plain HTTP. Put a proxy with TLS in front.');
+    await untilAborted(interrupted);
+    await served.close();
+  } finally {
+    await desk.close();
+  }
+}

@@ -1,0 +1,58 @@
+import type { Api } from '../routes.ts';
+
+const STORED = 'intentgate-token';
+const PATIENCE_MS = 30_000;
+
+export type Input<Name extends keyof Api> = Api[Name]['input'];
+export type Output<Name extends keyof Api> = Api[Name]['output'];
+
+export class ApiError extends Error {
+  /** 0 if there was no answer. */
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Kept for this tab only. A cookie would also be sent to every other port of the host. */
+export const token = {
+  get: () => sessionStorage.getItem(STORED),
+  set(value: string | null): void {
+    if (value === null) sessionStorage.removeItem(STORED);
+    else sessionStorage.setItem(STORED, value);
+    dispatchEvent(new Event('token'));
+  },
+};
+
+/** The printed link has its token after the #, which no server or proxy is sent. */
+export function takeTokenFromAddress(): void {
+  const given = /^#token=(.+)/.exec(location.hash)?.[1];
+  if (!given) return;
+  history.replaceState(null, '', '#/');
+  token.set(given);
+}
+
+/** Users' data arrives as JSON text inside strings, so the browser's parser never rounds a 64-bit id. */
+export async function call<Name extends keyof Api>(name: Name, input: Input<Name>): Promise<Output<Name>> {
+  let response: Response;
+  let body: unknown;
+  try {
+    response = await fetch(`api/${name}`, {
+      method: 'POST',
+      headers: { authorization: `Bearer ${visibleAscii(token.get() ?? '')}`, 'content-type': 'application/json' },
+      body: JSON.stringify(input),
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    });
+    body = await response.json();
+  } catch {
+    throw new ApiError(0, 'The console does not answer. Check that `intentgate console` is still running.');
+  }
+  if (response.ok) return body as Output<Name>;
+  if (response.status === 401) dispatchEvent(new Event('unauthorized'));
+  throw new ApiError(response.status, (body as { error: string }).error);
+}
+
+/** Anything else cannot be in a header, and is no part of a token. */
+const visibleAscii = (text: string) => text.replaceAll(/[^!-~]/g, '?');

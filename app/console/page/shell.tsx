@@ -1,0 +1,90 @@
+import { useEffect, useRef, useState } from 'preact/hooks';
+import type { Status } from '../../status.ts';
+import { token, type Output } from './api.ts';
+import { whole } from './format.ts';
+import { useApi, useWindowEvent, type Loaded } from './hooks.ts';
+import { Shortcuts } from './keyboard.tsx';
+import { Badge, Failure } from './parts/basics.tsx';
+import { places, readPlace } from './places.ts';
+import { Approvals } from './views/approvals.tsx';
+import { CauseView, DeadLetters } from './views/dead-letters.tsx';
+import { HoldView } from './views/hold.tsx';
+import { Jobs } from './views/jobs.tsx';
+import { Overview } from './views/overview.tsx';
+
+const TABS = [
+  { section: '', title: 'Overview', href: places.overview },
+  { section: 'dead-letters', title: 'Dead letters', href: places.deadLetters(), queue: 'deadLetters', tone: 'bad' },
+  { section: 'approvals', title: 'Approvals', href: places.approvals, queue: 'approvals', tone: 'warn' },
+] as const;
+
+function switchTheme(): void {
+  const { dataset } = document.documentElement;
+  const isDark = dataset.theme ? dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  dataset.theme = isDark ? 'light' : 'dark';
+  localStorage.setItem('intentgate-theme', dataset.theme);
+}
+
+function View({ hash, status }: { hash: string; status: Loaded<Status> }) {
+  const { section, kind, id, since } = readPlace(hash);
+  if (kind === 'holds' && id) return <HoldView id={id} />;
+  if (kind === 'causes' && id) return <CauseView id={id} since={since} />;
+  if (section === 'dead-letters') return <DeadLetters since={since} />;
+  return section === 'approvals' ? <Approvals /> : <Overview status={status} />;
+}
+
+export function Shell({ session: { operator, pipeline } }: { session: Output<'session'> }) {
+  const [hash, setHash] = useState(location.hash);
+  const main = useRef<HTMLElement>(null);
+  const status = useApi('status', {}, 2000);
+  const current = TABS.find(({ section }) => section === readPlace(hash).section) ?? TABS[0];
+  const [path] = hash.split('?');
+  useWindowEvent('hashchange', () => setHash(location.hash));
+  useEffect(() => {
+    document.title = `${current.title} · ${pipeline} · intentgate`;
+    if (!document.activeElement?.matches('dialog *, main *')) main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [path]);
+
+  return (
+    <>
+      <header class="top">
+        <div>
+          <div class="brand">
+            <img src="icon.svg" alt="intentgate" width={24} height={24} />
+            <span>{pipeline}</span>
+          </div>
+          <nav>
+            {TABS.map((tab) => {
+              const open = 'queue' in tab ? status.data?.holds[tab.queue].open : undefined;
+              return (
+                <a href={tab.href} aria-current={tab === current ? 'page' : undefined}>
+                  {tab.title}
+                  {'tone' in tab && open ? <Badge tone={tab.tone}>{whole(open)}</Badge> : null}
+                </a>
+              );
+            })}
+          </nav>
+          <div class="account">
+            <span class="wide-only" title={`Roles: ${operator.roles.join(', ')}`}>
+              {operator.actor}
+            </span>
+            {operator.roles.length === 1 && <Badge tone="plain">view only</Badge>}
+            <Shortcuts places={TABS.map(({ href }) => href)} />
+            <button class="quiet" onClick={switchTheme}>
+              Theme
+            </button>
+            <button class="quiet" onClick={() => token.set(null)}>
+              Sign out
+            </button>
+          </div>
+        </div>
+      </header>
+      <main class="stack" ref={main} tabIndex={-1}>
+        {status.error?.status === 0 && <Failure error={status.error} retry />}
+        <Jobs />
+        <View key={path} hash={hash} status={status} />
+      </main>
+    </>
+  );
+}

@@ -1,0 +1,125 @@
+import { useEffect, useState } from 'preact/hooks';
+import type { Job } from '../../jobs.ts';
+import { call } from '../api.ts';
+import { visible, whole } from '../format.ts';
+import { refresh, useAction, useApi, useRole } from '../hooks.ts';
+import { Failure, Meter, Notice, Prose, When } from '../parts/basics.tsx';
+import { places } from '../places.ts';
+
+const DISMISSED = 'intentgate-dismissed-job';
+
+const COUNTS = [
+  ['recovered', 'Recovered', 'good'],
+  ['discarded', 'Discarded', 'plain'],
+  ['failedAgain', 'Failed again', 'bad'],
+  ['awaitingApproval', 'Awaiting approval', 'warn'],
+  ['needless', 'Already done', 'info'],
+  ['closedByOthers', 'Closed by someone else', 'plain'],
+] as const;
+
+function titleOf({ endedAt, error, report }: Job): string {
+  const noun = report.action === 'replay' ? 'Replay' : 'Discard';
+  if (!endedAt) return `${noun}ing`;
+  return `${noun} ${error ? 'failed' : report.interrupted ? 'stopped' : 'finished'}`;
+}
+
+function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
+  const { id, actor, reason, startedAt, endedAt, error, report } = job;
+  const { total, unsent, pending, failures, setAside, stalled } = report;
+  const done = total - unsent - pending;
+  const aside = setAside.reduce((sum, { count }) => sum + count, 0);
+  const stopping = useAction();
+  const mayStop = useRole('replay');
+  return (
+    <section class="card stack tight" aria-label="Job">
+      <div class="row apart">
+        <div>
+          <div class="row">
+            <h2 aria-live="polite">{titleOf(job)}</h2>
+            <span>
+              {whole(done)} of {whole(total)}
+            </span>
+          </div>
+          <p class="muted small">
+            {visible(actor)}, <When time={startedAt} />: {visible(reason)}
+          </p>
+        </div>
+        {endedAt && (
+          <button class="quiet" onClick={onDismiss}>
+            Dismiss
+          </button>
+        )}
+        {!endedAt && mayStop && (
+          <button disabled={stopping.busy} onClick={() => stopping.run(() => call('stop', { id }))}>
+            Stop
+          </button>
+        )}
+      </div>
+      <div role="progressbar" aria-label="Progress" aria-valuemax={total} aria-valuenow={done}>
+        <Meter parts={COUNTS.map(([name, , tone]) => [tone, report[name]])} total={total} />
+      </div>
+      <ul class="legend">
+        {COUNTS.filter(([name]) => report[name] > 0).map(([name, label, tone]) => (
+          <li>
+            <span class={`dot ${tone}`} />
+            {label} <strong>{whole(report[name])}</strong>
+          </li>
+        ))}
+        {pending > 0 && (
+          <li>
+            {endedAt ? 'Sent, and will still run' : 'Under way'} <strong>{whole(pending)}</strong>
+          </li>
+        )}
+        {unsent > 0 && (
+          <li>
+            {endedAt ? 'Left open' : 'To send'} <strong>{whole(unsent)}</strong>
+          </li>
+        )}
+        {aside > 0 && (
+          <li>
+            Set aside <strong>{whole(aside)}</strong>
+          </li>
+        )}
+      </ul>
+      {failures.length > 0 && (
+        <p class="row small">
+          <span class="muted">Failed again as</span>
+          {failures.slice(0, 5).map((cause) => (
+            <a href={places.cause(cause.id)}>
+              <code>{cause.code}</code> ({whole(cause.count)})
+            </a>
+          ))}
+        </p>
+      )}
+      {stalled && !endedAt && (
+        <Notice tone="warn">
+          <Prose text={stalled} />
+        </Notice>
+      )}
+      <Failure error={error ? new Error(error) : stopping.error} />
+    </section>
+  );
+}
+
+/** Everyone's running jobs, and the one that ended last. */
+export function Jobs() {
+  const jobs = useApi('jobs', {}, 1000).data ?? [];
+  const [dismissed, setDismissed] = useState(sessionStorage.getItem(DISMISSED));
+  const [lastEnded] = jobs
+    .filter(({ endedAt }) => endedAt)
+    .sort((a, b) => Date.parse(b.endedAt ?? '') - Date.parse(a.endedAt ?? ''));
+  useEffect(() => lastEnded && refresh(), [lastEnded?.id]);
+  function dismiss(id: string): void {
+    sessionStorage.setItem(DISMISSED, id);
+    setDismissed(id);
+  }
+  return (
+    <>
+      {jobs
+        .filter((job) => !job.endedAt || (job === lastEnded && job.id !== dismissed))
+        .map((job) => (
+          <JobCard key={job.id} job={job} onDismiss={() => dismiss(job.id)} />
+        ))}
+    </>
+  );
+}

@@ -1,0 +1,156 @@
+import type { ComponentChildren } from 'preact';
+import type { PausableStage } from '../../../desk/api.ts';
+import type { OpenHolds, StageStatus, Status } from '../../../status.ts';
+import { call } from '../api.ts';
+import { capitalized, compact, counted, dollars, relative, visible, whole } from '../format.ts';
+import { useRole, type Loaded } from '../hooks.ts';
+import { Await, Badge, Notice, Prose, When, type Tone } from '../parts/basics.tsx';
+import { Confirm, Opens } from '../parts/dialog.tsx';
+import { places } from '../places.ts';
+import { Charts } from './charts.tsx';
+
+const TONES: Record<StageStatus['state'], Tone> = {
+  running: 'good',
+  starting: 'info',
+  paused: 'warn',
+  troubled: 'bad',
+  stopped: 'bad',
+};
+
+const WORDS = {
+  decider: {
+    record: 'item',
+    command: 'run',
+    pause: 'Deciders take no new items. Intents that are already published still run.',
+  },
+  executor: {
+    record: 'intent',
+    command: 'execute',
+    pause: 'Executors start no new calls. Intents wait on their topic, and may expire there.',
+  },
+};
+
+function Tile({
+  title,
+  figure,
+  href,
+  children,
+}: {
+  title: string;
+  figure: string;
+  href?: string;
+  children: ComponentChildren;
+}) {
+  const Tag = href ? 'a' : 'div';
+  return (
+    <Tag class="card tile" href={href}>
+      <span class="muted">{title}</span>
+      <span class="figure">{figure}</span>
+      <span class="muted small">{children}</span>
+    </Tag>
+  );
+}
+
+const oldest = ({ oldestAgeMs }: OpenHolds['approvals']) =>
+  oldestAgeMs === null ? 'none open' : `oldest from ${relative(new Date(Date.now() - oldestAgeMs).toISOString())}`;
+
+function Tiles({ status: { holds, model, spendToday: spend } }: { status: Status }) {
+  const remarks = [
+    spend.cap === null ? 'since 00:00 UTC' : `of a ${dollars(spend.cap)} cap`,
+    spend.unpricedAnswers > 0 && `${counted(spend.unpricedAnswers, 'answer')} without a price`,
+  ];
+  return (
+    <div class="tiles">
+      <Tile title="Dead letters" figure={whole(holds.deadLetters.open)} href={places.deadLetters()}>
+        {oldest(holds.deadLetters)}
+      </Tile>
+      <Tile title="Awaiting approval" figure={whole(holds.approvals.open)} href={places.approvals}>
+        {oldest(holds.approvals)}
+      </Tile>
+      <Tile title="Model latency" figure={model.meanMs === null ? '–' : `${whole(model.meanMs)} ms`}>
+        {whole(model.throttled)} throttled, {whole(model.failed)} failed in the last minute
+      </Tile>
+      <Tile title="Spend today" figure={spend.dollars === null ? 'unknown' : dollars(spend.dollars)}>
+        {remarks.filter(Boolean).join(', ')}
+      </Tile>
+    </div>
+  );
+}
+
+function Stage({ name, stage, unserved = [] }: { name: PausableStage; stage: StageStatus; unserved?: string[] }) {
+  const { state, pause, lag, workers, perSecond, troubles } = stage;
+  const { record, command, pause: effect } = WORDS[name];
+  const action = pause ? 'resume' : 'pause';
+  const verb = capitalized(action);
+  return (
+    <section class="card stack tight" aria-label={capitalized(name)}>
+      <div class="row apart">
+        <div>
+          <div class="row">
+            <h2>{capitalized(name)}</h2>
+            <Badge tone={TONES[state]}>{state}</Badge>
+          </div>
+          <p class="muted small">
+            {counted(workers, 'worker')} · {compact(perSecond)} a second ·{' '}
+            {lag === null ? 'lag unknown' : `${counted(lag, record)} behind`}
+          </p>
+        </div>
+        {useRole('replay') && (
+          // The key closes an open dialog if someone else acts first, so that it never turns into its opposite.
+          <Opens key={action} label={verb} look={pause ? 'primary' : undefined}>
+            {(close) => (
+              <Confirm
+                title={`${verb} the ${name}`}
+                verb={verb}
+                onClose={close}
+                onConfirm={(reason) => call(action, { stage: name, reason })}
+              >
+                <p class="muted">{pause ? 'Work goes on from where it stopped.' : effect}</p>
+              </Confirm>
+            )}
+          </Opens>
+        )}
+      </div>
+      {pause && (
+        <Notice tone="warn">
+          Paused by <strong>{visible(pause.actor)}</strong> <When time={pause.time} />: {visible(pause.reason)}
+        </Notice>
+      )}
+      {workers === 0 && (
+        <Notice tone="plain">
+          No worker is running. Start one with <code>intentgate {command}</code>.
+        </Notice>
+      )}
+      {workers > 0 && unserved.length > 0 && (
+        <Notice tone="warn">No running executor handles {unserved.join(', ')}.</Notice>
+      )}
+      {troubles.map((trouble) => (
+        <Notice tone="bad">
+          <Prose text={trouble} />
+        </Notice>
+      ))}
+    </section>
+  );
+}
+
+export function Overview({ status }: { status: Loaded<Status> }) {
+  return (
+    <>
+      <h1 class="unseen">Overview</h1>
+      <Await loaded={status}>
+        {(data) => (
+          <>
+            <Tiles status={data} />
+            <div class={data.stages.executor ? 'pair' : undefined}>
+              <Stage name="decider" stage={data.stages.decider} />
+              {data.stages.executor && (
+                <Stage name="executor" stage={data.stages.executor} unserved={data.toolsWithoutExecutor} />
+              )}
+            </div>
+            <Charts hasExecutor={data.stages.executor !== null} />
+          </>
+        )}
+      </Await>
+    </>
+  );
+}

@@ -1,0 +1,176 @@
+import { useState } from 'preact/hooks';
+import type { JobReport, Remedy, Selection } from '../../../desk/api.ts';
+import { call } from '../api.ts';
+import { capitalized, counted, whole } from '../format.ts';
+import { useApi, useRole } from '../hooks.ts';
+import { Failure, Notice, Prose } from '../parts/basics.tsx';
+import { Confirm, JsonField, Opens } from '../parts/dialog.tsx';
+import { CauseChips } from '../parts/holds.tsx';
+
+const REMEDIES = {
+  replay: { label: 'Replay', about: 'Each goes through the gate again, with fresh attempts. Mend the cause first.' },
+  correct: {
+    label: 'Correct and replay',
+    about: 'Your value takes the place of the record’s, and is checked like any item.',
+  },
+  done: {
+    label: 'Close as done',
+    about: 'Choose this if the target shows that the write happened. It is not run again.',
+  },
+  not_done: {
+    label: 'Close as not done',
+    about: 'Choose this only if the target shows that the write did not happen. It runs again.',
+  },
+  new_key: {
+    label: 'Replay as separate work',
+    about: 'This runs as new work, besides the earlier work with the same id or key.',
+  },
+  discard: { label: 'Discard', about: 'A discarded dead letter is closed for good, and cannot be replayed.' },
+};
+
+type Kind = keyof typeof REMEDIES;
+
+interface Target {
+  selection: Pick<Selection, 'filter'> & { ids?: string[] };
+  /** What a correction starts from, once the person has revealed it. */
+  original?: string;
+}
+
+const MOST_CAUSES = 5;
+
+function Preview({ report: { causes, setAside, stalled } }: { report: JobReport }) {
+  return (
+    <>
+      {causes.length > 0 && (
+        <ul class="card stack tight" aria-label="Preview">
+          {causes.slice(0, MOST_CAUSES).map((cause) => (
+            <li class="row">
+              <strong>{whole(cause.count)}</strong> <code>{cause.code}</code> <CauseChips cause={cause} />
+            </li>
+          ))}
+          {causes.length > MOST_CAUSES && (
+            <li class="muted">and {counted(causes.length - MOST_CAUSES, 'more cause')}</li>
+          )}
+        </ul>
+      )}
+      {setAside.map(({ count, why }) => (
+        <Notice tone="warn">
+          <strong>{whole(count)} set aside.</strong> <Prose text={capitalized(why)} />
+        </Notice>
+      ))}
+      {stalled && (
+        <Notice tone="warn">
+          <Prose text={stalled} />
+        </Notice>
+      )}
+    </>
+  );
+}
+
+function CountField({ label, empty, onChange }: { label: string; empty: string; onChange(count?: number): void }) {
+  return (
+    <label class="field">
+      <span>{label}</span>
+      <input
+        type="number"
+        min={1}
+        placeholder={empty}
+        onInput={(event) => onChange(event.currentTarget.valueAsNumber || undefined)}
+      />
+    </label>
+  );
+}
+
+function RemedyDialog({ kind, selection, original = '', onClose }: Target & { kind: Kind; onClose(): void }) {
+  const [value, setValue] = useState(kind === 'correct' ? original : '');
+  const [includeNewer, setIncludeNewer] = useState<boolean>();
+  const [limit, setLimit] = useState<number>();
+  const [rate, setRate] = useState<number>();
+  const action = kind === 'discard' ? kind : 'replay';
+  const resolution = kind === 'done' || kind === 'not_done' || kind === 'new_key' ? kind : undefined;
+  const request = { action, ...selection, resolution, includeNewer, limit } as const;
+  // A correction cannot be tried before its value is written.
+  const preview = useApi(kind === 'correct' ? undefined : 'preview', request, 0);
+  const { report, filter } = preview.data ?? {};
+  const { label, about } = REMEDIES[kind];
+  const isBulk = !selection.ids;
+  const offersNewer =
+    kind === 'correct' || includeNewer || report?.setAside.some((aside) => aside.kind === 'newer_write');
+
+  return (
+    <Confirm
+      title={isBulk && report ? `${label}: ${counted(report.total, 'dead letter')}` : label}
+      verb={isBulk && report ? `${label} ${whole(report.total)}` : label}
+      danger={kind === 'discard' || kind === 'not_done'}
+      disabled={kind !== 'correct' && !report?.total}
+      onClose={onClose}
+      onConfirm={(reason) =>
+        call('start', { ...request, filter, rate, reason, value: value.trim() || undefined }).then(() => scrollTo(0, 0))
+      }
+    >
+      <p class="muted">{about}</p>
+      <Failure error={preview.error} retry />
+      {report ? (
+        <Preview report={report} />
+      ) : (
+        isBulk &&
+        !preview.error && (
+          <p class="loading" role="status">
+            Counting…
+          </p>
+        )
+      )}
+      {kind === 'correct' && <JsonField label="Corrected item" value={value} onChange={setValue} />}
+      {kind === 'done' && !isBulk && (
+        <JsonField label="The write’s result" optional value={value} onChange={setValue} />
+      )}
+      {offersNewer && (
+        <label class="choice">
+          <input
+            type="checkbox"
+            checked={includeNewer}
+            onChange={(event) => setIncludeNewer(event.currentTarget.checked)}
+          />
+          <span>
+            Replay even after a newer write to the same key
+            <span class="muted small">The older item may then undo what the newer one did.</span>
+          </span>
+        </label>
+      )}
+      {isBulk && (
+        <details>
+          <summary>Start small, or go slowly</summary>
+          <div class="pair">
+            <CountField label="Only the oldest" empty="all" onChange={setLimit} />
+            <CountField label="At most, a second" empty="no limit" onChange={setRate} />
+          </div>
+        </details>
+      )}
+    </Confirm>
+  );
+}
+
+const isKind = (remedy: Remedy): remedy is Kind => remedy in REMEDIES;
+
+/** A button for each remedy, for those who may use it. */
+export function Remedies({
+  remedies,
+  suffix = '',
+  calm,
+  ...target
+}: Target & { remedies: Remedy[]; suffix?: string; calm?: boolean }) {
+  if (!useRole('replay')) return null;
+  return (
+    <>
+      {remedies.filter(isKind).map((kind) => (
+        <Opens
+          key={kind}
+          label={REMEDIES[kind].label + suffix}
+          look={kind === 'discard' ? 'quiet' : kind === 'replay' && !calm ? 'primary' : undefined}
+        >
+          {(close) => <RemedyDialog kind={kind} {...target} onClose={close} />}
+        </Opens>
+      ))}
+    </>
+  );
+}

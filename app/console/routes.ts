@@ -1,0 +1,124 @@
+import { Type, type Static, type TObject, type TProperties } from '@sinclair/typebox';
+import { TypeCompiler } from '@sinclair/typebox/compiler';
+import { oneOf } from '../../schemas/codes.ts';
+import { Resolution } from '../../schemas/verdict.ts';
+import type { Connected } from '../connect.ts';
+import type { Desk, DeskRole, Operator, ReplayRequest, Ruled, Watch } from '../desk/api.ts';
+import { demandRole } from '../desk/refusals.ts';
+import { MOST_HISTORY_MINUTES, readHistory, readStatus } from '../status.ts';
+import { Refusal } from './http.ts';
+import type { Jobs } from './jobs.ts';
+
+export interface Context {
+  desk: Desk & { runtime: Connected };
+  jobs: Jobs;
+  operator: Operator;
+}
+
+const closed = <Properties extends TProperties>(properties: Properties) =>
+  Type.Object(properties, { additionalProperties: false });
+
+// These bound the shape of a request. What its values mean is for the desk to judge.
+const word = Type.String({ minLength: 1, maxLength: 200 });
+const maybeWord = Type.Optional(word);
+const maybeText = Type.Optional(Type.String());
+const maybeFlag = Type.Optional(Type.Boolean());
+const maybeCount = Type.Optional(Type.Integer({ minimum: 1 }));
+const reason = Type.String({ maxLength: 2000 });
+const queue = oneOf(['deadLetters', 'approvals']);
+const stage = Type.Optional(oneOf(['decider', 'executor']));
+const filter = Type.Optional(closed({ cause: maybeWord, since: maybeWord, until: maybeWord }));
+
+const ruling = {
+  action: oneOf(['replay', 'discard']),
+  ids: Type.Optional(Type.Array(word, { minItems: 1, maxItems: 1000 })),
+  filter,
+  limit: maybeCount,
+  rate: maybeCount,
+  includeNewer: maybeFlag,
+  resolution: Type.Optional(Resolution),
+  value: maybeText,
+};
+
+function route<Properties extends TProperties, Output>(
+  role: DeskRole,
+  properties: Properties,
+  handle: (context: Context, input: Static<TObject<Properties>>) => Output | Promise<Output>,
+) {
+  const schema = TypeCompiler.Compile(closed(properties));
+  return {
+    handle,
+    /** The body is read only once the role is known to be there. */
+    async serve(context: Context, readBody: () => Promise<unknown>): Promise<Output> {
+      demandRole(context.operator, role);
+      const input = await readBody();
+      if (schema.Check(input)) return handle(context, input);
+      const first = schema.Errors(input).First();
+      throw new Refusal(400, `The request is not valid at ${first?.path.slice(0, 100) || '/'}: ${first?.message}.`);
+    },
+  };
+}
+
+const rule = ({ desk, operator }: Context, action: 'replay' | 'discard', request: ReplayRequest, watch?: Watch) =>
+  desk[action](operator, request, watch);
+
+function demandWon(ruled: Ruled): Ruled {
+  if (ruled.won) return ruled;
+  throw new Refusal(409, `Another verdict came first: ${ruled.verdict.action}, by ${ruled.verdict.actor}.`);
+}
+
+/** Each is served at `POST /api/NAME`, with JSON in both directions. */
+export const routes = {
+  session: route('view', {}, ({ desk, operator }) => ({ operator, pipeline: desk.runtime.pipeline.name })),
+  status: route('view', {}, ({ desk }) => readStatus(desk.runtime)),
+  history: route('view', { minutes: Type.Integer({ minimum: 1, maximum: MOST_HISTORY_MINUTES }) }, ({ desk }, range) =>
+    readHistory(desk.runtime, range),
+  ),
+  causes: route('view', { queue, filter }, ({ desk, operator }, input) =>
+    desk.causes(operator, input.queue, input.filter),
+  ),
+  list: route('view', { queue, filter, after: maybeWord }, ({ desk, operator }, input) =>
+    desk.list(operator, input.queue, { ...input.filter, after: input.after, limit: 25 }),
+  ),
+  show: route('view', { id: word }, ({ desk, operator }, { id }) => desk.show(operator, id)),
+  jobs: route('view', {}, ({ jobs }) => jobs.list()),
+
+  reveal: route('reveal', { id: word, reason }, ({ desk, operator }, input) =>
+    desk.reveal(operator, input.id, input.reason),
+  ),
+
+  preview: route('replay', ruling, async (context, { action, ...request }) => {
+    // Starting with this filter leaves out whatever was held after the person looked.
+    const pinned = request.filter && { until: new Date().toISOString(), ...request.filter };
+    return { filter: pinned, report: await rule(context, action, { ...request, filter: pinned, dryRun: true }) };
+  }),
+  start: route('replay', { ...ruling, reason }, (context, { action, ...request }) =>
+    context.jobs.start({ actor: context.operator.actor, reason: request.reason }, (watch) =>
+      rule(context, action, request, watch),
+    ),
+  ),
+  stop: route('replay', { id: word }, ({ jobs }, { id }) => jobs.stop(id)),
+  pause: route('replay', { stage, reason }, ({ desk, operator }, request) => desk.pause(operator, request)),
+  resume: route('replay', { stage, reason }, ({ desk, operator }, request) => desk.resume(operator, request)),
+
+  proposal: route('approve', { id: word }, ({ desk, operator }, { id }) => desk.proposal(operator, id)),
+  approve: route(
+    'approve',
+    { id: word, reason, callsHash: word, decision: maybeText },
+    ({ desk, operator }, { id, ...request }) =>
+      desk.approve(operator, id, { ...request, follow: false }).then(demandWon),
+  ),
+  reject: route('approve', { id: word, reason }, ({ desk, operator }, input) =>
+    desk.reject(operator, input.id, input.reason).then(demandWon),
+  ),
+};
+
+type Routes = typeof routes;
+
+/** What the page is typed against. */
+export type Api = {
+  [Name in keyof Routes]: {
+    input: Parameters<Routes[Name]['handle']>[1];
+    output: Awaited<ReturnType<Routes[Name]['serve']>>;
+  };
+};

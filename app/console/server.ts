@@ -1,0 +1,109 @@
+import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createRequire } from 'node:module';
+import { isIPv6, type AddressInfo } from 'node:net';
+import { dirname, join } from 'node:path';
+import { describeError, UsageError } from '../../src/core/errors.ts';
+import { DeskError } from '../desk/refusals.ts';
+import { authenticator, type Grant } from './access.ts';
+import { checkHost, checkSameOrigin, readJson, Refusal, send, sendJson } from './http.ts';
+import { Jobs } from './jobs.ts';
+import { routes, type Context } from './routes.ts';
+
+export interface ConsoleOptions {
+  grants: readonly Grant[];
+  /** Default: 127.0.0.1. */
+  host?: string;
+  /** Default: any free one. */
+  port?: number;
+  /** The names by which browsers reach it, besides `host`, localhost and addresses. */
+  allowHosts?: readonly string[];
+}
+
+export interface RunningConsole {
+  url: string;
+  isLoopback: boolean;
+  /** Stops its jobs too. The desk stays open. */
+  close(): Promise<void>;
+}
+
+const PAGE = join(dirname(createRequire(import.meta.url).resolve('intentgate/package.json')), 'dist/app/console/page');
+const FILES = [
+  ['/', 'index.html', 'text/html'],
+  ['/main.js', 'main.js', 'text/javascript'],
+  ['/main.css', 'main.css', 'text/css'],
+  ['/icon.svg', 'icon.svg', 'image/svg+xml'],
+] as const;
+
+const ROUTES = new Map(Object.entries(routes).map(([name, route]) => [`/api/${name}`, route]));
+const STATUS_OF = { invalid: 400, forbidden: 403, not_found: 404, conflict: 409 };
+
+async function loadPage(): Promise<Map<string, { type: string; body: Buffer }>> {
+  const files = FILES.map(
+    async ([path, name, type]) => [path, { type, body: await readFile(join(PAGE, name)) }] as const,
+  );
+  return new Map(await Promise.all(files));
+}
+
+export async function startConsole(desk: Context['desk'], options: ConsoleOptions): Promise<RunningConsole> {
+  const { grants, host = '127.0.0.1', port = 0, allowHosts = [] } = options;
+  const names = [host, ...allowHosts].map((name) => name.toLowerCase());
+  const ownerOf = authenticator(grants);
+  const page = await loadPage();
+  const jobs = new Jobs((error) => toRefusal(error).message);
+
+  function toRefusal(error: unknown): Refusal {
+    if (error instanceof Refusal) return error;
+    if (error instanceof DeskError) return new Refusal(STATUS_OF[error.kind], error.message);
+    // What is left of these is a setting, Kafka or Redis, and not the request.
+    if (error instanceof UsageError) return new Refusal(503, error.message);
+    // The message of an unforeseen error may quote an item.
+    desk.runtime.log.error(describeError(error), 'a console request failed');
+    return new Refusal(500, 'Something unexpected failed. The console’s log says where.');
+  }
+
+  async function answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    checkHost(request, names);
+    const [path = ''] = (request.url ?? '').split('?', 1);
+    const file = page.get(path);
+    if (file && (request.method === 'GET' || request.method === 'HEAD'))
+      return send(response, 200, file.type, file.body);
+    const route = request.method === 'POST' ? ROUTES.get(path) : undefined;
+    if (!route) throw new Refusal(404, 'There is no such page or request.');
+    checkSameOrigin(request);
+    const operator = ownerOf(/^Bearer (.+)/i.exec(request.headers.authorization ?? '')?.[1] ?? '');
+    if (!operator) throw new Refusal(401, 'The token is missing or not known.');
+    sendJson(response, 200, await route.serve({ desk, jobs, operator }, () => readJson(request)));
+  }
+
+  const server = createServer({ headersTimeout: 10_000, requestTimeout: 30_000 }, (request, response) => {
+    answer(request, response).catch((error: unknown) => {
+      if (request.socket.destroyed) return;
+      const { status, message } = toRefusal(error);
+      // What is left of the body is dropped as it comes, so that the sender gets to read the answer.
+      request.resume();
+      sendJson(response, status, { error: message });
+    });
+  });
+  try {
+    await once(server.listen({ host, port }), 'listening');
+  } catch (cause) {
+    const why = (cause as NodeJS.ErrnoException).code;
+    throw new UsageError(
+      `The console cannot listen on ${host} port ${port} (${why}). Choose another --port or --host.`,
+    );
+  }
+
+  const bound = server.address() as AddressInfo;
+  const shown = ['0.0.0.0', '::'].includes(bound.address) ? 'localhost' : isIPv6(host) ? `[${host}]` : host;
+  return {
+    url: `http://${shown}:${bound.port}/`,
+    isLoopback: /^(127\.|::1$)/.test(bound.address),
+    async close() {
+      const closed = once(server.close(), 'close');
+      server.closeAllConnections();
+      await Promise.all([closed, jobs.close()]);
+    },
+  };
+}
