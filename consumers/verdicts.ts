@@ -48,6 +48,18 @@ export function redeliver(delivery: Delivery, message: Message): Delivery {
 export function consumeVerdicts(runtime: Runtime, handlers: VerdictHandlers): Promise<Consumer> {
   const { pipeline, keys, holds, kafka, log, health, telemetry } = runtime;
 
+  // A hold's verdicts are judged in the order of their topic. Waiting for the key's turn would do that too, but then
+  // a key's replays could not ask the model side by side.
+  const judging = new Map<string, Promise<unknown>>();
+  function judge(verdict: Verdict): Promise<IndexedHold | undefined> {
+    const { holdId } = verdict;
+    const judged = Promise.resolve(judging.get(holdId))
+      .then(() => projectVerdict(runtime, verdict))
+      .finally(() => judging.get(holdId) === judged && judging.delete(holdId));
+    judging.set(holdId, judged);
+    return judged;
+  }
+
   async function handle(delivery: Delivery): Promise<void> {
     const signed = verifyRecord(runtime, delivery.message);
     if (!signed) {
@@ -62,9 +74,8 @@ export function consumeVerdicts(runtime: Runtime, handlers: VerdictHandlers): Pr
     }
     if (signed.kind !== 'verdict' || !handlers.stages.includes(signed.record.stage)) return;
 
-    await delivery.turn();
     const verdict = signed.record;
-    const indexed = await projectVerdict(runtime, verdict);
+    const indexed = await judge(verdict);
     if (!indexed || indexed.outcome || forgotten || verdict.action === 'reject' || verdict.action === 'discard') return;
     const { hold } = indexed;
     if (hold.id !== verdict.holdId || !isGenuine(runtime, indexed)) {

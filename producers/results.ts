@@ -9,7 +9,7 @@ type Facts = Pick<Result, 'status' | 'step' | 'inputHash'> & Partial<Result>;
 
 /** `run` names one worker's go at the task, so that two workers' different results never share an id. */
 export function buildResult(keys: Keyring, { intent, undoes }: Task, run: string, facts: Facts): Result {
-  const { id: intentId, itemId, itemRef, turn, index, turnHash, tool, effect, idempotencyKey } = intent;
+  const { id: intentId, itemId, itemRef, lane, turn, index, turnHash, tool, effect, idempotencyKey } = intent;
   return {
     version: 1,
     id: keys.hash('result', intentId, run, facts.status),
@@ -17,6 +17,7 @@ export function buildResult(keys: Keyring, { intent, undoes }: Task, run: string
     intentId,
     itemId,
     itemRef,
+    lane,
     turn,
     index,
     turnHash,

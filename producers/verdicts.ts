@@ -5,7 +5,9 @@ import type { OutgoingMessage } from '../src/core/message.ts';
 import { sealOf } from './holds.ts';
 import { signRecord, type Signer } from './records.ts';
 
-type Unstamped<Record> = Record extends unknown ? Omit<Record, 'version' | 'id' | 'time'> & { time?: string } : never;
+type Unstamped<Record> = Record extends unknown
+  ? Omit<Record, 'version' | 'id' | 'time'> & { id?: string; time?: string }
+  : never;
 
 export interface Ruling extends Pick<Verdict, 'action' | 'actor' | 'reason' | 'resolution' | 'callsHash'> {
   /** A corrected item, a reviewer's decision, or the result of a write that is closed as done. */
@@ -15,11 +17,13 @@ export interface Ruling extends Pick<Verdict, 'action' | 'actor' | 'reason' | 'r
 const stamp = () => ({ version: 1 as const, id: randomUUID(), time: new Date().toISOString() });
 
 /** Verdicts for one key share a partition, so that they are applied in order and the first for a hold is plain. */
+export const verdictKey = ({ lane, itemRef }: Hold) => lane?.ref ?? itemRef;
+
 export function signVerdict(signer: Signer, hold: Hold, { supplied, ...ruling }: Ruling) {
   const sealed =
     supplied === undefined ? undefined : signer.keys.sealJson(sealOf(hold.stage), supplied, `verdict/${hold.id}`);
   const verdict: Verdict = { ...stamp(), holdId: hold.id, stage: hold.stage, ...ruling, sealed };
-  const key = Buffer.from(hold.lane?.ref ?? hold.itemRef);
+  const key = Buffer.from(verdictKey(hold));
   return { verdict, message: signRecord(signer, { kind: 'verdict', record: verdict }, { key }).message };
 }
 

@@ -1,6 +1,6 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { Code, oneOf } from './codes.ts';
-import { Effect, envelope, itemRef, resolves, step, text } from './common.ts';
+import { Effect, envelope, itemRef, Lane, resolves, step, text } from './common.ts';
 
 export const Status = oneOf(['started', 'ok', 'error', 'skipped', 'unknown']);
 export type Status = Static<typeof Status>;
@@ -11,6 +11,7 @@ export const Result = Type.Object(
     intentId: Type.String(),
     itemId: text('The item’s own id.'),
     itemRef,
+    lane: Type.Optional(Lane),
     step,
     turn: Type.Integer(),
     index: Type.Integer(),

@@ -19,6 +19,7 @@ export async function project({ ledger, holds }: Projection, records: readonly S
   for (const { kind, record, value, signature, journal } of records) {
     if (kind === 'intent') updates.push(...intentUpdates(record, journal));
     if (kind === 'notice') updates.push(...noticeUpdates(record));
+    if (kind === 'notice' && record.action === 'reveal') await holds.noteReveal(record);
     if (kind === 'verdict') await projectVerdict({ ledger, holds }, record);
     if (kind === 'decision') {
       if (record.resolves) await holds.conclude(record.resolves, { outcome: 'recovered' });
@@ -80,6 +81,9 @@ function resultUpdates(result: Result, journal: string | undefined): Update[] {
   };
   updates.push({ entry: entries.calls(itemRef), fill, announce: itemRef });
   if (status === 'started') return updates;
+  if (result.lane && result.effect === 'write' && !result.duplicateOf && (status === 'ok' || status === 'unknown')) {
+    updates.push({ entry: entries.lane(result.lane.ref), raise: { [status]: result.lane.offset } });
+  }
   if (!result.holdId) updates.push({ entry: entries.intent(result.intentId, result.turnHash), close: result.step });
   if (status === 'ok') updates.push({ entry: entries.served, fill: { [result.tool]: '1' } });
   if (status === 'ok' && undoes) updates.push({ entry: entries.effect(undoes.idempotencyKey), set: { undone: '1' } });

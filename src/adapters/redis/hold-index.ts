@@ -1,4 +1,4 @@
-import type { Hold, Verdict } from '../../../schemas/index.ts';
+import type { Hold, Notice, Verdict } from '../../../schemas/index.ts';
 import { causeOf, queueOf, type Queue } from '../../core/holds.ts';
 import { parseJson } from '../../core/json.ts';
 import { guardedScript, toFields, type ScriptRunner } from './script.ts';
@@ -12,9 +12,13 @@ export const holdKeys = {
   cause: (causeId: string) => `cause:${causeId}`,
   /** Scored by when they expire. */
   expiring: 'expiring',
+  /** Open and closed holds, all with one score, so that the start of an id finds it. */
+  ids: 'hold-ids',
+  /** Closed holds, scored by when they are forgotten. */
+  closed: 'closed-holds',
 };
 
-/** K: hold, open, causes, cause, expiring. A: id, cause id, cause, time, expiry, value, signature. */
+/** K: hold, open, causes, cause, expiring, ids, closed. A: id, cause id, cause, time, expiry, value, signature. */
 const ADD = guardedScript(
   'addHold',
   `if redis.call('HSETNX', K[1], 'value', A[6]) == 0 then return end
@@ -23,6 +27,8 @@ redis.call('PERSIST', K[1])
 redis.call('ZADD', K[2], A[4], A[1])
 redis.call('HSET', K[3], A[2], A[3])
 redis.call('ZADD', K[4], A[4], A[1])
+redis.call('ZADD', K[6], 0, A[1])
+redis.call('ZREM', K[7], A[1])
 if A[5] ~= '' then redis.call('ZADD', K[5], A[5], A[1]) end`,
 );
 
@@ -33,13 +39,19 @@ const CLOSE = guardedScript(
 for _, set in ipairs({ K[2], K[4], K[5] }) do redis.call('ZREM', set, A[1]) end
 if redis.call('EXISTS', K[4]) == 0 then redis.call('HDEL', K[3], A[2]) end
 redis.call('PEXPIRE', K[1], A[4])
+redis.call('ZADD', K[7], now() + A[4], A[1])
+for _, forgotten in ipairs(redis.call('ZRANGEBYSCORE', K[7], 0, now(), 'LIMIT', 0, 4)) do
+  redis.call('ZREM', K[6], forgotten)
+  redis.call('ZREM', K[7], forgotten)
+end
 return A[3]`,
 );
 
-/** K: hold. A: outcome. */
-const CONCLUDE = guardedScript(
-  'concludeHold',
-  `if redis.call('EXISTS', K[1]) == 1 then redis.call('HSETNX', K[1], 'outcome', A[1]) end`,
+/** K: hold. A: field, value, window. A rebuild may meet what came of a hold before it meets the hold. */
+const ANNOTATE = guardedScript(
+  'annotateHold',
+  `redis.call('HSETNX', K[1], A[1], A[2])
+if redis.call('HEXISTS', K[1], 'value') == 0 then redis.call('PEXPIRE', K[1], A[3]) end`,
 );
 
 const GET = guardedScript('getHold', `return redis.call('HGETALL', K[1])`);
@@ -55,6 +67,10 @@ return due`,
 /** What came of a verdict that set the work going again. */
 export type HoldOutcome = { outcome: 'recovered' | 'duplicate' | 'skipped' } | { outcome: 'held'; holdId: string };
 
+export type Reveal = Extract<Notice, { action: 'reveal' }>;
+
+const REVEAL = 'reveal:';
+
 export interface IndexedHold {
   hold: Hold;
   /** The record as it is on its topic, so that its signature can be checked again. */
@@ -62,10 +78,11 @@ export interface IndexedHold {
   signature: string;
   verdict?: Verdict;
   outcome?: HoldOutcome;
+  reveals: Reveal[];
 }
 
 export function toIndexedHold(reply: unknown): IndexedHold | undefined {
-  const { value, signature = '', verdict, outcome } = Object.fromEntries(toFields(reply));
+  const { value, signature = '', verdict, outcome, ...others } = Object.fromEntries(toFields(reply));
   if (!value) return undefined;
   return {
     hold: parseJson(value) as Hold,
@@ -73,6 +90,9 @@ export function toIndexedHold(reply: unknown): IndexedHold | undefined {
     signature,
     verdict: verdict ? (JSON.parse(verdict) as Verdict) : undefined,
     outcome: outcome ? (JSON.parse(outcome) as HoldOutcome) : undefined,
+    reveals: Object.entries(others).flatMap(([field, text]) =>
+      field.startsWith(REVEAL) ? [JSON.parse(text) as Reveal] : [],
+    ),
   };
 }
 
@@ -101,7 +121,11 @@ export class HoldIndex {
   }
 
   async conclude(holdId: string, outcome: HoldOutcome): Promise<void> {
-    await this.#runner.run(CONCLUDE, [holdKeys.hold(holdId)], [JSON.stringify(outcome)]);
+    await this.#annotate(holdId, 'outcome', outcome);
+  }
+
+  async noteReveal(reveal: Reveal): Promise<void> {
+    await this.#annotate(reveal.holdId, REVEAL + reveal.id, reveal);
   }
 
   async get(holdId: string): Promise<IndexedHold | undefined> {
@@ -111,10 +135,14 @@ export class HoldIndex {
   async takeExpired(): Promise<string[]> {
     return (await this.#runner.run(TAKE_EXPIRED, [holdKeys.expiring], [])) as string[];
   }
+
+  #annotate(holdId: string, field: string, value: object): Promise<unknown> {
+    return this.#runner.run(ANNOTATE, [holdKeys.hold(holdId)], [field, JSON.stringify(value), this.#windowMs]);
+  }
 }
 
 function keysOf(hold: Hold, causeId: string): string[] {
   const queue = queueOf(hold);
-  const { open, causes, cause, expiring } = holdKeys;
-  return [holdKeys.hold(hold.id), open(queue), causes(queue), cause(causeId), expiring];
+  const { open, causes, cause, expiring, ids, closed } = holdKeys;
+  return [holdKeys.hold(hold.id), open(queue), causes(queue), cause(causeId), expiring, ids, closed];
 }

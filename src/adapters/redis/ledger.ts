@@ -173,9 +173,11 @@ export const entries = {
   calls: (itemRef: string) => `calls:${itemRef}`,
   /** The starts and the end of the write behind an idempotency key. */
   effect: (idempotencyKey: string) => `effect:${idempotencyKey}`,
-  /** The offset of the last item of a key that led to a write. */
+  /** The offsets of a key's last items whose write was asked for (`write`), ended `ok`, or is `unknown`. */
   lane: (laneRef: string) => `lane:${laneRef}`,
   /** The tools that some executor has served. */
   served: 'served',
   pauses: 'pauses',
+  /** For each partition, the offset below which every verdict has been projected. */
+  verdictsRead: 'verdicts-read',
 };
