@@ -1,10 +1,12 @@
 export { Type, type Static } from '@sinclair/typebox';
 export type { Decision, Hold, Intent, Principal, Result, Verdict } from '../schemas/index.ts';
 export type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
+export { webhook, type WebhookOptions } from '../src/adapters/webhook.ts';
 export { ToolError, Unavailable } from '../src/core/errors.ts';
 export { defineExecutor, type Executor, type Handler } from '../src/core/execute/definition.ts';
 export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
 export { fromMcp, type McpTool } from '../src/core/pipeline/mcp.ts';
+export type { Desk, Operator } from './desk/api.ts';
 export type { Running, RunOptions } from './run.ts';
 
 // Every pipeline file imports this module, so the clients are loaded only when they are used.
@@ -12,3 +14,5 @@ export const run: typeof import('./run.ts').run = async (...args) => (await impo
 export const execute: typeof import('./run.ts').execute = async (...args) =>
   (await import('./run.ts')).execute(...args);
 export const setup: typeof import('./setup.ts').setup = async (...args) => (await import('./setup.ts')).setup(...args);
+export const openDesk: typeof import('./desk/index.ts').openDesk = async (...args) =>
+  (await import('./desk/index.ts')).openDesk(...args);

@@ -2,8 +2,12 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { describeError, UsageError } from '../../src/core/errors.ts';
+import { addApprovalCommands } from './commands/approvals.ts';
 import { addAsyncApiCommand } from './commands/asyncapi.ts';
 import { addConsoleCommand } from './commands/console.ts';
+import { addAuthorCommands } from './commands/author.ts';
+import { addControlCommands } from './commands/control.ts';
+import { addDlqCommands } from './commands/dlq.ts';
 import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
 import { printable, remark, withExample } from './terminal.ts';
@@ -26,9 +30,13 @@ const program = withExample(new Command('intentgate'), 'intentgate demo', 'inten
   });
 
 // Command files hold only definitions. Each action imports what it needs, so that start-up stays quick.
-addLocalCommands(program.commandsGroup('For authors:'));
+addAuthorCommands(program.commandsGroup('For authors:'));
+addLocalCommands(program);
 addAsyncApiCommand(program);
 addOperatorCommands(program.commandsGroup('For operators:'));
+addDlqCommands(program.commandsGroup('For on-call staff:'));
+addApprovalCommands(program);
+addControlCommands(program);
 addConsoleCommand(program);
 
 function report(error: unknown): void {

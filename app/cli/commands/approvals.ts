@@ -1,0 +1,58 @@
+import type { Command } from 'commander';
+import {
+  deskCommand,
+  HOLD_ID,
+  listCommand,
+  showCommand,
+  withReason,
+  type ListOptions,
+  type ShowOptions,
+} from '../on-call/options.ts';
+import type { RulingOptions } from '../on-call/rulings.ts';
+import { withExample } from '../terminal.ts';
+
+export function addApprovalCommands(program: Command): void {
+  const approvals = withExample(program.command('approvals'), 'intentgate approvals list pipeline.ts').description(
+    'list, show, approve or reject what waits for a person',
+  );
+
+  withExample(listCommand(approvals.command('list'), 50), 'intentgate approvals list pipeline.ts --tool refund_order')
+    .summary('list the open approvals and reviews')
+    .description('Lists the calls that await approval and the items that await review, oldest first.')
+    .action(async (file: string, options: ListOptions) => {
+      await (await import('../on-call/list.ts')).list('approvals', file, options);
+    });
+
+  withExample(showCommand(approvals.command('show')), 'intentgate approvals show pipeline.ts 3f9c2a71d0be')
+    .summary('show the exact calls')
+    .description('Shows the exact calls that an approval would release. Seeing them is recorded.')
+    .action(async (file: string, id: string, options: ShowOptions) => {
+      await (await import('../on-call/show.ts')).show(file, id, options, true);
+    });
+
+  withExample(
+    rulingCommand(approvals, 'approve'),
+    'intentgate approvals approve pipeline.ts 3f9c2a71d0be --reason "checked the order"',
+    'intentgate approvals approve pipeline.ts 3f9c2a71d0be --decision @decision.json --reason "outside the policy"',
+  )
+    .summary('release the calls, or close a review')
+    .description('Releases the held calls without asking the model. The tools’ allow and rule are checked again.')
+    .option('--calls <hash>', 'only if the calls are those that `approvals show` gave this hash for')
+    .option('--decision <json>', 'your decision, or @file: a review needs it')
+    .option('--no-follow', 'do not wait for the outcome');
+
+  withExample(
+    rulingCommand(approvals, 'reject'),
+    'intentgate approvals reject pipeline.ts 3f9c2a71d0be --reason "fraud"',
+  )
+    .summary('refuse the calls')
+    .description('Closes an approval or a review for good. Nothing more is published for its item.');
+}
+
+function rulingCommand(approvals: Command, action: 'approve' | 'reject'): Command {
+  return withReason(deskCommand(approvals.command(action)).argument('<id>', HOLD_ID), { required: true }).action(
+    async (file: string, id: string, options: RulingOptions) => {
+      await (await import('../on-call/rulings.ts'))[action](file, id, options);
+    },
+  );
+}

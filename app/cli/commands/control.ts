@@ -1,0 +1,40 @@
+import { Option, type Command } from 'commander';
+import type { PauseOptions, UndoOptions } from '../on-call/control.ts';
+import { deskCommand, withReason } from '../on-call/options.ts';
+import { withExample } from '../terminal.ts';
+
+export function addControlCommands(program: Command): void {
+  withExample(pauseCommand(program, 'pause'), 'intentgate pause pipeline.ts --stage executor --reason "wrong refunds"')
+    .summary('stop the deciders and executors from starting work')
+    .description(
+      'Workers start nothing new within about a second, and finish what is under way. It outlasts restarts.',
+    );
+
+  withExample(pauseCommand(program, 'resume'), 'intentgate resume pipeline.ts --reason "fix deployed"')
+    .summary('end a pause')
+    .description('Lets paused workers go on from where they stopped.');
+
+  const undo = deskCommand(program.command('undo')).argument('<item id>', 'the itemId of its decision');
+  withExample(
+    withReason(undo, { required: false }),
+    'intentgate undo pipeline.ts T-1042 --dry-run',
+    'intentgate undo pipeline.ts T-1042 --reason "refunded in error"',
+  )
+    .summary('reverse an item’s writes')
+    .description('Has the executor run compensate for each of the item’s writes, last first and once each.')
+    .option('--dry-run', 'only list the writes')
+    .option('--reveal', 'show each write’s exact input; needs --reason, and is recorded')
+    .option('--principal <id>', 'whose item it is, if several have the id')
+    .option('--item-ref <ref>', 'the itemRef of its decision, if one principal has several with the id')
+    .action(async (file: string, itemId: string, options: UndoOptions) => {
+      await (await import('../on-call/control.ts')).undo(file, itemId, options);
+    });
+}
+
+function pauseCommand(program: Command, action: 'pause' | 'resume'): Command {
+  return withReason(deskCommand(program.command(action)), { required: true })
+    .addOption(new Option('--stage <stage>', 'only this stage (default: both)').choices(['decider', 'executor']))
+    .action(async (file: string, options: PauseOptions) => {
+      await (await import('../on-call/control.ts')).setPause(action, file, options);
+    });
+}

@@ -1,0 +1,46 @@
+import { createReadStream } from 'node:fs';
+import { userInfo } from 'node:os';
+import { buffer } from 'node:stream/consumers';
+import { UsageError } from '../../../src/core/errors.ts';
+import { LIMITS } from '../../../src/core/limits.ts';
+import { DESK_ROLES, openDesk, type Desk, type DeskRole, type Operator } from '../../desk/index.ts';
+import { loadPipeline } from '../load.ts';
+import type { DeskOptions } from './options.ts';
+
+export async function atDesk<T>(file: string, options: DeskOptions, work: (desk: Desk, me: Operator) => Promise<T>) {
+  const pipeline = await loadPipeline(file);
+  const me = { actor: options.actor ?? (process.env.INTENTGATE_ACTOR || loginName()), roles: ownRoles() };
+  const desk = await openDesk(pipeline);
+  return work(desk, me).finally(() => desk.close());
+}
+
+function loginName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run under a number that has no name.
+    return `uid ${process.getuid?.()}`;
+  }
+}
+
+function ownRoles(): readonly DeskRole[] {
+  const names = process.env.INTENTGATE_ROLES?.split(',').map((name) => name.trim());
+  const roles = DESK_ROLES.filter((role) => names?.includes(role) ?? true);
+  if (!names || roles.length === new Set(names).size) return roles;
+  throw new UsageError(`INTENTGATE_ROLES must list some of ${DESK_ROLES.join(',')}. Unset, it gives them all.`);
+}
+
+/** The argument itself, or the file that it names after an @. */
+export async function jsonArgument(argument: string | undefined): Promise<string | undefined> {
+  if (!argument?.startsWith('@')) return argument;
+  const path = argument.slice(1);
+  // A little past the limit is enough for the desk to refuse it.
+  const bytes = await buffer(createReadStream(path, { end: LIMITS.itemBytes + 8 })).catch(() => {
+    throw new UsageError(`Cannot read ${path}. Check the path, or give the JSON itself.`);
+  });
+  try {
+    return new TextDecoder('utf-8', { fatal: bytes.length <= LIMITS.itemBytes }).decode(bytes);
+  } catch {
+    throw new UsageError(`${path} is not UTF-8. Save it as UTF-8 JSON.`);
+  }
+}
