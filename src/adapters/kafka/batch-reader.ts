@@ -26,15 +26,19 @@ function offsetAfter(batch: Buffer): number {
   return int64(batch, BATCH.baseOffset) + batch.readInt32BE(BATCH.lastOffsetDelta) + 1;
 }
 
-/** Where to fetch next, if the reply holds a whole batch. Throws if one is damaged. */
-export function offsetAfterBatches(bytes: Buffer): number | undefined {
-  let after: number | undefined;
+/** The whole batches at the start of a reply, up to any that is damaged or in an older format. */
+export function soundBatches(bytes: Buffer): { length: number; offsetAfter: number; damaged: boolean } {
+  const sound = { length: 0, offsetAfter: 0, damaged: false };
   for (const batch of wholeBatches(bytes)) {
-    if (batch[BATCH.magic] !== FORMAT) throw new RangeError('old message format');
-    if (batch.readUInt32BE(BATCH.crc) !== crc32c(batch.subarray(BATCH.attributes))) throw new RangeError('checksum');
-    after = offsetAfter(batch);
+    sound.damaged =
+      batch.length < BATCH.records ||
+      batch[BATCH.magic] !== FORMAT ||
+      batch.readUInt32BE(BATCH.crc) !== crc32c(batch.subarray(BATCH.attributes));
+    if (sound.damaged) break;
+    sound.length += batch.length;
+    sound.offsetAfter = offsetAfter(batch);
   }
-  return after;
+  return sound;
 }
 
 /** The records from `from.offset` on, without transaction markers and aborted records. */

@@ -4,28 +4,44 @@ import { gunzipSync } from 'node:zlib';
 /** A megabyte on the wire can unpack to gigabytes. Producers' batches are a small fraction of this. */
 export const MAX_UNPACKED_BYTES = 128 * 1024 * 1024;
 
-// Two of the codecs are native modules, so each is loaded when a batch first needs it.
-const load = createRequire(import.meta.url);
-let snappy: typeof import('snappy') | undefined;
-let lz4: typeof import('lz4-napi') | undefined;
-let zstd: typeof import('fzstd') | undefined;
+/** Its message completes "the batch cannot be read:". */
+export class CodecError extends Error {}
 
-/** `codec` is the number in a batch's attributes. */
+// Two of the codecs are native modules, so each is loaded when a batch first needs it.
+const require = createRequire(import.meta.url);
+interface Libraries {
+  snappy: typeof import('snappy');
+  'lz4-napi': typeof import('lz4-napi');
+  fzstd: typeof import('fzstd');
+}
+const loaded: Partial<Libraries> = {};
+
+function library<Name extends keyof Libraries>(name: Name): Libraries[Name] {
+  try {
+    return (loaded[name] ??= require(name));
+  } catch {
+    throw new CodecError(`the ${name} package does not load here, so install it again with its optional dependencies`);
+  }
+}
+
+/** In the order of their numbers in a batch's attributes. */
+const CODECS: ((packed: Buffer) => Buffer)[] = [
+  (packed) => packed,
+  (packed) => gunzipSync(packed, { maxOutputLength: MAX_UNPACKED_BYTES }),
+  unsnappy,
+  // LZ4 cannot expand by more than 255 times.
+  (packed) => library('lz4-napi').decompressFrameSync(packed),
+  unzstd,
+];
+
 export function decompress(codec: number, packed: Buffer): Buffer {
-  switch (codec) {
-    case 0:
-      return packed;
-    case 1:
-      return gunzipSync(packed, { maxOutputLength: MAX_UNPACKED_BYTES });
-    case 2:
-      return unsnappy(packed);
-    case 3:
-      // The format cannot expand by more than 255 times.
-      return (lz4 ??= load('lz4-napi') as typeof import('lz4-napi')).decompressFrameSync(packed);
-    case 4:
-      return unzstd(packed);
-    default:
-      throw new RangeError('unknown codec');
+  const unpack = CODECS[codec];
+  if (!unpack) throw new CodecError(`its compression, number ${codec}, is not known`);
+  try {
+    return unpack(packed);
+  } catch (error) {
+    if (error instanceof CodecError) throw error;
+    throw new CodecError(`it does not decompress, or is over ${MAX_UNPACKED_BYTES >> 20} MB when it has`);
   }
 }
 
@@ -34,8 +50,8 @@ const XERIAL_HEADER_BYTES = 16;
 
 /** librdkafka writes one raw block. Java writes a header, then blocks that each follow their length. */
 function unsnappy(packed: Buffer): Buffer {
-  const { uncompressSync } = (snappy ??= load('snappy') as typeof import('snappy'));
-  const unpack = (block: Buffer) => uncompressSync(block, { asBuffer: true }) as Buffer;
+  // Snappy cannot expand by more than 22 times.
+  const unpack = (block: Buffer) => library('snappy').uncompressSync(block, { asBuffer: true }) as Buffer;
   if (!packed.subarray(0, XERIAL_MAGIC.length).equals(XERIAL_MAGIC)) return unpack(packed);
   const blocks: Buffer[] = [];
   for (let at = XERIAL_HEADER_BYTES; at < packed.length;) {
@@ -47,10 +63,9 @@ function unsnappy(packed: Buffer): Buffer {
 }
 
 function unzstd(packed: Buffer): Buffer {
-  const { Decompress } = (zstd ??= load('fzstd') as typeof import('fzstd'));
   const blocks: Uint8Array[] = [];
   let bytes = 0;
-  new Decompress((block) => {
+  new (library('fzstd').Decompress)((block) => {
     if ((bytes += block.length) > MAX_UNPACKED_BYTES) throw new RangeError('too large');
     blocks.push(block);
   }).push(packed, true);

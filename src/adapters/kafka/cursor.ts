@@ -1,7 +1,6 @@
-import { describeError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
-import { committedRecords, offsetAfterBatches } from './batch-reader.ts';
-import { MAX_UNPACKED_BYTES } from './codecs.ts';
+import { committedRecords, soundBatches } from './batch-reader.ts';
+import { CodecError } from './codecs.ts';
 import { KafkaFault } from './faults.ts';
 import { nameOf, type Position } from './partitions.ts';
 import type { Fetched } from './protocol.ts';
@@ -74,7 +73,7 @@ export class Cursor {
     } catch (error) {
       this.#current = undefined;
       this.#waiting.length = 0;
-      this.#unreadable(this.position, error);
+      this.#unreadable(this.position, error instanceof CodecError ? error.message : 'its records are malformed');
     }
     return undefined;
   }
@@ -82,18 +81,16 @@ export class Cursor {
   accept({ batches, aborted, lastStableOffset }: Fetched): void {
     if (this.stopped) return;
     this.end = Math.max(this.end, lastStableOffset);
-    try {
-      const offsetAfter = offsetAfterBatches(batches) ?? 0;
-      if (offsetAfter <= this.fetchOffset) return;
+    const { length, offsetAfter, damaged } = soundBatches(batches);
+    if (offsetAfter > this.fetchOffset) {
       const from = { topic: this.topic, partition: this.partition, offset: this.fetchOffset };
       // A copy, so that a slow partition does not keep the other partitions' bytes alive.
-      const records = committedRecords(Buffer.from(batches), aborted, from);
-      this.#waiting.push({ records, bytes: batches.length, offsetAfter });
-      this.waitingBytes += batches.length;
+      const records = committedRecords(Buffer.from(batches.subarray(0, length)), aborted, from);
+      this.#waiting.push({ records, bytes: length, offsetAfter });
+      this.waitingBytes += length;
       this.fetchOffset = offsetAfter;
-    } catch (error) {
-      this.#unreadable(this.fetchOffset, error);
     }
+    if (damaged) this.#unreadable(this.fetchOffset, 'it is damaged, or in a format older than Kafka 0.11');
   }
 
   outOfRange(): void {
@@ -111,10 +108,8 @@ export class Cursor {
     return chunk;
   }
 
-  #unreadable(offset: number, error: unknown): void {
-    const cause = `it is damaged, unpacks to over ${MAX_UNPACKED_BYTES >> 20} MB, or is in a format older than Kafka 0.11`;
-    const message = `A batch of ${nameOf(this)} at or after offset ${offset} cannot be read`;
-    this.stopped = new KafkaFault('UNREADABLE', `${message} (${describeError(error).error}): ${cause}.`);
-    this.onStop(this.stopped);
+  #unreadable(offset: number, cause: string): void {
+    const message = `A batch of ${nameOf(this)} at or after offset ${offset} cannot be read: ${cause}.`;
+    this.onStop((this.stopped = new KafkaFault('UNREADABLE', message)));
   }
 }

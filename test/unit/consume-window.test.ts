@@ -1,0 +1,173 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { laneOfKey, type Delivery } from '../../consumers/consume/delivery.ts';
+import { Share, Window } from '../../consumers/consume/window.ts';
+import type { Message } from '../../src/core/message.ts';
+
+const SEEDED = { seed: 20_270_102, numRuns: 300 };
+const nextTurn = () => new Promise(setImmediate);
+
+interface Spec {
+  gap: number;
+  key: string | null;
+  bytes: number;
+}
+
+function partitionOf(specs: Spec[], partition: number, lastGap = 0) {
+  let offset = -1;
+  const messages: Message[] = specs.map(({ gap, key, bytes }) => ({
+    topic: 'topic',
+    partition,
+    offset: String((offset += gap + 1)),
+    timestamp: 0,
+    key: key === null ? null : Buffer.from(key),
+    value: Buffer.alloc(bytes),
+    headers: [],
+  }));
+  const end = offset + 1 + lastGap;
+  let index = 0;
+  const source = {
+    position: 0,
+    get ready() {
+      return source.position < end;
+    },
+    next() {
+      const message = messages[index++];
+      source.position = message ? Number(message.offset) + 1 : end;
+      return message;
+    },
+  };
+  return { messages, end, share: new Share(source) };
+}
+
+/** A window whose handlers end only when told to. */
+function steered(limits: { maxRecords: number; maxBytes: number }, shares: Share[]) {
+  const running: { delivery: Delivery; finish: () => void; abandon: () => void }[] = [];
+  const window = new Window({
+    ...limits,
+    laneOf: laneOfKey,
+    handle: (delivery) => new Promise((finish, abandon) => running.push({ delivery, finish, abandon })),
+  });
+  for (const share of shares) window.add(share);
+  const settle = () => nextTurn().then(nextTurn);
+  return { window, running, settle };
+}
+
+const spec = fc.record({ gap: fc.nat(3), key: fc.constantFrom('a', 'b', '', null), bytes: fc.nat(50) });
+const step = fc.record({
+  act: fc.oneof(
+    { arbitrary: fc.constantFrom('finish', 'ask'), weight: 20 },
+    { arbitrary: fc.constantFrom('lose'), weight: 1 },
+  ),
+  pick: fc.nat(),
+});
+const scenario = fc.record({
+  logs: fc.array(fc.tuple(fc.array(spec, { maxLength: 25, size: 'max' }), fc.nat(2)), { minLength: 1, maxLength: 3 }),
+  steps: fc.array(step, { maxLength: 120, size: 'max' }),
+  maxRecords: fc.integer({ min: 1, max: 30 }),
+  maxBytes: fc.integer({ min: 1, max: 1500 }),
+});
+
+test('whatever the order of finishing and abandoning: commits, turns and bounds hold, and all work ends', async () => {
+  await fc.assert(
+    fc.asyncProperty(scenario, async ({ logs, steps, ...limits }) => {
+      const partitions = logs.map(([specs, lastGap], partition) => partitionOf(specs, partition, lastGap));
+      const { window, running, settle } = steered(
+        limits,
+        partitions.map(({ share }) => share),
+      );
+      window.assigned = partitions.length;
+      const finished = new Set<Message>();
+      const lost = new Set<number>();
+      const turns = new Map<Delivery, 'waiting' | 'given' | 'refused'>();
+      const blockers = (of: Message) =>
+        partitions[of.partition]!.messages.filter(
+          (each) =>
+            Number(each.offset) < Number(of.offset) && of.key && each.key?.equals(of.key) && !finished.has(each),
+        );
+
+      async function checkAll() {
+        await settle();
+        for (const { messages, share, end } of partitions) {
+          const firstUnfinished = messages.find((each) => !finished.has(each));
+          expect(share.floor).toBeLessThanOrEqual(Number(firstUnfinished?.offset ?? end));
+        }
+        for (const { delivery } of running) {
+          const state = turns.get(delivery);
+          if (state === 'given') expect(blockers(delivery.message)).toEqual([]);
+          if (state === 'waiting')
+            expect([blockers(delivery.message).length > 0, delivery.signal.aborted]).toEqual([true, false]);
+          if (state === 'refused') expect(delivery.signal.aborted).toBe(true);
+        }
+        const held = running.filter(({ delivery }) => !delivery.signal.aborted).map(({ delivery }) => delivery.message);
+        expect(held.length).toBeLessThanOrEqual(limits.maxRecords);
+        const bytes = held.reduce((sum, { value }) => sum + value!.length, 0);
+        expect(bytes).toBeLessThanOrEqual(limits.maxBytes + 51 * partitions.length);
+      }
+
+      function end(index: number, abandonIfLost: boolean) {
+        const { delivery, finish, abandon } = running.splice(index, 1)[0]!;
+        if (delivery.signal.aborted && abandonIfLost) return abandon();
+        finished.add(delivery.message);
+        finish();
+      }
+
+      await checkAll();
+      for (const { act, pick } of steps) {
+        const { delivery } = running[pick % running.length] ?? {};
+        if (!delivery) break;
+        if (act === 'finish') end(pick % running.length, pick % 3 > 0);
+        if (act === 'ask') {
+          turns.set(delivery, 'waiting');
+          delivery.turn().then(
+            () => turns.set(delivery, 'given'),
+            () => turns.set(delivery, 'refused'),
+          );
+        }
+        if (act === 'lose') {
+          lost.add(delivery.message.partition);
+          window.remove(partitions[delivery.message.partition]!.share, new Error('lost'));
+        }
+        await checkAll();
+      }
+      while (running.length > 0) {
+        end(0, true);
+        await checkAll();
+      }
+      for (const { share, end } of partitions.filter((_, partition) => !lost.has(partition)))
+        expect(share.floor).toBe(end);
+      expect(window.active).toBe(0);
+    }),
+    SEEDED,
+  );
+});
+
+const backlog = (partition: number) =>
+  partitionOf(
+    Array.from({ length: 2000 }, () => ({ gap: 0, key: null, bytes: 1 })),
+    partition,
+  );
+
+test('backlogged partitions fill the window in equal parts, and a stuck one does not take from the others', async () => {
+  const shares = [0, 1, 2].map((partition) => backlog(partition).share);
+  const { running, settle } = steered({ maxRecords: 90, maxBytes: 1e6 }, shares);
+  for (let round = 0; round < 50; round++) {
+    await settle();
+    expect(shares.map(({ unfinished }) => unfinished.count)).toEqual([30, 30, 30]);
+    const moving = running.splice(0).filter(({ delivery }) => delivery.message.partition > 0);
+    for (const { finish } of moving.splice(0, round + 1)) finish();
+    running.push(...moving);
+  }
+});
+
+test('a window of one record takes the partitions in turn', async () => {
+  const { running, settle } = steered(
+    { maxRecords: 1, maxBytes: 1e6 },
+    [0, 1, 2].map((each) => backlog(each).share),
+  );
+  for (let count = 0; count < 6; count++) {
+    await settle();
+    running.at(-1)?.finish();
+  }
+  expect(running.slice(0, 6).map(({ delivery }) => delivery.message.partition)).toEqual([0, 1, 2, 0, 1, 2]);
+});
