@@ -7,6 +7,7 @@ export { defineExecutor, type Executor, type Handler } from '../src/core/execute
 export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
 export { fromMcp, type McpTool } from '../src/core/pipeline/mcp.ts';
 export type { Desk, Operator } from './desk/api.ts';
+export type { Published, PublishOptions } from './publish.ts';
 export type { Running, RunOptions } from './run.ts';
 
 // Every pipeline file imports this module, so the clients are loaded only when they are used.
@@ -16,3 +17,5 @@ export const execute: typeof import('./run.ts').execute = async (...args) =>
 export const setup: typeof import('./setup.ts').setup = async (...args) => (await import('./setup.ts')).setup(...args);
 export const openDesk: typeof import('./desk/index.ts').openDesk = async (...args) =>
   (await import('./desk/index.ts')).openDesk(...args);
+export const publish: typeof import('./publish.ts').publish = async (...args) =>
+  (await import('./publish.ts')).publish(...args);

@@ -7,9 +7,11 @@ import { addAsyncApiCommand } from './commands/asyncapi.ts';
 import { addConsoleCommand } from './commands/console.ts';
 import { addAuthorCommands } from './commands/author.ts';
 import { addControlCommands } from './commands/control.ts';
+import { addDemoCommand } from './commands/demo.ts';
 import { addDlqCommands } from './commands/dlq.ts';
 import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
+import { addPublishCommand } from './commands/publish.ts';
 import { printable, remark, withExample } from './terminal.ts';
 
 const { version, description } = createRequire(import.meta.url)('intentgate/package.json') as Record<string, string>;
@@ -31,9 +33,11 @@ const program = withExample(new Command('intentgate'), 'intentgate demo', 'inten
 
 // Command files hold only definitions. Each action imports what it needs, so that start-up stays quick.
 addAuthorCommands(program.commandsGroup('For authors:'));
+addDemoCommand(program);
 addLocalCommands(program);
 addAsyncApiCommand(program);
 addOperatorCommands(program.commandsGroup('For operators:'));
+addPublishCommand(program.commandsGroup('For upstreams:'));
 addDlqCommands(program.commandsGroup('For on-call staff:'));
 addApprovalCommands(program);
 addControlCommands(program);

@@ -27,7 +27,8 @@ async function* readBytes(file: string, { onRead, signal }: ReadOptions): AsyncI
     const stream = file === STANDARD_INPUT ? process.stdin : createReadStream(file);
     let read = 0;
     for await (const bytes of (signal ? addAbortSignal(signal, stream) : stream) as AsyncIterable<Buffer>) {
-      if (size > 0) onRead?.((read += bytes.length) / size);
+      read += bytes.length;
+      if (size > 0) onRead?.(read / size);
       yield bytes;
     }
   } catch (error) {

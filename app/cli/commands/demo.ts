@@ -1,0 +1,39 @@
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { interruption, printJson, withExample } from '../terminal.ts';
+
+interface Flags {
+  items?: string;
+  live?: true;
+  docker: boolean;
+  json?: true;
+}
+
+export function addDemoCommand(program: Command): void {
+  withExample(program.command('demo'), 'intentgate demo', 'intentgate demo --items tickets.csv')
+    .summary('see an example pipeline run from end to end')
+    .description(
+      'Takes support tickets through real Kafka and Redis and a simulated model, twice, and counts the outcomes. ' +
+        'It starts the servers unless KAFKA_BROKERS and REDIS_URL name them, and removes all that it made.',
+    )
+    .option('--items <file>', 'other tickets, as JSON Lines or CSV; each needs a text')
+    .option('--live', 'call the real API, at the cost of ANTHROPIC_API_KEY’s account')
+    .option('--no-docker', 'start plain processes even if a Docker engine answers')
+    .option('--json', 'print JSON')
+    .action(async ({ items, live, docker, json }: Flags) => {
+      const signal = interruption();
+      const [{ runDemo }, { printReport }] = await Promise.all([
+        import('../../demo/index.ts'),
+        import('../../demo/report.ts'),
+      ]);
+      const report = await runDemo({ items: items && asTyped(items), live, docker, signal });
+      (json ? printJson : printReport)(report);
+      if (!report.checks.every(({ holds }) => holds)) process.exitCode = 1;
+    });
+}
+
+/** `npm start` moves to the package's folder, and says in INIT_CWD where it was typed. */
+function asTyped(file: string): string {
+  const { INIT_CWD, npm_lifecycle_event } = process.env;
+  return INIT_CWD && npm_lifecycle_event === 'start' && file !== '-' ? resolve(INIT_CWD, file) : file;
+}

@@ -1,0 +1,129 @@
+import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { Kafka, kafkaSettings } from '../../src/adapters/kafka/index.ts';
+import { modelAccess } from '../../src/adapters/model-access.ts';
+import { UsageError } from '../../src/core/errors.ts';
+import { parseJson } from '../../src/core/json.ts';
+import type { Pipeline } from '../../src/core/pipeline/index.ts';
+import { sleep } from '../../src/core/waiting.ts';
+import { loadExecutor } from '../cli/load.ts';
+import { startProgress } from '../cli/progress.ts';
+import { remark } from '../cli/terminal.ts';
+import { itemsOfFile, withCheckedItems } from '../files/checked-items.ts';
+import { countLineEnds } from '../files/text.ts';
+import { publish } from '../publish.ts';
+import { execute, run, type Running } from '../run.ts';
+import { createLog } from '../settings.ts';
+import { setup } from '../setup.ts';
+import { startSimulator, startStack, testKeys } from '../testing/index.ts';
+import { causes, check, count, since, takeSnapshot } from './audit.ts';
+import type { Report } from './report.ts';
+import { demoScript } from './script.ts';
+import { deleteKeys, topicsOf, underUniqueName, withCleanUp } from './stage.ts';
+
+const EXAMPLE = join(dirname(createRequire(import.meta.url).resolve('intentgate/package.json')), 'examples', 'support');
+
+/** Workers wait out any outage, but here a person is watching. */
+const PATIENCE_MS = { inTrouble: 15_000, otherwise: 180_000 };
+
+export interface DemoOptions {
+  /** Default: the example's own. */
+  items?: string;
+  live?: boolean;
+  docker?: boolean;
+  signal: AbortSignal;
+}
+
+/** Takes a file of items through the example pipeline twice, and reports what the topics then hold. */
+export async function runDemo({ items: file, live = false, docker, signal }: DemoOptions): Promise<Report> {
+  const executor = underUniqueName(await loadExecutor(join(EXAMPLE, 'executor.ts')));
+  const { pipeline } = executor;
+  if (live) modelAccess(pipeline, process.env);
+  const items = await readAll(pipeline, file ?? join(EXAMPLE, 'items.jsonl'), signal);
+
+  return withCleanUp(async (defer) => {
+    const stack = await startStack({ docker, signal, onProgress: remark });
+    defer(() => stack.stop());
+    const folder = await mkdtemp(join(tmpdir(), 'intentgate-demo-'));
+    defer(() => rm(folder, { recursive: true }));
+    const books = (process.env.REFUNDS_FILE = join(folder, 'refunds.jsonl'));
+    const simulator = live ? undefined : await startSimulator({ script: demoScript(!file), log: false });
+    if (simulator) defer(() => simulator.close());
+
+    // An answer that comes after a Ctrl-C would be deleted with the rest, so the workers do not wait for one.
+    const own = { INTENTGATE_KEYS: testKeys(), INTENTGATE_DRAIN_MS: '500' };
+    const env = { ...process.env, ...stack.env, ...simulator?.env, ...own };
+    const log = createLog(env, 'silent');
+    const kafka = new Kafka(kafkaSettings(env), log);
+    defer(() => kafka.close());
+    defer(() => kafka.deleteTopics(topicsOf(pipeline)));
+    defer(() => deleteKeys(pipeline, env));
+    const where = stack.kind === 'external' ? ', on the servers of KAFKA_BROKERS and REDIS_URL' : '';
+    remark(`Running examples/support as ${pipeline.name}${where}`);
+    await setup(pipeline, { env, log, partitions: 3 });
+
+    const workers: Running[] = [];
+    defer(() => Promise.all(workers.map((worker) => worker.stop())));
+    workers.push(await run(pipeline, { env, log }));
+    workers.push(await execute(executor, { env, log }));
+
+    async function pass(label: string) {
+      const { topic } = await publish(pipeline, items, { env, log, signal });
+      const bar = startProgress(label, items.length);
+      const watch = { workers, signal };
+      try {
+        const left = () => kafka.lag(pipeline.groups.decider, [topic]);
+        await untilNone(left, { ...watch, onLeft: (lag) => bar.update(items.length - lag) });
+        await untilNone(() => kafka.lag(pipeline.groups.executor, [pipeline.topics.intents]), watch);
+      } finally {
+        bar.end();
+      }
+      const snapshot = await takeSnapshot(kafka, pipeline);
+      const effects = countLineEnds(await readFile(books, { encoding: 'utf8', flag: 'a+' }));
+      return { snapshot, counts: count(snapshot, { modelCalls: simulator?.stats.requests, effects }) };
+    }
+    const first = await pass('Deciding');
+    const { snapshot, counts } = await pass('Publishing again');
+    const again = since(first.counts, counts);
+    return {
+      model: pipeline.definition.model,
+      simulated: !live,
+      first: first.counts,
+      again,
+      causes: causes(snapshot),
+      checks: check(items.length, snapshot, first.counts, again),
+    };
+  });
+}
+
+/** Read before the stack starts, so that a bad file is refused at once. */
+async function readAll(pipeline: Pipeline, file: string, signal: AbortSignal): Promise<unknown[]> {
+  const items: unknown[] = [];
+  const input = itemsOfFile(pipeline, file, { onNote: remark, signal });
+  await withCheckedItems(pipeline, input, { signal }, async ({ batches }) => {
+    for await (const records of batches) for (const [json] of records) items.push(parseJson(json));
+  });
+  if (items.length === 0) throw new UsageError(`${file} holds no items. Each needs a text field or column.`);
+  return items;
+}
+
+interface Watch {
+  workers: Running[];
+  signal: AbortSignal;
+  onLeft?(left: number): void;
+}
+
+async function untilNone(countLeft: () => Promise<number>, { workers, signal, onLeft }: Watch): Promise<void> {
+  let [least, movedAt] = [Infinity, 0];
+  for (let left = await countLeft(); left > 0; left = await countLeft()) {
+    onLeft?.(left);
+    if (left < least) [least, movedAt] = [left, performance.now()];
+    const [trouble] = workers.flatMap((worker) => Object.values(worker.troubles()));
+    if (performance.now() - movedAt > PATIENCE_MS[trouble ? 'inTrouble' : 'otherwise']) {
+      throw new UsageError(`The demo is stuck. ${trouble ?? 'Run it with INTENTGATE_LOG=debug to see where.'}`);
+    }
+    await sleep(100, signal);
+  }
+}

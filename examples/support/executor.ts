@@ -1,0 +1,41 @@
+import { randomUUID } from 'node:crypto';
+import { appendFile, readFile } from 'node:fs/promises';
+import { defineExecutor } from 'intentgate';
+import pipeline from './pipeline.ts';
+
+// The shop's books are a file with one line for each effect. They do not dedupe, so a write that ran twice would show.
+const books = () => process.env.REFUNDS_FILE ?? 'refunds.jsonl';
+
+interface Entry {
+  refund_id: string;
+  order_id: string;
+  /** Negative for a reversal. */
+  cents: number;
+  key: string;
+}
+
+const enter = (entry: Entry) => appendFile(books(), `${JSON.stringify(entry)}\n`, { flush: true });
+
+async function entries(): Promise<Entry[]> {
+  const lines = (await readFile(books(), { encoding: 'utf8', flag: 'a+' })).split('\n');
+  return lines.filter(Boolean).map((line) => JSON.parse(line) as Entry);
+}
+
+// Deploy this apart from the decider, with the credentials that the decider must not have.
+export default defineExecutor(pipeline, {
+  refund_order: {
+    async run({ input, idempotencyKey }) {
+      const refund_id = randomUUID();
+      await enter({ refund_id, ...input, key: idempotencyKey });
+      return { refund_id };
+    },
+    // After a crash in the middle of a write, the books say whether it happened.
+    async reconcile({ idempotencyKey }) {
+      const entry = (await entries()).findLast(({ key }) => key === idempotencyKey);
+      return entry && entry.cents > 0 ? { refund_id: entry.refund_id } : undefined;
+    },
+    // For `intentgate undo`.
+    compensate: ({ input, intent }) =>
+      enter({ refund_id: randomUUID(), order_id: input.order_id, cents: -input.cents, key: intent.idempotencyKey }),
+  },
+});

@@ -1,0 +1,100 @@
+import { hash } from 'node:crypto';
+import { UsageError } from '../src/core/errors.ts';
+import { idText } from '../src/core/gate/admit.ts';
+import { checkItem, type BadItem } from '../src/core/item.ts';
+import { canonicalJson, parseJson, stringifyJson } from '../src/core/json.ts';
+import { LIMITS } from '../src/core/limits.ts';
+import type { OutgoingMessage } from '../src/core/message.ts';
+import type { Pipeline } from '../src/core/pipeline/index.ts';
+import { SeenItems } from './seen-items.ts';
+
+/** An item that is ready to send. It has an event id if the pipeline has no `id` of its own. */
+export type ItemRecord = [json: string, key: string | undefined, eventId: string | undefined];
+
+export interface Destination {
+  topic: string;
+  headers: Record<string, string>;
+  /** The topic's `max.message.bytes`. */
+  maxMessageBytes: number;
+}
+
+/** At most what Kafka adds to a record that is alone in its batch, the event id included, and to each header. */
+const FRAMING_BYTES = { record: 136, header: 8 };
+
+/** The headers that all the records share. A given `ce_source` makes the items distinct from those sent without it. */
+export function itemHeaders({ definition }: Pipeline, given: Record<string, string> = {}): Record<string, string> {
+  const reserved = Object.keys(given).find((name) => ['ce_id', 'content-type'].includes(name.toLowerCase()));
+  if (reserved) throw new UsageError(`The header ${reserved} is set by publish itself. Leave it out.`);
+  if (given.ce_source === '') throw new UsageError('The header ce_source is part of each id. Give it a value.');
+  const event = { ce_specversion: '1.0', ce_source: '/intentgate/publish', ce_type: 'intentgate.item' };
+  return { 'content-type': 'application/json', ...(!definition.id && event), ...given };
+}
+
+export function itemMessage({ topic, headers }: Destination, [json, key, eventId]: ItemRecord): OutgoingMessage {
+  return {
+    topic,
+    key: key === undefined ? null : Buffer.from(key),
+    value: Buffer.from(json),
+    headers: eventId === undefined ? headers : { ...headers, ce_id: eventId },
+  };
+}
+
+export interface RecorderOptions {
+  /** Absent when nothing is to be sent. */
+  destination?: Destination;
+  key?: (item: unknown) => unknown;
+  /** What items are counted by in messages, such as "line". */
+  unit: string;
+  explain(bad: BadItem): string;
+}
+
+/** Makes the records of one file's items, with ids that depend on neither the file's form nor its order. */
+export class ItemRecorder {
+  readonly #pipeline: Pipeline;
+  readonly #options: RecorderOptions;
+  readonly #seen = new SeenItems();
+  readonly #room: number = Infinity;
+  /** Items whose id and content an earlier one had. */
+  repeats = 0;
+
+  constructor(pipeline: Pipeline, options: RecorderOptions) {
+    this.#pipeline = pipeline;
+    this.#options = options;
+    if (!options.destination) return;
+    const headerBytes = Object.entries(options.destination.headers).map(
+      ([name, value]) => Buffer.byteLength(name + value) + FRAMING_BYTES.header,
+    );
+    const spare = options.destination.maxMessageBytes - FRAMING_BYTES.record;
+    this.#room = headerBytes.reduce((room, bytes) => room - bytes, spare);
+  }
+
+  /** The item's record, or why it cannot be sent. */
+  record(item: unknown, line: number): ItemRecord | string {
+    const { key: keyOf, unit, explain, destination } = this.#options;
+    const checked = checkItem(this.#pipeline, item);
+    if ('code' in checked) return checked.code === 'item_too_large' ? TOO_DEEP : explain(checked);
+    const key = keyOf && idText(keyOf(checked.value));
+    if (keyOf && key === undefined) return 'its key is missing, or is neither text nor a whole number';
+
+    const json = stringifyJson(checked.value);
+    const bytes = Buffer.byteLength(json);
+    if (bytes > LIMITS.itemBytes) return `the item has ${bytes} bytes, and the limit is ${LIMITS.itemBytes}`;
+    if (bytes + Buffer.byteLength(key ?? '') > this.#room) {
+      return `the item is too large for topic ${destination?.topic}. Raise its max.message.bytes`;
+    }
+
+    // The content as the decider will read it: a Date, for one, has become text.
+    const content = hash('sha256', canonicalJson(parseJson(json)));
+    if (checked.id === undefined) {
+      // Two customers can write the same words, so the nth copy of a row is an item of its own.
+      const { count } = this.#seen.see(content, content, line);
+      return [json, key, content.slice(0, 32) + (count > 1 ? `-${count}` : '')];
+    }
+    const { count, firstLine, sameContent } = this.#seen.see(hash('sha256', checked.id), content, line);
+    if (!sameContent) return `${unit} ${firstLine} has the same id and other content. Remove one, or change its id`;
+    if (count > 1) this.repeats++;
+    return [json, key, undefined];
+  }
+}
+
+const TOO_DEEP = `the item nests more than ${LIMITS.nesting} deep`;
