@@ -3,12 +3,19 @@ import { Breaker } from '../../src/core/breaker.ts';
 import { describeError } from '../../src/core/errors.ts';
 import type { Health } from '../../src/core/health.ts';
 import { Latch } from '../../src/core/latch.ts';
-import { backoffMs, sleep } from '../../src/core/waiting.ts';
+import { backoffMs, sleep, unlessAborted } from '../../src/core/waiting.ts';
 import type { Delivery } from '../consume/index.ts';
 
 const TRICKLE_GAP_MS = 1000;
 /** However many calls wait for a tool that is down, about this many are tried in each backoff. */
 const TRIES_A_BACKOFF = 20;
+
+/** As much as may be shown of a handler's error. An HTTP status tells a wrong secret from an outage. */
+export function describeFailure(error: unknown): ReturnType<typeof describeError> {
+  const status: unknown = error instanceof Object && Reflect.get(error, 'status');
+  const isHttp = typeof status === 'number' && status >= 100 && status < 600;
+  return { ...describeError(error), ...(isHttp && { error: `HTTP ${status}` }) };
+}
 
 /** Decides when handlers may run: so many at once, none in a pause, and few while their target is failing. */
 export class HandlerPool {
@@ -54,24 +61,24 @@ export class HandlerPool {
     if (failures > 0)
       this.#health.report(
         `tool ${tool}`,
-        `The handler of ${tool} is failing (${describeError(error).error}). Its intents wait.`,
+        `The handler of ${tool} is failing (${describeFailure(error).error}). Its intents wait.`,
       );
     const done = new AbortController();
     try {
       // Another call's success shortens the wait, and does not end it: this call may be the only one that fails.
-      const recovered = down.latch.pass(signal).then(() => sleep(backoffMs(failures) / 4, done.signal));
-      await Promise.race([sleep(ms, done.signal), recovered]);
+      const recovered = down.latch.pass(done.signal).then(() => sleep(backoffMs(failures) / 4, done.signal));
+      await unlessAborted(Promise.race([sleep(ms, done.signal), recovered]), signal);
     } finally {
       done.abort();
-      down.waiting--;
+      if (--down.waiting === 0 && signal.aborted) this.#health.clear(`tool ${tool}`);
     }
   }
 
   ended(tool: string, { isWrite, inDoubt }: { isWrite: boolean; inDoubt: boolean }): void {
     if (isWrite) this.#breaker.record(!inDoubt);
-    if (inDoubt) return;
-    this.#down.get(tool)?.latch.set(false);
-    this.#health.clear(`tool ${tool}`);
+    const down = this.#down.get(tool);
+    if (!inDoubt) down?.latch.set(false);
+    if (down?.waiting === 0) this.#health.clear(`tool ${tool}`);
   }
 
   close(): void {

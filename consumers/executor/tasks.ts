@@ -1,45 +1,20 @@
-import { buildHold, fromBase64, originOf, toOriginal } from '../../producers/holds.ts';
-import { buildResult } from '../../producers/results.ts';
-import type { Hold, Result } from '../../schemas/index.ts';
-import { Claimant } from '../../src/adapters/redis/claimant.ts';
-import { AlreadyFinished, Journal } from '../../src/adapters/redis/journal.ts';
+import { journalField, OUTCOME } from '../../src/adapters/redis/journal.ts';
 import { entries } from '../../src/adapters/redis/ledger.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import { retyped } from '../../src/core/decide/conversation.ts';
+import { describeError } from '../../src/core/errors.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
-import { Execution } from '../../src/core/execute/index.ts';
-import type { Replay, Settlement, Task } from '../../src/core/execute/task.ts';
+import { execute } from '../../src/core/execute/index.ts';
+import type { Service } from '../../src/core/execute/runner.ts';
+import { refusal, type Settlement, type Task } from '../../src/core/execute/task.ts';
 import { Hooks } from '../../src/core/hooks.ts';
-import { preview } from '../../src/core/schema/preview.ts';
-import { ItemCalls, sealCall } from '../calls.ts';
-import type { Delivery } from '../consume/index.ts';
-import { holdEvent, outgoingHold } from '../holding.ts';
+import { ItemCalls } from '../calls.ts';
 import { callFields, effectUpdate } from '../indexer/project.ts';
-import { publishInOrder, type Runtime } from '../runtime.ts';
+import type { Runtime } from '../runtime.ts';
+import { buildEnding, publishEnding, type Assignment, type Ending } from './ending.ts';
 import type { HandlerPool } from './handler-pool.ts';
 import { OtherDeployments } from './other-deployments.ts';
-import { ClaimLost, TaskIo, type Attempt } from './task-io.ts';
-
-const DUPLICATE: OutcomeEvent = { stage: 'executor', outcome: 'duplicate' };
-
-/** A conversation is told of these, and carries on. No one else would hear of them, so otherwise they are held. */
-const TOLD_TO_THE_MODEL = new Set(['tool_failed', 'skipped', 'turn_conflict']);
-
-export interface Assignment {
-  task: Task;
-  delivery: Delivery;
-  trace: Record<string, string>;
-  /** The dead letter that is being replayed, and what the person said. */
-  replay?: Replay & { holdId: string; step: number };
-}
-
-/** How a task ended, fixed before anything is published. */
-interface Ending {
-  result: Result;
-  /** The sealed call, for the result's header. */
-  call: string;
-  hold?: Hold;
-}
+import { ClaimLost, TaskIo } from './task-io.ts';
 
 /** Takes each genuine task to its result. */
 export class Tasks {
@@ -58,129 +33,100 @@ export class Tasks {
   }
 
   async handle(assignment: Assignment): Promise<OutcomeEvent> {
-    const { task, delivery, replay } = assignment;
+    const { task, delivery, trace, replay } = assignment;
+    const { tool: name, expiresAt } = task.intent;
     const step = replay?.step ?? 0;
     await delivery.turn();
-    if (!this.#executor.handlers.has(task.intent.tool) && (await this.#others.finish(task, step, delivery.signal))) {
-      return { stage: 'executor', outcome: 'ignored', tool: task.intent.tool };
-    }
+
+    const [tool, handler] = [this.#runtime.pipeline.tools.get(name), this.#executor.handlers.get(name)];
+    const deadline = replay || task.undoes ? Infinity : Date.parse(expiresAt);
+    const service =
+      tool && handler ? { tool, handler } : await this.#others.wait(task, step, deadline, delivery.signal);
+    if (service === 'finished') return { stage: 'executor', outcome: 'ignored', tool: name };
+
+    const hook = this.#hooks.runner(delivery.signal);
     for (;;) {
+      const io = new TaskIo(this.#runtime, this.#pool, { task, step, delivery, trace, hook });
       try {
-        return await this.#attempt(assignment, step);
+        return await this.#attempt(assignment, io, typeof service === 'string' ? refusal(service) : service);
       } catch (error) {
         if (!(error instanceof ClaimLost)) throw error;
+      } finally {
+        if (io.straggler) void this.#awaitStraggler(assignment, io);
+        await io.release();
       }
     }
   }
 
-  async #attempt(assignment: Assignment, step: number): Promise<OutcomeEvent> {
+  async #attempt(assignment: Assignment, io: TaskIo, service: Service | Settlement): Promise<OutcomeEvent> {
     const { keys, ledger } = this.#runtime;
-    const { task, delivery, trace } = assignment;
-    const { intent } = task;
-    const claimant = new Claimant(this.#runtime, entries.intent(intent.id, intent.turnHash));
-    const journal = new Journal(claimant, keys, 'executor');
-    const attempt: Attempt = { task, step, delivery, trace, claimant, hook: this.#hooks.runner(delivery.signal) };
-    const io = new TaskIo(this.#runtime, this.#pool, attempt);
-    try {
-      const fill = task.undoes ? {} : { [callFields.turn(intent.turn)]: intent.turnHash };
-      const [status, fields = new Map()] = await Promise.all([
-        journal.open(step, delivery.signal),
-        ledger.apply([{ entry: entries.calls(intent.itemRef), fill, read: true }]),
-      ]);
-      if (status === 'done') return DUPLICATE;
-      const journaled = journal.outcome(step) as Ending | undefined;
-      if (journaled) return await this.#publish(assignment, journaled);
+    const { claimant, effect, step } = io;
+    const field = journalField(step, OUTCOME);
+    const context = `${claimant.entry}/${field}`;
+    const { status, fields } = await claimant.claim(step, assignment.delivery.signal);
+    if (status === 'done') return { stage: 'executor', outcome: 'duplicate' };
+    const journaled = fields.get(field);
+    if (journaled)
+      return publishEnding(this.#runtime, assignment, keys.openJson('executor', journaled, context) as Ending);
 
-      const settlement = await this.#settle(assignment, new ItemCalls(keys, fields), io);
-      const mine = this.#end(assignment, attempt, io, settlement);
-      const [standing] = await Promise.all([
-        journal.fix(step, mine, delivery.signal).catch(unlessFinished),
-        io.effect.release(effectUpdate(mine.result, mine.call)),
-      ]);
-      const event = standing ? await this.#publish(assignment, standing) : DUPLICATE;
-      if (standing) claimant.closed();
-      return standing !== mine && (await this.#isLateNews(mine)) ? await this.#publish(assignment, mine) : event;
-    } finally {
-      await Promise.all([claimant.release(), io.effect.release()]);
+    const ending = buildEnding(this.#runtime, assignment, io, await this.#settle(assignment, io, service));
+    const news = effect.holds ? [{ ...effectUpdate(ending.result, ending.call), release: effect.token }] : [];
+    // Only under the claim: without it, this worker cannot know that another has not started the write since.
+    const fill = { [field]: keys.sealJson('executor', ending, context) };
+    if (await ledger.apply([{ entry: claimant.entry, owner: claimant.token, fill }, ...news])) {
+      effect.closed();
+      const event = await publishEnding(this.#runtime, assignment, ending);
+      claimant.closed();
+      return event;
     }
+    if (news.length > 0) await ledger.apply(news);
+    const event = await this.#publishIfNews(assignment, ending);
+    if (event) return event;
+    throw new ClaimLost();
   }
 
-  async #settle({ task, replay }: Assignment, calls: ItemCalls, io: TaskIo): Promise<Settlement> {
-    const { pipeline } = this.#runtime;
-    const { turn, index, turnHash, tool: name, effect } = task.intent;
-    if (!task.undoes && calls.turnHash(turn) !== turnHash) return { status: 'skipped', code: 'turn_conflict' };
-    if (index > 0 && calls.ending(turnHash, index - 1)?.status !== 'ok') return { status: 'skipped', code: 'skipped' };
-    const [tool, handler] = [pipeline.tools.get(name), this.#executor.handlers.get(name)];
-    if (!tool || !handler) return { status: 'error', code: 'unserved' };
-
-    const earlier = task.undoes ? [] : calls.before(turn, index);
-    io.history = earlier.map(({ intent, status, result }) =>
+  async #settle({ task, replay }: Assignment, io: TaskIo, service: Service | Settlement): Promise<Settlement> {
+    const { pipeline, keys, ledger } = this.#runtime;
+    const { itemRef, turn, index, turnHash, tool, effect } = task.intent;
+    const fill = task.undoes ? {} : { [callFields.turn(turn)]: turnHash };
+    const calls = new ItemCalls(
+      keys,
+      (await ledger.apply([{ entry: entries.calls(itemRef), fill, read: true }])) ?? new Map(),
+    );
+    io.history = (task.undoes ? [] : calls.before(turn, index)).map(({ intent, status, result }) =>
       retyped(pipeline, { tool: intent.tool, input: intent.input, status, result }),
     );
-    const settlement = await new Execution(task, tool, handler, io, replay).run();
+
+    const settlement = await execute(task, reasonToSkip(task, calls) ?? service, io, replay);
     if (settlement.code !== 'hook_failed') this.#hooks.itemFinished();
-    this.#pool.ended(name, { isWrite: effect === 'write', inDoubt: settlement.status === 'unknown' });
+    if (io.hasRun) this.#pool.ended(tool, { isWrite: effect === 'write', inDoubt: settlement.status === 'unknown' });
     return settlement;
   }
 
-  #end(
-    { task, delivery, replay }: Assignment,
-    { step, claimant }: Attempt,
-    io: TaskIo,
-    settlement: Settlement,
-  ): Ending {
-    const { pipeline, keys, holdBytes } = this.#runtime;
-    const { id, turnHash, idempotencyKey, itemRef, lane, tool, input, index, awaited } = task.intent;
-    const { status, result, code, message, duplicateOf, issues = [], doubts, cleared = [] } = settlement;
-    const resolves = replay?.holdId;
-    let hold: Hold | undefined;
-    // A person who replays a call is waiting to hear what came of it.
-    if (code && !(awaited && !replay && TOLD_TO_THE_MODEL.has(code))) {
-      const shape = preview(pipeline.tools.get(tool)?.definition.input ?? {}, input, []);
-      const about = { origin: originOf(delivery.message), preview: shape, itemRef, lane, step, resolves };
-      const facts = {
-        code,
-        stage: 'executor' as const,
-        tool,
-        issues,
-        ...about,
-        intent: { id, turnHash, idempotencyKey },
-      };
-      const contents = { original: toOriginal(delivery.message), doubts, undoIndex: task.undoes && index };
-      hold = buildHold(keys, claimant.entry, facts, contents, holdBytes);
-    }
-    const ended = { status, result, code, message, duplicateOf };
-    const facts = {
-      ...ended,
-      step,
-      inputHash: io.inputHash,
-      holdId: hold?.id,
-      cleared: [...io.cleared, ...cleared],
-      resolves,
-    };
-    return {
-      result: buildResult(keys, task, claimant.token, facts),
-      call: sealCall(keys, { ...task, ...ended }),
-      hold,
-    };
-  }
-
-  /** A worker that lost its claim in mid-write may be the only one to know that the write happened. */
-  async #isLateNews({ result: { status, itemRef, turnHash, index } }: Ending): Promise<boolean> {
-    if (status !== 'ok') return false;
+  /** A worker that has lost its claim, or given up on its handler, may be the only one to know that the write happened. */
+  async #publishIfNews(assignment: Assignment, ending: Ending): Promise<OutcomeEvent | undefined> {
+    const { status, effect, itemRef, turnHash, index } = ending.result;
+    if (status !== 'ok' || effect !== 'write') return undefined;
     const calls = new ItemCalls(this.#runtime.keys, await this.#runtime.ledger.read(entries.calls(itemRef)));
-    return calls.ending(turnHash, index)?.status !== 'ok';
+    if (calls.ending(turnHash, index)?.status === 'ok') return undefined;
+    return publishEnding(this.#runtime, assignment, ending);
   }
 
-  async #publish({ task, trace }: Assignment, { result, call, hold }: Ending): Promise<OutcomeEvent> {
-    const outgoing = { kind: 'result', record: result, key: fromBase64(task.key), journal: call, trace } as const;
-    await publishInOrder(this.#runtime, [outgoing], hold ? [outgoingHold(hold, trace)] : []);
-    if (hold) return holdEvent(this.#runtime, hold);
-    const outcome = result.status !== 'ok' ? 'error' : result.duplicateOf ? 'duplicate' : 'ok';
-    return { stage: 'executor', outcome, code: result.code, tool: result.tool };
+  async #awaitStraggler(assignment: Assignment, io: TaskIo): Promise<void> {
+    try {
+      const late = await io.straggler;
+      if (late?.status === 'ok')
+        await this.#publishIfNews(assignment, buildEnding(this.#runtime, assignment, io, late));
+      await io.running.release();
+    } catch (error) {
+      const fields = { intent: assignment.task.intent.id, ...describeError(error) };
+      this.#runtime.log.warn(fields, 'a handler ended too late for its outcome to be recorded');
+    }
   }
 }
 
-function unlessFinished(error: unknown): undefined {
-  if (!(error instanceof AlreadyFinished)) throw error;
+function reasonToSkip({ intent: { turn, index, turnHash }, undoes }: Task, calls: ItemCalls): Settlement | undefined {
+  if (!undoes && calls.turnHash(turn) !== turnHash) return { status: 'skipped', code: 'turn_conflict' };
+  if (index > 0 && calls.ending(turnHash, index - 1)?.status !== 'ok') return { status: 'skipped', code: 'skipped' };
+  return undefined;
 }

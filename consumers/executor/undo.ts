@@ -11,11 +11,17 @@ export const undoTurnHash = (keys: Keyring, noticeId: string) => keys.hash('undo
 
 /** An undo is a turn of compensations. So they run in order, once each, and stop at the first that fails. */
 export async function undoTasks(
-  { keys, ledger }: Runtime,
+  { keys, ledger, log }: Runtime,
   notice: Extract<Notice, { action: 'undo' }>,
 ): Promise<Task[]> {
   const writes = new ItemCalls(keys, await ledger.read(entries.calls(notice.itemRef))).writes();
   const named = notice.intents.flatMap((id) => writes.find(({ intent }) => intent.id === id) ?? []);
+  if (named.length < notice.intents.length) {
+    log.warn(
+      { notice: notice.id },
+      'An undo names intents that are not finished writes of its item. They are left out',
+    );
+  }
   return named.map(({ intent, key, result }, index) => {
     const id = compensationId(keys, intent.id);
     return {

@@ -1,4 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
+import { retypedResult } from '../execute/result.ts';
 import { failure, type Failure } from '../gate/failure.ts';
 import type { Call } from '../gate/read.ts';
 import { stringifyJson } from '../json.ts';
@@ -41,7 +42,8 @@ export function reportResults(
     if (checked?.ok === false) return { code: 'schema_invalid', tool, issues: checked.issues };
 
     const done = result === undefined ? 'Done. No result was recorded.' : stringifyJson(result);
-    const failed = status === 'skipped' ? 'Not run, because an earlier call failed.' : message || `Failed: ${code}.`;
+    const failed =
+      status === 'skipped' ? 'Not run, because an earlier call had not succeeded.' : message || `Failed: ${code}.`;
     content.push(...uses.map((id) => toolResult(id, status === 'ok' ? done : failed, status !== 'ok')));
     past.push({ tool, input, status, result });
   }
@@ -55,6 +57,6 @@ function toolResult(id: string, content: string, failed: boolean): Anthropic.Too
 /** Journals are JSON, in which a small `Type.BigInt()` has become a number. */
 export function retyped(pipeline: Pipeline, call: PastCall): PastCall {
   const tool = pipeline.tools.get(call.tool);
-  const [input, result] = [tool?.input().check(call.input), tool?.result()?.check(call.result)];
-  return { ...call, input: input?.ok ? input.value : call.input, result: result?.ok ? result.value : call.result };
+  const input = tool?.input().check(call.input);
+  return { ...call, input: input?.ok ? input.value : call.input, result: retypedResult(tool, call.result) };
 }

@@ -4,6 +4,10 @@ import type { Awaitable, Infer, ToolShape } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { demand, demandFunctions, demandKnownOptions, demandPositiveInteger } from '../pipeline/validate.ts';
 
+export const DEFAULT_TIMEOUT_MS = 30_000;
+/** Longer delays overflow Node's timers, which then fire at once. */
+const MOST_TIMEOUT_MS = 2 ** 31 - 1;
+
 export interface HandlerArguments<Input> {
   input: Input;
   principal: Principal;
@@ -14,13 +18,20 @@ export interface HandlerArguments<Input> {
   signal: AbortSignal;
 }
 
+export interface CompensationArguments<Input, Result> extends HandlerArguments<Input> {
+  /** What the write returned. One that a person closed as done may have no result. */
+  result: Result | undefined;
+  /** The write. `idempotencyKey` and `intent.id` beside this are the compensation's own. */
+  undoes: { intentId: string; idempotencyKey: string };
+}
+
 export interface Handler<Input = unknown, Result = unknown> {
   /** In a write, any throw but `Unavailable` and `ToolError` leaves the outcome unknown. */
   run(args: HandlerArguments<Input>): Awaitable<Result>;
   /** Asks the target about a write in doubt: its result if it happened, else `undefined`. */
   reconcile?(args: HandlerArguments<Input>): Awaitable<Result | undefined>;
-  /** Reverses a finished write, for `intentgate undo`. A write that a person closed as done may have no result. */
-  compensate?(args: HandlerArguments<Input> & { result: Result | undefined }): Awaitable<unknown>;
+  /** Reverses a finished write, for `intentgate undo`. */
+  compensate?(args: CompensationArguments<Input, Result>): Awaitable<unknown>;
   /** The target dedupes on `idempotencyKey`, so a write in doubt may run again. Default: false. */
   retrySafe?: boolean;
   /** Default: 30 seconds. */
@@ -55,15 +66,22 @@ export function defineExecutor<Tools extends ToolShape>(
   const where = `Executor of ${pipeline.name}`;
   demandKnownOptions(options, 'concurrency group', where);
   demandPositiveInteger(options.concurrency, 'concurrency', where);
+  demand(
+    /^[\w.-]{1,200}$/.test(options.group ?? '-'),
+    where,
+    'group must be made of letters, digits, ".", "_" and "-".',
+  );
   const served = new Map(Object.entries(handlers ?? {}) as [string, Handler][]);
   demand(served.size > 0, where, 'give a handler for at least one tool.');
   for (const [tool, handler] of served) {
     const at = `${where}, handler ${tool}`;
     demand(pipeline.tools.has(tool), at, 'the pipeline has no tool of that name.');
-    demand(isObject(handler) && 'run' in handler, at, 'give it as { run }.');
+    demand(isObject(handler) && handler.run !== undefined, at, 'give it as { run }.');
     demandKnownOptions(handler, 'run reconcile compensate retrySafe timeoutMs', at);
     demandFunctions(handler, 'run reconcile compensate', at);
     demandPositiveInteger(handler.timeoutMs, 'timeoutMs', at);
+    demand(Number(handler.timeoutMs ?? 0) <= MOST_TIMEOUT_MS, at, `timeoutMs must be at most ${MOST_TIMEOUT_MS}.`);
+    demand(typeof (handler.retrySafe ?? false) === 'boolean', at, 'retrySafe must be true or false.');
   }
   return { kind: 'intentgate.executor', pipeline, handlers: served, options };
 }

@@ -1,4 +1,4 @@
-import type { Intent, Issue, Resolution } from '../../../schemas/index.ts';
+import type { Code, Intent, Issue, Resolution } from '../../../schemas/index.ts';
 import type { CallResult } from '../decide/outcome.ts';
 import type { RunHook } from '../hooks.ts';
 import type { Awaitable, PastCall } from '../pipeline/definition.ts';
@@ -28,15 +28,25 @@ export interface Settlement extends CallResult {
   doubts?: string[];
 }
 
+export const refusal = (code: Code, issues?: Issue[]): Settlement => ({ status: 'error', code, issues });
+
+/** The starts of a write: those that may have had an effect, and those that are known to have had none. */
+export interface Doubts {
+  open: string[];
+  cleared: string[];
+}
+
 /** A task and how it ended, as Redis keeps it, sealed, for later calls, conversations and undo. */
 export type SettledCall = Task & CallResult & { duplicateOf?: string };
 
-/** What is known of an idempotency key. */
+/** What is known of an idempotency key. `own` marks the work of this very task, on any delivery. */
 export interface EffectState {
-  done?: { intentId: string; sameInput: boolean; result: unknown };
+  done?: { intentId: string; own: boolean; sameInput: boolean; result: unknown };
   undone: boolean;
   /** Starts with no known end. */
-  doubts: { start: string; sameInput: boolean }[];
+  starts: { start: string; own: boolean; sameInput: boolean }[];
+  /** The handler of one of them has outlived its deadline, in a process that is alive. */
+  running: boolean;
 }
 
 /** All that `execute` needs of the world. */
@@ -51,7 +61,9 @@ export interface ExecuteIo {
   /** Records durably that the write is about to start, and gives that start's name. */
   start(cleared: string[]): Promise<string>;
   /** Takes the last start back: the handler said that nothing happened. */
-  unstart(): Promise<void>;
+  takeBack(): Promise<void>;
+  /** Marks the key as running until a handler that ignores its deadline ends, and records its success if it comes. */
+  follow(straggler: Promise<Settlement | undefined>): Promise<void>;
   /** Waits before the next try, and says why meanwhile. */
   backOff(failures: number, error: unknown): Promise<void>;
   /** For the log: the author's code threw. */

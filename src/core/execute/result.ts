@@ -1,0 +1,28 @@
+import type { Issue } from '../../../schemas/index.ts';
+import { copyJson, stringifyJson } from '../json.ts';
+import { LIMITS } from '../limits.ts';
+import type { Tool } from '../pipeline/index.ts';
+import { exceedsNesting } from '../schema/checker.ts';
+
+/** Goes through JSON first, so that what is checked is what would be published. */
+export function readResult(tool: Tool, returned: unknown): { result?: unknown; issues?: Issue[] } {
+  const broken = (code: string) => ({ issues: [{ path: '', code }] });
+  let result: unknown;
+  try {
+    result = copyJson(returned);
+  } catch {
+    return broken('json');
+  }
+  if (exceedsNesting(result, LIMITS.nesting)) return broken('nesting');
+  if (Buffer.byteLength(stringifyJson(result ?? null)) > LIMITS.resultBytes) return broken('bytes');
+  const checked = tool.result()?.check(result);
+  return checked?.ok === false ? { issues: checked.issues } : { result };
+}
+
+export const resultIssues = (tool: Tool, returned: unknown) => readResult(tool, returned).issues;
+
+/** Records are JSON, in which a small `Type.BigInt()` has become a number. */
+export function retypedResult(tool: Tool | undefined, result: unknown): unknown {
+  const checked = tool?.result()?.check(result);
+  return checked?.ok ? checked.value : result;
+}

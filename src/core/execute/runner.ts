@@ -1,0 +1,164 @@
+import { ToolError, Unavailable } from '../errors.ts';
+import { isAllowed } from '../gate/admit.ts';
+import { HookFailed, isOutage, withDeadline } from '../hooks.ts';
+import { cloneData } from '../json.ts';
+import type { Tool } from '../pipeline/index.ts';
+import { DEFAULT_TIMEOUT_MS, type Handler, type HandlerArguments } from './definition.ts';
+import { readResult, retypedResult } from './result.ts';
+import { refusal, type Doubts, type ExecuteIo, type Settlement, type Task } from './task.ts';
+
+/** Runs of a read, or of a `retrySafe` write, that may throw before the call is given up. */
+const MOST_RUNS = 3;
+const MOST_MESSAGE_CHARACTERS = 2000;
+
+export interface Service {
+  tool: Tool;
+  handler: Handler;
+}
+
+/** `straggler` is code that has ignored its deadline, and has not ended yet. */
+type Ran = { returned: unknown } | { threw: unknown; straggler?: Promise<Ran> };
+
+/** Calls the author's code for one task, and keeps account of the starts that may have had an effect. */
+export class Runner {
+  readonly #task: Task;
+  readonly #tool: Tool;
+  readonly #handler: Handler;
+  readonly #io: ExecuteIo;
+  readonly #doubts: Doubts;
+  /** A replay or an undo is a person asking for the call now, so it does not expire. */
+  readonly #deadline: number;
+  #input: unknown;
+
+  constructor(task: Task, { tool, handler }: Service, io: ExecuteIo, doubts: Doubts, replayed: boolean) {
+    this.#task = task;
+    this.#tool = tool;
+    this.#handler = handler;
+    this.#io = io;
+    this.#doubts = doubts;
+    this.#deadline = replayed || task.undoes ? Infinity : Date.parse(task.intent.expiresAt);
+  }
+
+  get mayRunAgain(): boolean {
+    return this.#task.intent.effect === 'read' || (this.#handler.retrySafe === true && !this.#task.undoes);
+  }
+
+  /** Why the handler must not run, if it must not. */
+  async refusal(): Promise<Settlement | undefined> {
+    const { intent, undoes } = this.#task;
+    const { definition } = this.#tool;
+    const checked = this.#tool.input().check(intent.input);
+    if (!checked.ok) return refusal('schema_invalid', checked.issues);
+    this.#input = checked.value;
+    if (undoes) return this.#handler.compensate ? undefined : refusal('no_compensation');
+    if (intent.effect !== definition.effect) return refusal('schema_invalid', [{ path: '', code: 'effect' }]);
+    if (this.#hasExpired()) return refusal('expired');
+    try {
+      const args = { principal: intent.principal, input: checked.value, history: this.#io.history };
+      return (await isAllowed(definition, args, this.#io.hook)) ? undefined : refusal('unauthorized');
+    } catch (error) {
+      if (error instanceof HookFailed) return refusal('hook_failed', error.failure.issues);
+      throw error;
+    }
+  }
+
+  async run(): Promise<Settlement> {
+    const [io, { open, cleared }] = [this.#io, this.#doubts];
+    const isWrite = this.#task.intent.effect === 'write';
+    for (let tries = 0, runs = 0; ; tries++) {
+      const start: string[] = [];
+      const ran = await io.slot(async () => {
+        if (isWrite && !this.#hasExpired()) start.push(await io.start(cleared));
+        return this.#hasExpired() ? undefined : this.#call((args) => this.#runOrCompensate(args));
+      });
+      if (!ran) {
+        cleared.push(...start);
+        return refusal('expired');
+      }
+      if ('returned' in ran) {
+        const read = this.read(ran.returned);
+        if (read.status === 'ok') return read;
+        open.push(...start);
+        return (await this.reconcile()) ?? read;
+      }
+
+      const { threw, straggler } = ran;
+      if (threw instanceof ToolError) {
+        cleared.push(...start);
+        return { ...refusal('tool_failed'), message: threw.message.slice(0, MOST_MESSAGE_CHARACTERS) };
+      }
+      if (threw instanceof Unavailable) {
+        if (isWrite) await io.takeBack();
+      } else {
+        io.threw(threw);
+        open.push(...start);
+        const overruns = isWrite && straggler !== undefined;
+        if (overruns)
+          await io.follow(straggler.then((late) => ('returned' in late ? this.read(late.returned) : undefined)));
+        const confirmed = await this.reconcile();
+        if (confirmed) return confirmed;
+        if (!this.mayRunAgain || overruns || (!isOutage(threw) && ++runs === MOST_RUNS)) return refusal('tool_failed');
+      }
+      await io.backOff(tries, threw);
+      // An outage can outlast a permission.
+      const refused = await this.refusal();
+      if (refused) return refused;
+    }
+  }
+
+  /** It can only confirm. "Not found" proves nothing, because a frozen executor may yet make the write. */
+  async reconcile(): Promise<Settlement | undefined> {
+    const mayAsk = this.#handler.reconcile && this.#input !== undefined && !this.#task.undoes;
+    if (!mayAsk || this.#doubts.open.length === 0) return undefined;
+    for (let tries = 0; ; tries++) {
+      const ran = await this.#io.slot(() => this.#call((args) => this.#handler.reconcile?.(args)));
+      if ('returned' in ran) return ran.returned ? this.read(ran.returned) : undefined;
+      if (!(ran.threw instanceof Unavailable)) this.#io.threw(ran.threw);
+      if (!isOutage(ran.threw) || this.#hasExpired()) return undefined;
+      await this.#io.backOff(tries, ran.threw);
+    }
+  }
+
+  /** A bad result goes nowhere. After a write it is no proof of failure either, so a person decides. */
+  read(returned: unknown): Settlement {
+    if (this.#task.undoes) return { status: 'ok' };
+    const { result, issues } = readResult(this.#tool, returned);
+    if (!issues) return { status: 'ok', result };
+    return { status: this.#task.intent.effect === 'write' ? 'unknown' : 'error', code: 'result_invalid', issues };
+  }
+
+  #hasExpired(): boolean {
+    return Date.now() > this.#deadline;
+  }
+
+  #runOrCompensate(args: HandlerArguments<unknown>): unknown {
+    if (!this.#task.undoes) return this.#handler.run(args);
+    const { result, ...undoes } = cloneData(this.#task.undoes);
+    return this.#handler.compensate?.({ ...args, undoes, result: retypedResult(this.#tool, result) });
+  }
+
+  /** After its deadline the code gets as long again to stop, and keeps its slot and its place in the key meanwhile. */
+  async #call(code: (args: HandlerArguments<unknown>) => unknown): Promise<Ran> {
+    const { intent } = this.#task;
+    const timeoutMs = this.#handler.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    const given = { input: this.#input, principal: intent.principal, idempotencyKey: intent.idempotencyKey, intent };
+    let running!: Promise<Ran>;
+    try {
+      return await withDeadline(timeoutMs, (args) => (running = settle(() => code(args))), cloneData(given));
+    } catch (passed) {
+      const late = await settle(() => withDeadline(timeoutMs, () => running, {}));
+      if ('threw' in late) return { threw: passed, straggler: running };
+      // Code that was cut short cannot vouch that nothing happened, whatever it throws.
+      const ended = await running;
+      return 'returned' in ended ? ended : { threw: passed };
+    }
+  }
+}
+
+async function settle(code: () => unknown): Promise<Ran> {
+  try {
+    return { returned: await code() };
+  } catch (threw) {
+    return { threw };
+  }
+}
