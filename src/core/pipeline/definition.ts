@@ -58,6 +58,9 @@ export interface ToolShape {
 
 export type CallOf<Tool> = Tool extends ToolShape ? { tool: Tool['name']; input: Infer<Tool['input']> } : never;
 
+/** Any value. It stops the compiler from widening the literals that `act` returns before it knows the tools. */
+type Unwidened = '' | 0 | {} | null | undefined | Unwidened[] | { [name: string]: Unwidened };
+
 /** A record as `decode` and `authenticate` see it. Of a repeated header, the last value stands. */
 export interface SourceRecord {
   topic: string;
@@ -121,7 +124,7 @@ export interface PipelineDefinition<
   /** Turns a decision into calls, or asks a person to decide. */
   act?(
     args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & { decision: Infer<DecisionSchema> },
-  ): Awaitable<'review' | readonly NoInfer<CallOf<Tool>>[]>;
+  ): Awaitable<'review' | readonly NoInfer<CallOf<Tool> & { tool: Tool['name']; input: Unwidened }>[]>;
 
   /** Answers a turn. Default: 3. */
   attempts?: number;
