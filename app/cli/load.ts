@@ -3,8 +3,10 @@ import { extname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { UsageError } from '../../src/core/errors.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
+import { isObject } from '../../src/core/json.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import type { Script } from '../testing/simulator/index.ts';
+import type { ScriptedResults } from '../try/index.ts';
 
 /** Variables that are already set win over the file. */
 export function loadDotEnv(): void {
@@ -34,6 +36,12 @@ export async function loadScript(file: string): Promise<Script> {
   const loaded = await defaultExport(file);
   if (typeof loaded === 'function') return loaded as Script;
   throw new UsageError(`${file} exports no script. It needs \`export default (request) => reply.decision({ ... })\`.`);
+}
+
+export async function loadResults(file: string): Promise<ScriptedResults> {
+  const loaded = await defaultExport(file);
+  if (isObject(loaded)) return loaded as ScriptedResults;
+  throw new UsageError(`${file} exports no results. It needs \`export default { tool_name: ({ input }) => ... }\`.`);
 }
 
 async function loadDefinition(file: string): Promise<Pipeline | Executor> {

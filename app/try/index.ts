@@ -3,16 +3,15 @@ import type { Principal } from '../../schemas/index.ts';
 import { demandChecked } from '../../src/core/check/index.ts';
 import { decide } from '../../src/core/decide/index.ts';
 import { EMPTY_TALLY } from '../../src/core/decide/tally.ts';
-import { UsageError } from '../../src/core/errors.ts';
 import { failure, isFailure, type Failure } from '../../src/core/gate/failure.ts';
 import { checkItem } from '../../src/core/item.ts';
-import { canonicalJson, isObject, parseJson, stringifyJson } from '../../src/core/json.ts';
+import { canonicalJson, parseJson, stringifyJson } from '../../src/core/json.ts';
 import { LIMITS } from '../../src/core/limits.ts';
 import type { Infer } from '../../src/core/pipeline/definition.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
-import { demand, demandPositiveInteger, isPrincipal } from '../../src/core/pipeline/validate.ts';
+import { demand, isPrincipal } from '../../src/core/pipeline/validate.ts';
 import { onAbort } from '../../src/core/waiting.ts';
-import { answerReader, splitLabel } from './labels.ts';
+import { answerReader } from './labels.ts';
 import { MemoryIo, type ScriptedResults, type Surroundings } from './memory-io.ts';
 import { openModel, type ModelOptions } from './model.ts';
 import { summarize, type TryReport } from './summary.ts';
@@ -25,12 +24,10 @@ export interface TryOptions<Item = unknown> extends ModelOptions<Item> {
   principal?: Principal;
   /** Without one for each of its calls, a conversation stops at that turn. */
   results?: ScriptedResults;
-  /** A property of each row that holds the right answer. It is taken out of the item. */
-  label?: string;
-  /** The dotted path, in the decision, of what is compared. Default: the label's name, else the only enum. */
+  /** The right answer for each item, in the items' order. */
+  labels?: readonly (string | undefined)[];
+  /** The dotted path, in the decision, of what is compared with the labels. Default: its only enum. */
   field?: string;
-  /** The most rows to take. Default: all. */
-  limit?: number;
   /** Rejects with the signal's reason. */
   signal?: AbortSignal;
   /** Called as each item ends. */
@@ -40,10 +37,10 @@ export interface TryOptions<Item = unknown> extends ModelOptions<Item> {
 /** Runs items through the same loop and gate as a decider, in memory. It publishes nothing and runs no handler. */
 export async function tryPipeline<ItemSchema>(
   pipeline: Pipeline<ItemSchema>,
-  rows: Iterable<unknown> | AsyncIterable<unknown>,
+  items: readonly unknown[],
   options: TryOptions<Infer<ItemSchema>> = {},
 ): Promise<TryReport> {
-  const { label, limit, signal } = options;
+  const { labels, signal } = options;
   const stop = new AbortController();
   const trial = new Trial(pipeline as Pipeline, options as TryOptions);
   const model = await openModel(pipeline as Pipeline, options, (error) => stop.abort(error));
@@ -58,57 +55,41 @@ export async function tryPipeline<ItemSchema>(
   };
 
   const tried: Tried[] = [];
-  const queue = numbered(rows, limit, label);
+  const queue = items.entries();
   async function work(): Promise<void> {
-    for (let next = await queue.next(); !next.done && !stop.signal.aborted; next = await queue.next()) {
-      const item = await trial.take(around, ...next.value);
-      tried.push(item);
-      options.onItem?.(item);
+    for (const [index, item] of queue) {
+      stop.signal.throwIfAborted();
+      const ended = await trial.take(around, index, item);
+      tried.push(ended);
+      options.onItem?.(ended);
     }
   }
   try {
-    const workers = Array.from({ length: pipeline.settings.concurrency }, work);
+    const workers = Array.from({ length: Math.min(items.length, pipeline.settings.concurrency) }, work);
     await Promise.all(workers.map((worker) => worker.catch((error: unknown) => stop.abort(error))));
   } finally {
     forget?.();
-    await queue.return(undefined);
     await model.close();
   }
   stop.signal.throwIfAborted();
-  return summarize(tried, label !== undefined);
+  return summarize(tried, labels !== undefined);
 }
 
-async function* numbered(rows: Iterable<unknown> | AsyncIterable<unknown>, limit = Infinity, label?: string) {
-  let count = 0;
-  for await (const row of rows) {
-    if (count === 0 && label !== undefined && isObject(row) && !Object.hasOwn(row, label)) {
-      throw new UsageError(`The first row has no ${label}. Give the column that holds the labels.`);
-    }
-    yield [++count, row] as const;
-    if (count === limit) return;
-  }
-}
-
-/** Takes each row to its outcome. Its constructor refuses what is wrong before any request is made. */
+/** Takes each item to its outcome. Its constructor refuses what is wrong before any request is made. */
 class Trial {
   readonly #principal: Principal;
-  readonly #column: string | undefined;
+  readonly #labels: TryOptions['labels'];
   readonly #answerOf: ((tried: Tried) => string | undefined) | undefined;
   /** A hash of the content of each id so far. */
   readonly #seen = new Map<string, string>();
 
   constructor(pipeline: Pipeline, options: TryOptions) {
-    const { principal = pipeline.definition.sources[0]?.principal, results = {}, label, field, limit } = options;
+    const { principal = pipeline.definition.sources[0]?.principal, results = {}, labels, field } = options;
     const where = `Trying ${pipeline.name}`;
     demandChecked(pipeline);
-    demandPositiveInteger(limit, 'limit', where);
     demand(principal, where, 'its source authenticates each record, so give a principal for the items (--principal).');
     demand(isPrincipal(principal), where, 'give the principal as { id, scopes }.');
-    demand(
-      field === undefined || label !== undefined,
-      where,
-      'a field is compared with a label, so give one (--label).',
-    );
+    demand(field === undefined || labels, where, 'a field is compared with a label, so give one (--label).');
     for (const [tool, result] of Object.entries(results)) {
       demand(
         pipeline.tools.has(tool) && typeof result === 'function',
@@ -117,17 +98,16 @@ class Trial {
       );
     }
     this.#principal = principal;
-    this.#column = label;
-    this.#answerOf = label === undefined ? undefined : answerReader(pipeline, label, field);
+    this.#labels = labels;
+    this.#answerOf = labels && answerReader(pipeline, field);
   }
 
-  async take(around: Surroundings, row: number, given: unknown): Promise<Tried> {
-    const { value, label } = this.#column === undefined ? { value: given } : splitLabel(given, this.#column);
-    const tried = { row, ...(await this.#decide(around, row, value)), label };
+  async take(around: Surroundings, index: number, item: unknown): Promise<Tried> {
+    const tried = { index, ...(await this.#decide(around, index, item)), label: this.#labels?.[index] };
     return { ...tried, answer: this.#answerOf?.(tried) };
   }
 
-  async #decide(around: Surroundings, row: number, given: unknown): Promise<Omit<Tried, 'row'>> {
+  async #decide(around: Surroundings, index: number, given: unknown): Promise<Omit<Tried, 'index'>> {
     const json = stringifyJson(given ?? null);
     const tooLarge = Buffer.byteLength(json) > LIMITS.itemBytes;
     const item = tooLarge ? failure('item_too_large', 'bytes') : checkItem(around.pipeline, parseJson(json));
@@ -140,11 +120,11 @@ class Trial {
       if (earlier) return { id, ...deadLetter(failure('id_reused')) };
       this.#seen.set(id, content);
     }
-    const io = new MemoryIo(around, value, row);
+    const io = new MemoryIo(around, value, index);
     return { id, ...describeOutcome(await decide(around.pipeline, { value, principal: this.#principal }, io), io) };
   }
 }
 
-function deadLetter({ code, issues, feedback }: Failure): Omit<Tried, 'row'> {
+function deadLetter({ code, issues, feedback }: Failure): Omit<Tried, 'index'> {
   return { outcome: 'dead_letter', code, issues, detail: feedback, calls: [], ...EMPTY_TALLY };
 }

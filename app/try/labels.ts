@@ -14,35 +14,26 @@ export interface Agreement {
   confusions: { label: string; answer: string; count: number }[];
 }
 
-const asText = (value: unknown) => (typeof value === 'string' ? value : stringifyJson(value));
-
-/** Takes the label out of a row, so that the model cannot read it. */
-export function splitLabel(row: unknown, column: string): { value: unknown; label?: string } {
-  if (!isObject(row)) return { value: row };
-  const { [column]: label, ...value } = row;
-  return { value, label: label === undefined || label === null || label === '' ? undefined : asText(label) };
-}
-
 /** What is compared with a label: a field of the decision, or else the names of the tools that were called. */
-export function answerReader(pipeline: Pipeline, column: string, given?: string): (tried: Tried) => string | undefined {
-  const { decision: schema } = pipeline.definition;
+export function answerReader({ definition }: Pipeline, given?: string): (tried: Tried) => string | undefined {
+  const { decision: schema } = definition;
   if (!schema) {
     if (given)
       throw new UsageError('This pipeline has no decision, so labels are compared with tool names. Give no field.');
     return ({ calls, pending = [] }) =>
       [...new Set([...calls, ...pending].map(({ tool }) => tool))].join('+') || undefined;
   }
-  const field = given ?? (declaresPath(schema, column) ? column : onlyEnumOf(schema));
+  const field = given ?? onlyEnumOf(schema);
   if (field === undefined || (field !== '' && !declaresPath(schema, field))) {
     const cause = given
       ? `The decision has no field ${given}`
-      : `It is not clear which field of the decision is ${column}`;
+      : 'It is not clear which field of the decision is labelled';
     throw new UsageError(`${cause}. Name the one to compare with --field.`);
   }
   const steps = field.split('.').filter(Boolean);
   return ({ decision }) => {
     const value = steps.reduce((above, name) => (isObject(above) ? above[name] : undefined), decision);
-    return value === undefined ? undefined : asText(value);
+    return value === undefined || typeof value === 'string' ? value : stringifyJson(value);
   };
 }
 

@@ -13,12 +13,12 @@ export interface TryReport {
   usage: Usage;
   /** US dollars. Absent if the model has no known price. */
   cost?: number;
-  /** If there was a label column. */
+  /** If there were labels. */
   agreement?: Agreement;
 }
 
 export function summarize(tried: readonly Tried[], labelled: boolean): TryReport {
-  const items = tried.toSorted((a, b) => a.row - b.row);
+  const items = tried.toSorted((a, b) => a.index - b.index);
   const outcomes = new Map<string, TryReport['outcomes'][number]>();
   const refusedAnswers: TryReport['refusedAnswers'] = {};
   const usage = { ...EMPTY_TALLY.usage };

@@ -5,8 +5,8 @@ import type { MemoryIo } from './memory-io.ts';
 
 /** What would have become of one item. It holds the item's data, and is meant for its author alone. */
 export interface Tried extends Tally {
-  /** The item's place in the input, from 1. */
-  row: number;
+  /** The item's place in the input, from 0. */
+  index: number;
   id?: string;
   /** `unfinished` is a conversation that stopped at a call with no scripted result. */
   outcome: 'accepted' | 'corrected' | 'held' | 'dead_letter' | 'duplicate' | 'unfinished';
@@ -33,7 +33,7 @@ interface Call {
 
 const plain = (calls: readonly Call[]) => calls.map(({ tool, input }) => ({ tool, input }));
 
-export function describeOutcome(outcome: Outcome, io: MemoryIo): Omit<Tried, 'row'> {
+export function describeOutcome(outcome: Outcome, io: MemoryIo): Omit<Tried, 'index'> {
   const common = { ...outcome.tally, calls: io.turns.flatMap((turn) => plain(turn.calls)) };
   if (outcome.kind === 'accepted') {
     const { decision, text, tally } = outcome;

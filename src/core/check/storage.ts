@@ -23,7 +23,10 @@ export function storageOf(pipeline: Pipeline): Holding[] {
     sealed: 'the original record, the model’s answers, the calls',
   };
   const contents: Record<keyof Topics, Pick<Holding, 'readable' | 'sealed'>> = {
-    intents: { readable: 'record keys, item ids, principals, tool inputs', sealed: 'the turn that made the calls' },
+    intents: {
+      readable: 'record keys, item ids, principals, tool inputs',
+      sealed: 'the turn that made the calls, and in a conversation its messages, the item included',
+    },
     results: { readable: 'record keys, item ids, results, ToolError messages', sealed: 'each call with its result' },
     decisions: { readable: 'record keys, item ids, decisions or final text, usage' },
     approvals: hold,

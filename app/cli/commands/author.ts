@@ -1,0 +1,72 @@
+import { Option, type Command } from 'commander';
+import type { TryArguments } from '../try-file.ts';
+import { print, printJson, wholeNumber, withExample } from '../terminal.ts';
+
+export function addAuthorCommands(program: Command): void {
+  withExample(program.command('init'), 'mkdir refunds && cd refunds && intentgate init')
+    .summary('start a project in this folder')
+    .description('Writes a pipeline, an executor, sample items and a test. It changes no file that exists.')
+    .action(async () => {
+      const { init } = await import('../../init/index.ts');
+      const { created, kept, first } = init(process.cwd());
+      print(...created.map((name) => `Created ${name}`), ...kept.map((name) => `Kept    ${name}`));
+      const intentgate = (...commands: string[]) => commands.map((command) => `  npx intentgate ${command}`);
+      print(
+        '',
+        'Next, with no key, Kafka or Redis:',
+        ...[...first, 'npx vitest run'].map((command) => `  ${command}`),
+        ...intentgate('check pipeline.ts', 'try pipeline.ts items.jsonl --simulate'),
+        '',
+        'Then, with ANTHROPIC_API_KEY in .env:',
+        ...intentgate('try pipeline.ts items.jsonl', 'stack up >> .env', 'keygen >> .env', 'setup pipeline.ts'),
+        ...intentgate(
+          'publish pipeline.ts items.jsonl',
+          'run pipeline.ts',
+          'execute executor.ts   # in another terminal',
+        ),
+      );
+    });
+
+  withExample(program.command('check'), 'intentgate check pipeline.ts')
+    .summary('find faults in a pipeline, offline')
+    .description(
+      'Reports what the API would refuse, what it would be sent and cache, and what each topic and Redis hold. Exits with 1 if anything is refused.',
+    )
+    .argument('<file>', 'the pipeline')
+    .option('--quiet', 'print only the notes and refusals')
+    .option('--json', 'print JSON')
+    .action(async (file: string, { quiet, json }: { quiet?: true; json?: true }) => {
+      const [{ loadPipeline }, { checkPipeline }, { printFindings, printInventory }] = await Promise.all([
+        import('../load.ts'),
+        import('../../../src/core/check/index.ts'),
+        import('../check-report.ts'),
+      ]);
+      const report = checkPipeline(await loadPipeline(file));
+      if (report.refusals.length > 0) process.exitCode = 1;
+      if (json) return printJson(quiet ? { refusals: report.refusals, notes: report.notes } : report);
+      if (!quiet) printInventory(report);
+      printFindings(report);
+    });
+
+  withExample(
+    program.command('try'),
+    'intentgate try pipeline.ts items.jsonl --simulate',
+    'intentgate try pipeline.ts tickets.csv --label category --limit 500',
+  )
+    .summary('run items through the model and the gate, publishing nothing')
+    .description('Prints outcomes, tokens and cost. It needs no Kafka or Redis, and runs no handler.')
+    .argument('<file>', 'the pipeline')
+    .argument('<items>', 'JSON Lines or CSV, or - for standard input')
+    .option('--limit <count>', 'take the first items only (default: 100, or all with --simulate)', wholeNumber(1))
+    .option('--label <column>', 'holds the right answers, and is kept out of the prompt')
+    .option('--field <path>', 'of the decision, to compare with (default: the label’s name, else the only enum)')
+    .option('--simulate [script]', 'use the simulator, whose answers say nothing of accuracy')
+    .option('--results <file>', 'in a conversation, stand-ins for the tools; without it, stop at the first calls')
+    .option('--principal <id>', 'on whose behalf (default: the principal of the first source)')
+    .option('--scopes <scopes>', 'the principal’s scopes, separated by commas')
+    .addOption(new Option('--decimal <mark>', 'the decimal mark of a table’s numbers').choices(['.', ',']))
+    .option('--json', 'print JSON, with every item')
+    .action(async (file: string, items: string, options: TryArguments) => {
+      await (await import('../try-file.ts')).tryFile(file, items, options);
+    });
+}
