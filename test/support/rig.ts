@@ -151,7 +151,7 @@ export async function startRig(options = {}) {
         zset: (key) => redis.zrange(key, 0, -1),
         string: (key) => redis.get(key),
       };
-      const keys = await redis.keys(`*${name}*`);
+      const keys = await redis.keys(`*${pipeline.name}*`);
       const values = await Promise.all(keys.map(async (key) => [key, await readers[await redis.type(key)](key)]));
       redis.disconnect();
       return JSON.stringify(values);
