@@ -21,13 +21,11 @@ async function storedRig({ onTestFinished }, env = {}) {
   });
 }
 
-if (process.env.CAPTURE_SAMPLE) {
-  test('a sample is captured', async (context) => {
-    const sample = await captureSample(await storedRig(context));
-    expect(Object.values(sample.topics).every((records) => records.length > 0)).toBe(true);
-    writeFileSync(`${FOLDER}/${process.env.CAPTURE_SAMPLE}`, `${JSON.stringify(sample, null, 2)}\n`, { flag: 'wx' });
-  });
-}
+test.for(process.env.CAPTURE_SAMPLE ? [process.env.CAPTURE_SAMPLE] : [])('%s is captured', async (file, context) => {
+  const sample = await captureSample(await storedRig(context));
+  expect(Object.values(sample.topics).every((records) => records.length > 0)).toBe(true);
+  writeFileSync(`${FOLDER}/${file}`, `${JSON.stringify(sample, null, 2)}\n`, { flag: 'wx' });
+});
 
 const cases = readdirSync(FOLDER).flatMap((file) => ['Redis', 'the topics'].map((source) => [file, source]));
 
@@ -67,10 +65,10 @@ test.for(cases)('what %s stored still opens, from %s', async ([file, source], co
   // An answer that was never published is only in Redis.
   const journaled = source === 'Redis';
   const expected = ['Oapproval 20000', 'Odoubt 700', `Ojournaled ${journaled ? 700 : 1}`, 'Orefused 1'];
-  await until(() => expect(refunds.toSorted()).toEqual(expected));
+  await until(() => expect(refunds.toSorted((a, b) => a.localeCompare(b))).toEqual(expected));
   await rig.waitFor('deadLetters', 1, ({ code }) => code === 'key_conflict');
   await rig.drained();
-  expect(rig.asked.map(({ item }) => item.ticket_id).toSorted()).toEqual([
+  expect(rig.asked.map(({ item }) => item.ticket_id).toSorted((a, b) => a.localeCompare(b))).toEqual([
     'Tagain',
     ...(journaled ? [] : ['Tjournaled']),
     'Trefused',
