@@ -42,11 +42,9 @@ describe.concurrent('before a handler runs', () => {
     const codes = ['expired', 'unauthorized', 'schema_invalid'];
     expect(holds.map(({ code }) => code)).toEqual([...Array(6).fill('bad_signature'), ...codes]);
     expect(rig.target.requests).toEqual([]);
-    expect(
-      Object.values(await rig.endings(3))
-        .flat()
-        .toSorted(),
-    ).toEqual(codes.map((code) => `error ${code}`).toSorted());
+    expect(await rig.endings(3)).toEqual(
+      Object.fromEntries(codes.map((code, index) => [`hush-${6 + index}`, [`error ${code}`]])),
+    );
     const raw = (await rig.messages('deadLetters')).flatMap(({ key, value, headers }) => [
       key,
       value,
@@ -232,7 +230,9 @@ describe.concurrent('a handler', () => {
     const endings = await rig.endings(6);
     const seen = Object.entries(cases).map(([id, [tool]]) => [id, [tool, ...endings[id], runs(id)]]);
     context.expect(Object.fromEntries(seen)).toEqual(cases);
-    context.expect(target.effects.map(({ itemId }) => itemId).toSorted()).toEqual(['confirmed', 'plain', 'retried']);
+    context
+      .expect(target.effects.map(({ itemId }) => String(itemId)).toSorted())
+      .toEqual(['confirmed', 'plain', 'retried']);
   });
 
   test('that is unavailable is waited for, through a restart and a wipe, with no dead letter', async (context) => {
@@ -295,6 +295,31 @@ describe.concurrent('a handler', () => {
     await rig.execute({ refund_order: { run } });
     await rig.publish(rig.intents('T1', [refund('O1')], { ttlMs: 3000 }), rig.intents('T2', [refund('revoked')]));
     context.expect(await rig.endings(2)).toEqual({ T1: ['error expired'], T2: ['error unauthorized'] });
+  });
+
+  test('that fails after losing its claim does not speak for the worker that took over', async (context) => {
+    const { expect } = context;
+    const rig = await startShop(context);
+    const stale = deferred();
+    const run = async () => {
+      rig.target.parked.push('stale');
+      await stale.promise;
+      throw new ToolError('No.');
+    };
+    rig.target.afterEffect = () => rig.target.park('successor');
+    await rig.publish(rig.intents('T1', [call('credit_order', 'O1')]));
+    const first = await rig.execute({ credit_order: { run, retrySafe: true } });
+    await rig.parked(1);
+    await rig.wipeRedis();
+    await rig.execute(rig.handlers);
+    await rig.parked(2);
+
+    stale.resolve();
+    await first.stop();
+    rig.target.release();
+    await rig.executed();
+    expect(await rig.endings(1)).toEqual({ T1: ['ok'] });
+    expect(await rig.records('deadLetters')).toEqual([]);
   });
 
   test('that is cut short is in doubt, whatever it then throws', async (context) => {

@@ -20,6 +20,9 @@ export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs'>
   headers?: Record<string, string>;
 }
 
+/** Its results are typed `never` so that it fits any tool. The executor checks each against the tool's schema. */
+export type WebhookHandler = Omit<Handler<unknown, never>, 'compensate'> & Pick<Handler, 'compensate'>;
+
 /**
  * The request was turned away for a reason that every call shares: a wrong secret, address or gateway, or load.
  * A service's own 403 or 404 cannot be told from its gateway's, so it refuses one call with 422.
@@ -41,7 +44,7 @@ interface Answer {
 }
 
 /** A handler that POSTs each intent to a service, signed as Standard Webhooks say. */
-export function webhook<Input = unknown, Result = unknown>(options: WebhookOptions): Handler<Input, Result> {
+export function webhook(options: WebhookOptions): WebhookHandler {
   demand(isObject(options), 'webhook', 'give { url, secret }.');
   demandKnownOptions(options, 'url secret reconcileUrl compensateUrl headers retrySafe timeoutMs', 'webhook');
   const { retrySafe, timeoutMs = DEFAULT_TIMEOUT_MS, headers = {} } = options;
@@ -53,7 +56,7 @@ export function webhook<Input = unknown, Result = unknown>(options: WebhookOptio
   const agent = lazy(() => createAgent(Math.min(MOST_CONNECT_MS, Math.ceil(timeoutMs / 2))));
 
   // The signature does not cover the URL, so the body says what is asked.
-  async function post(to: URL, action: string, args: HandlerArguments<Input>, extra?: object): Promise<Answer> {
+  async function post(to: URL, action: string, args: HandlerArguments<unknown>, extra?: object): Promise<Answer> {
     const { intent, idempotencyKey, signal } = args;
     const body = stringifyJson({ action, ...intent, ...extra });
     // A look-up must not be answered from, or stored in, the service's record of the write's own key.
@@ -72,21 +75,20 @@ export function webhook<Input = unknown, Result = unknown>(options: WebhookOptio
     return { status: response.statusCode, body: response.body };
   }
 
-  // The casts are safe: the executor checks every result against the tool's schema.
   return {
     retrySafe,
     timeoutMs,
     async run(args) {
       const answer = await post(url, 'run', args);
       await demandSuccess(answer, args.intent.effect === 'read');
-      return (await readJson(answer)) as Result;
+      return (await readJson(answer)) as never;
     },
     reconcile:
       reconcileUrl &&
       (async (args) => {
         const answer = await post(reconcileUrl, 'reconcile', args);
         if (answer.status !== 404) await demandSuccess(answer, true);
-        return answer.status === 200 ? ((await readJson(answer)) as Result) : discard(answer);
+        return answer.status === 200 ? ((await readJson(answer)) as never) : discard(answer);
       }),
     compensate:
       compensateUrl &&
