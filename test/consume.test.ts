@@ -1,3 +1,4 @@
+import { createHook } from 'node:async_hooks';
 import { describe, expect, test } from 'vitest';
 import type { Delivery } from '../consumers/consume/index.ts';
 import { record, rig, stuck, texts, unique } from './support/kafka-rig.ts';
@@ -10,6 +11,16 @@ function gate() {
 }
 
 describe('delivery', () => {
+  test('an idle consumer sets a few timers a second, not one a millisecond', async () => {
+    const { topic, join } = rig();
+    await join(await topic(6));
+    let timers = 0;
+    const hook = createHook({ init: (_, type) => (timers += Number(type === 'Timeout')) }).enable();
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+    hook.disable();
+    expect(timers).toBeLessThan(50);
+  });
+
   test('hands out a backlog once, gives turns in key order, and brings the lag to 0', async () => {
     const { topic, publisher, join } = rig();
     const name = await topic(6);

@@ -1,4 +1,6 @@
-import { describe, expect, test } from 'vitest';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { freePort } from '../app/testing/stack/index.ts';
 import { Publisher, RecordTooLarge } from '../producers/publisher.ts';
 import { kafkaSettings } from '../src/adapters/kafka/index.ts';
@@ -87,6 +89,21 @@ describe('topics', () => {
     await expect(failure).rejects.toThrow(UsageError);
     await expect(failure).rejects.toThrow(`Cannot reach Kafka at ${dead} (ECONNREFUSED)`);
   });
+});
+
+test('a server that is not Kafka gets an error, and does not crash the process', async () => {
+  const port = await freePort();
+  const server = createServer((socket) =>
+    socket
+      .on('error', () => {})
+      .resume()
+      .write(Buffer.alloc(8)),
+  );
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  await expect(rig({ KAFKA_BROKERS: `127.0.0.1:${port}` }).kafka.describeTopics(['any'])).rejects.toThrow(
+    'Check that it is Kafka',
+  );
 });
 
 describe('read', () => {

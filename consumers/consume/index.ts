@@ -113,13 +113,14 @@ class GroupConsumer implements Consumer {
 
   async join(signal?: AbortSignal): Promise<void> {
     try {
-      const joined = unlessAborted(this.#membership.joined, this.#cluster.closed);
+      const joined = unlessAborted(this.#membership.joined, this.#cluster.closed).then(() =>
+        this.#fetcher.refreshEnds(),
+      );
       await (signal ? unlessAborted(joined, signal) : joined);
     } catch (error) {
       await this.stop(0);
       throw error;
     }
-    await this.#fetcher.refreshEnds();
   }
 
   stop(deadlineMs: number): Promise<void> {

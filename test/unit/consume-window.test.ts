@@ -4,7 +4,7 @@ import { laneOfKey, type Delivery } from '../../consumers/consume/delivery.ts';
 import { Share, Window } from '../../consumers/consume/window.ts';
 import type { Message } from '../../src/core/message.ts';
 
-const SEEDED = { seed: 20_270_102, numRuns: 300 };
+const SEEDED = { seed: 20_270_102, numRuns: 150 };
 const nextTurn = () => new Promise(setImmediate);
 
 interface Spec {

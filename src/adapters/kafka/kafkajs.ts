@@ -16,6 +16,8 @@ interface Exchange {
 }
 interface Connection {
   requestQueue: { pending: unknown[]; scheduleCheckPendingRequests(): void };
+  socket: Socket;
+  processData(bytes: Buffer): void;
   send(exchange: Exchange): Promise<unknown>;
 }
 interface Broker {
@@ -81,6 +83,16 @@ export async function handshake(options: {
   const scheduleCheck = queue.scheduleCheckPendingRequests.bind(queue);
   queue.scheduleCheckPendingRequests = () => {
     if (queue.pending.length > 0) scheduleCheck();
+  };
+
+  // Bytes from a server that is not Kafka can make it throw from a socket's listener, which would end the process.
+  const processData = connection.processData.bind(connection);
+  connection.processData = (bytes) => {
+    try {
+      processData(bytes);
+    } catch (error) {
+      connection.socket.destroy(error as Error);
+    }
   };
 
   const broker = new Broker({ connectionPool, logger });

@@ -17,6 +17,7 @@ import type { Address } from './settings.ts';
 const TICK_MS = 1000;
 const WATCH_TOPICS_MS = 10_000;
 const FAREWELL_MS = 2000;
+const MOST_BOUNCES = 10;
 
 export interface MembershipOptions {
   group: string;
@@ -51,6 +52,7 @@ export class Membership {
   #session: NodeJS.Timeout | undefined;
   /** The partition counts that the assignment was made for, if this member made it. */
   #assignedFor: Map<string, number> | undefined;
+  readonly #watch = new Retries();
   #watchAt = 0;
 
   constructor(cluster: Cluster, options: MembershipOptions) {
@@ -95,6 +97,7 @@ export class Membership {
   async #run(onJoined: () => void): Promise<void> {
     const retries = new Retries();
     const { signal } = this.#leaving;
+    let bounces = 0;
     while (!signal.aborted) {
       let waitMs = Math.min(TICK_MS, this.#options.sessionTimeoutMs / 4);
       try {
@@ -104,15 +107,18 @@ export class Membership {
         if (!this.#mustJoin && !signal.aborted) {
           await this.#placeNewPartitions();
           onJoined();
-          await this.#watchTopics();
+          this.#watchTopics();
         }
         retries.succeeded();
+        bounces = 0;
         if (this.#mustJoin) waitMs = 0;
       } catch (error) {
-        waitMs = this.#recover(asFault(error).type) ? 10 : retries.failed(error);
+        // Being sent back to join is ordinary, unless it never ends.
+        const ordinary = this.#recover(asFault(error).type) && ++bounces <= MOST_BOUNCES;
+        waitMs = ordinary ? 10 : retries.failed(error);
       }
       if (signal.aborted) return;
-      this.#options.onTrouble(retries.lasting?.message);
+      this.#options.onTrouble((retries.lasting ?? this.#watch.lasting)?.message);
       await sleep(waitMs, signal).catch(() => {});
     }
   }
@@ -243,13 +249,23 @@ export class Membership {
     }
   }
 
-  /** New partitions need a new assignment, and a topic that is missing or forbidden needs a report. */
-  async #watchTopics(): Promise<void> {
+  /**
+   * New partitions need a new assignment, and a topic that is missing or forbidden needs a report.
+   * The loop does not wait for this: a broker that has gone silent would hold up heartbeats to a healthy one.
+   */
+  #watchTopics(): void {
     if (performance.now() < this.#watchAt) return;
-    const topics = [...(this.#assignedFor?.keys() ?? this.#options.topics.map(({ topic }) => topic))];
-    const layout = await this.#cluster.layout(topics);
-    for (const [topic, count] of this.#assignedFor ?? []) if (layout.count(topic) > count) this.#mustJoin = true;
-    for (const topic of topics) layout.require(topic);
-    this.#watchAt = performance.now() + WATCH_TOPICS_MS;
+    this.#watchAt = Infinity;
+    const look = async () => {
+      const topics = [...(this.#assignedFor?.keys() ?? this.#options.topics.map(({ topic }) => topic))];
+      const layout = await this.#cluster.layout(topics);
+      for (const [topic, count] of this.#assignedFor ?? []) if (layout.count(topic) > count) this.#mustJoin = true;
+      for (const topic of topics) layout.require(topic);
+      this.#watch.succeeded();
+      return WATCH_TOPICS_MS;
+    };
+    void look()
+      .catch((error: unknown) => this.#watch.failed(error))
+      .then((waitMs) => (this.#watchAt = performance.now() + waitMs));
   }
 }
