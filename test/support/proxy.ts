@@ -17,12 +17,14 @@ interface Link {
  */
 export async function startProxy(target: string) {
   const url = new URL(target.includes('://') ? target : `tcp://${target}`);
-  const [targetHost, targetPort] = [url.hostname, Number(url.port)];
+  const targetHost = url.hostname;
+  let targetPort = Number(url.port);
   const port = await freePort();
   url.host = `${LOOPBACK}:${port}`;
 
   const links = new Set<Link>();
   let stalled = false;
+  let stopped = false;
   let swallowing: { after: (request: Buffer) => boolean; onSwallowed: () => void } | undefined;
 
   function drop(link: Link) {
@@ -73,7 +75,10 @@ export async function startProxy(target: string) {
     url: url.href,
     cut,
     refuse,
-    stop: refuse,
+    stop: () => ((stopped = true), refuse()),
+
+    /** New connections go to another port of the same host, as after a failover. */
+    retarget: (to: number) => void (targetPort = to),
 
     /** Holds every byte in both directions until `heal`, on new connections too. */
     stall: () => {
@@ -95,7 +100,7 @@ export async function startProxy(target: string) {
       swallowing = undefined;
       for (const link of links) if (link.deaf) drop(link);
       for (const socket of sockets()) socket.resume();
-      if (!listener.listening) await listen();
+      if (!listener.listening && !stopped) await listen();
     },
   };
 }

@@ -1,0 +1,91 @@
+import type { Patch } from './build.ts';
+import type { Violation } from './checker/index.ts';
+import type { FaultName } from './faults.ts';
+
+export interface Break {
+  promise: string;
+  what: string;
+  patch: Patch;
+  /** The faults that bring it out. */
+  kinds: FaultName[];
+  caughtAs: Violation;
+}
+
+/** Each is applied to a copy of the built product. The source has no switch for any of them. */
+export const BREAKS: Break[] = [
+  {
+    promise: 'Nothing lost',
+    what: 'offsets are committed as they are read',
+    patch: { file: 'consumers/consume/window.js', find: 'this.unfinished.lowestOffset ?? ', replace: '' },
+    kinds: ['rolling restart of deciders', 'kill -9 of a decider'],
+    caughtAs: 'Lost',
+  },
+  {
+    promise: 'Nothing unchecked',
+    what: 'only the first call of a turn meets its rule',
+    patch: {
+      file: 'src/core/gate/admit.js',
+      find: 'const broken = tool.rule &&',
+      replace: 'const broken = args.history.length === 0 && tool.rule &&',
+    },
+    kinds: [],
+    caughtAs: 'Unchecked intents',
+  },
+  {
+    promise: 'One effect',
+    what: 'every write in doubt runs again',
+    patch: { file: 'src/core/execute/runner.js', find: 'this.#handler.retrySafe === true', replace: 'true' },
+    kinds: ['lost target replies', 'lost target replies', 'kill -9 of an executor'],
+    caughtAs: 'Effects twice',
+  },
+  {
+    promise: 'Paid once',
+    what: 'answers are not journaled',
+    patch: { file: 'src/adapters/redis/journal.js', find: 'this.keep(step, name, value)', replace: 'value' },
+    kinds: ['rolling restart of deciders'],
+    caughtAs: 'Repeated calls without a cause',
+  },
+  {
+    promise: 'In order',
+    what: 'a record does not wait for its key',
+    patch: {
+      file: 'consumers/consume/unfinished.js',
+      find: 'this.ahead ? new Promise',
+      replace: 'false ? new Promise',
+    },
+    kinds: ['hook database down'],
+    caughtAs: 'Intents out of order',
+  },
+  {
+    promise: 'Nothing leaks',
+    what: 'an error’s message is logged',
+    patch: {
+      file: 'src/core/errors.js',
+      find: 'networkCode(error) ?? error.constructor.name',
+      replace: 'error.message',
+    },
+    kinds: ['target down', 'hook database down'],
+    caughtAs: 'Leaks',
+  },
+  {
+    promise: 'Outages wait',
+    what: 'a failing hook is always the item’s fault',
+    patch: { file: 'src/core/hooks.js', find: 'const works = ', replace: 'const works = true || ' },
+    kinds: ['hook database down'],
+    caughtAs: 'Dead letters from an outage',
+  },
+  {
+    promise: 'Holds come back',
+    what: 'a rebuild leaves out the approvals',
+    patch: { file: 'consumers/indexer/rebuild.js', find: "['approvals', ", replace: '[' },
+    kinds: ['Redis flush'],
+    caughtAs: 'Open holds not back',
+  },
+  {
+    promise: 'Readiness says why',
+    what: 'troubles are not recorded',
+    patch: { file: 'src/core/health.js', find: 'this.#troubles.set(part, why);', replace: '' },
+    kinds: ['long database outage'],
+    caughtAs: 'Crashed, stuck or silent workers',
+  },
+];

@@ -1,0 +1,54 @@
+import type { Hold } from '../../../schemas/index.ts';
+import type { Kind } from '../workload.ts';
+import { groupBy, overlap, placeOf, type Facts } from './evidence.ts';
+
+export type Blame = 'item' | 'bad deploy' | 'in doubt' | 'behind a doubt' | 'second value' | 'outage';
+
+/** The hold that each kind of item has earned. */
+const EARNED: Partial<Record<Kind, string>> = {
+  approval: 'needs_approval',
+  declined: 'tool_failed',
+  bad_call_always: 'rule_failed',
+  refused: 'refused',
+  unauthorized: 'unauthorized',
+};
+
+/** How long a fault may go on disturbing the workers after it has healed. */
+const AFTERMATH_MS = 10_000;
+
+/** Promise 7. Whatever the workload and the bad deploy do not account for is blamed on an outage. */
+export function blameHolds(facts: Facts, forgottenItems: Set<string>): Map<Blame, Hold[]> {
+  const intentById = new Map(facts.intents.map((intent) => [intent.id, intent]));
+  const itemsInDoubt = new Set(
+    facts.results.filter(({ status }) => status === 'unknown').map(({ itemRef }) => itemRef),
+  );
+  const starts = groupBy(
+    facts.results.filter(({ status }) => status === 'started'),
+    ({ idempotencyKey }) => idempotencyKey,
+  );
+
+  /** A restart or a rebalance must let a write finish, so a doubt needs a harsher fault between its start and it. */
+  function wasInterrupted({ intent, time }: Hold): boolean {
+    const from = Date.parse(starts.get(intent?.idempotencyKey ?? '')?.[0]?.time ?? '') - AFTERMATH_MS;
+    return facts.harms.some(
+      (harm) => !harm.worker?.startsWith('decider') && overlap(harm, { from, to: Date.parse(time) }),
+    );
+  }
+
+  function blame(hold: Hold): Blame {
+    const { code, stage, origin, itemRef } = hold;
+    const arrival = stage === 'decider' ? facts.arrivalAt.get(placeOf(origin)) : undefined;
+    if (arrival && !arrival.item) return code === 'item_unreadable' || code === 'item_invalid' ? 'item' : 'outage';
+    const itemId = arrival?.item?.id ?? intentById.get(hold.intent?.id ?? '')?.itemId ?? '';
+    const copies = facts.arrivalsOf.get(itemId) ?? [];
+    const item = copies[0]?.item;
+    if (item && code === EARNED[item.kind]) return 'item';
+    if (code === 'id_reused' && copies.some((copy) => copy.item?.text !== item?.text)) return 'item';
+    if (code === 'schema_invalid' && facts.paidFor.get(itemId)?.some(({ badDeploy }) => badDeploy)) return 'bad deploy';
+    if (code === 'unknown' && wasInterrupted(hold)) return 'in doubt';
+    if ((code === 'skipped' || code === 'result_unknown') && itemsInDoubt.has(itemRef)) return 'behind a doubt';
+    return code === 'turn_conflict' && forgottenItems.has(itemRef) ? 'second value' : 'outage';
+  }
+
+  return groupBy([...new Map(facts.holds.map((hold) => [hold.id, hold])).values()], blame);
+}

@@ -1,0 +1,132 @@
+import { readFileSync } from 'node:fs';
+import { cpus, totalmem } from 'node:os';
+import { join } from 'node:path';
+import { Command } from 'commander';
+import { Workspace } from '../../app/testing/stack/workspace.ts';
+import { BREAKS } from './breaks.ts';
+import { copyBuild, patched } from './build.ts';
+import { FAULTS, OUTAGES, type FaultName } from './faults.ts';
+import { runPlan, type Plan, type Ran } from './run.ts';
+import { startBrokers } from './servers.ts';
+
+const EVERY = Object.keys(FAULTS) as FaultName[];
+const GRACEFUL = EVERY.filter((name) => /^(rolling|scaling)/.test(name));
+const LONG = Object.keys(OUTAGES) as FaultName[];
+
+const mixed = (seed: number): Plan =>
+  seed % 4 === 0
+    ? { seed, mode: 'converse', items: 3000, seconds: 110, faults: 38, kinds: EVERY }
+    : { seed, mode: 'decide', items: 10_500, seconds: 110, faults: 38, kinds: EVERY };
+
+const FULL: Plan[] = [
+  ...[1, 2, 3, 4, 5].map(mixed),
+  { seed: 6, mode: 'decide', items: 4000, seconds: 50, faults: 16, kinds: GRACEFUL },
+  { seed: 7, mode: 'decide', items: 2000, seconds: 40, faults: LONG.length, kinds: LONG },
+];
+
+const SHORT: Plan[] = [
+  {
+    seed: 1,
+    mode: 'decide',
+    items: 600,
+    seconds: 15,
+    faults: 8,
+    kinds: [
+      'kill -9 of a decider',
+      'kill -9 of an executor',
+      'SIGSTOP of an executor',
+      'rolling restart of deciders',
+      'lost Kafka acknowledgements',
+      'Redis flush',
+      'API storm',
+      'hook database down',
+    ],
+  },
+  { seed: 2, mode: 'converse', items: 100, seconds: 5, faults: 2, kinds: ['Redis failover', 'scaling of deciders'] },
+];
+
+const options = new Command('npm run chaos --')
+  .description('Runs a pipeline under seeded faults on servers of its own, and checks the seven promises.')
+  .option('--short', 'a minute or so, for CI')
+  .option('--seed <seeds...>', 'only these; one that the full run lacks gets every kind of fault')
+  .option('--breaks', 'break each promise in a copy of the build, and fail unless the checker notices')
+  .parse()
+  .opts<{ short?: true; seed?: string[]; breaks?: true }>();
+
+function plans(): Plan[] {
+  const listed = options.short ? SHORT : FULL;
+  if (options.seed?.some((seed) => !/^\d+$/.test(seed))) throw new Error('A seed is a whole number.');
+  return options.seed?.map(Number).map((seed) => listed.find((plan) => plan.seed === seed) ?? mixed(seed)) ?? listed;
+}
+
+function printTable(rows: (string | number)[][]): void {
+  const [head = [], ...body] = rows.map((row) => row.map((cell) => cell.toLocaleString('en')));
+  const widths = head.map((_, column) => Math.max(3, ...[head, ...body].map((row) => row[column]?.length ?? 0)));
+  for (const row of [head, widths.map((width) => '-'.repeat(width)), ...body]) {
+    console.log(`| ${row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(' | ')} |`);
+  }
+}
+
+function figures({ plan, injected, seconds, work, violations, costs }: Ran): Record<string, number> {
+  const counts = Object.fromEntries(Object.entries(violations).map(([name, found]) => [name, found.length]));
+  return { Items: plan.items, Faults: injected.length, Seconds: seconds, ...work, ...counts, ...costs };
+}
+
+async function measure(run: (plan: Plan) => Promise<Ran>): Promise<boolean> {
+  const runs: Ran[] = [];
+  for (const plan of plans()) {
+    const ran = await run(plan);
+    runs.push(ran);
+    for (const [name, found] of Object.entries(ran.violations)) {
+      if (found.length > 0)
+        console.error([`seed ${plan.seed}: ${name}: ${found.length}`, ...found.slice(0, 5)].join('\n  '));
+    }
+  }
+  const columns = runs.map(figures);
+  printTable([
+    ['Seed', ...runs.map(({ plan }) => `${plan.seed} ${plan.mode}`), 'All'],
+    ...Object.keys(columns[0] ?? {}).map((name) => {
+      const cells = columns.map((column) => column[name] ?? 0);
+      return [name, ...cells, name.startsWith('Most') ? Math.max(...cells) : cells.reduce((sum, cell) => sum + cell)];
+    }),
+  ]);
+  return runs.every(({ violations }) => Object.values(violations).flat().length === 0);
+}
+
+async function breakEach(run: (plan: Plan) => Promise<Ran>, built: string): Promise<boolean> {
+  for (const { patch } of BREAKS) patched(readFileSync(join(built, 'dist', patch.file), 'utf8'), patch);
+  const rows = [];
+  for (const { promise, what, patch, kinds, caughtAs } of BREAKS) {
+    const { violations } = await run({
+      seed: 1,
+      mode: 'decide',
+      items: 500,
+      seconds: 7,
+      faults: kinds.length,
+      kinds,
+      patch,
+    });
+    rows.push([promise, what, caughtAs, violations[caughtAs].length]);
+    console.error(`${promise}: ${violations[caughtAs][0] ?? 'THE BREAK WAS NOT CAUGHT'}`);
+  }
+  printTable([['Promise', 'Break', 'Caught as', 'Count'], ...rows]);
+  return rows.every((row) => row.at(-1) !== 0);
+}
+
+const workspace = new Workspace();
+const built = copyBuild(join(workspace.dir, 'build'));
+const brokers = await startBrokers();
+const startedAt = Date.now();
+const run = (plan: Plan) =>
+  runPlan(plan, brokers, built, (line) =>
+    console.error(`${String(Math.round((Date.now() - startedAt) / 1000)).padStart(4)} s  seed ${plan.seed}: ${line}`),
+  );
+try {
+  const passed = await (options.breaks ? breakEach(run, built) : measure(run));
+  const hardware = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
+  console.log(`\n${passed ? 'Passed' : 'FAILED'} on ${hardware}, Node ${process.version}.`);
+  process.exitCode = passed ? 0 : 1;
+} finally {
+  await Promise.all([brokers.stop(), workspace.clear()]);
+}
+process.exit();

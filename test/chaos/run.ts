@@ -1,0 +1,208 @@
+import { execFile } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { pino } from 'pino';
+import { Workspace } from '../../app/testing/stack/workspace.ts';
+import { Publisher } from '../../producers/publisher.ts';
+import { Kafka, kafkaSettings } from '../../src/adapters/kafka/index.ts';
+import { formatKeys, generateKeys } from '../../src/adapters/keys/format.ts';
+import { Keyring } from '../../src/adapters/keys/index.ts';
+import { Health } from '../../src/core/health.ts';
+import { definePipeline, type Pipeline } from '../../src/core/pipeline/index.ts';
+import { support } from '../support/support-pipeline.ts';
+import { copyBuild, type Patch } from './build.ts';
+import type { Evidence, Raw } from './checker/evidence.ts';
+import { check, type Report } from './checker/index.ts';
+import { findMarker } from './checker/leaks.ts';
+import { ALL_FAULTS, type Fault, type FaultName, type World } from './faults.ts';
+import { Fleet, readiness, until } from './fleet.ts';
+import { Model, type Mode } from './model.ts';
+import { OnCall } from './on-call.ts';
+import { seeded } from './random.ts';
+import { startRedisPair, type Brokers } from './servers.ts';
+import { startDatabase, startTarget } from './target.ts';
+import { workload } from './workload.ts';
+
+export interface Plan {
+  seed: number;
+  mode: Mode;
+  items: number;
+  /** How long the items take to arrive, and the faults to begin. */
+  seconds: number;
+  faults: number;
+  /** Every one of these is used once before any is used again. */
+  kinds: FaultName[];
+  patch?: Patch;
+}
+
+export interface Ran extends Report {
+  plan: Plan;
+  injected: FaultName[];
+  seconds: number;
+}
+
+const CONCURRENCY = 16;
+const LEASE_MS = 3000;
+const MOST_IDLE_MS = 45_000;
+const MOST_DRAIN_MS = 300_000;
+
+/** One seed: a new pipeline, Redis, model and target, on the given brokers. */
+export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: (line: string) => void): Promise<Ran> {
+  const startedAt = Date.now();
+  const { seed, mode } = plan;
+  const workspace = new Workspace();
+  const build = copyBuild(join(workspace.dir, 'build'), built, plan.patch);
+  // Only its names are used: the workers run deployed/pipeline.js.
+  const pipeline = definePipeline(support(`chaos${randomBytes(4).toString('hex')}`));
+  const topics = { items: `${pipeline.name}.items`, ...pipeline.topics };
+  const [redis, target, database] = await Promise.all([startRedisPair(), startTarget(seed), startDatabase()]);
+  const [model, keys, log] = [new Model(seed, mode), generateKeys(), pino({ level: 'silent' })];
+  const env = {
+    ...brokers.env,
+    INTENTGATE_KEYS: formatKeys(keys),
+    INTENTGATE_LEASE_MS: String(LEASE_MS),
+    INTENTGATE_LOG: 'debug',
+    CHAOS_NAME: pipeline.name,
+    CHAOS_MODE: mode,
+    CHAOS_CONCURRENCY: String(CONCURRENCY),
+    CHAOS_TARGET: target.url,
+    CHAOS_DATABASE: database.url,
+  };
+  const kafka = new Kafka(kafkaSettings(env), log);
+  const publisher = new Publisher(kafka, new Health(log));
+  const fleet = new Fleet({ workspace, build, env, model, redis });
+  const onCall = new OnCall({ seed, signer: { pipeline, keys: new Keyring(keys) }, publisher, redis, target });
+  const cluster = kafka.connect();
+  const leaderPort = () =>
+    cluster
+      .layout([topics.intents])
+      .then((layout) => layout.leader({ topic: topics.intents, partition: 0 }).port)
+      .catch(() => undefined);
+  const world: World = { fleet, model, brokers, redis, target, database, harms: [], leaderPort };
+
+  try {
+    const setup = [join(build, 'dist/app/cli/main.js'), 'setup', join(build, 'pipeline.js'), '--partitions', '4'];
+    await promisify(execFile)(process.execPath, setup, { env: { ...process.env, ...env } });
+    await Promise.all((['decider', 'decider', 'executor', 'executor'] as const).map((role) => fleet.add(role)));
+
+    const storm = startFaults(plan, world, say);
+    const unsent = workload(seed, plan.items, topics.items);
+    const sends: Promise<unknown>[] = [];
+    for (let tick = 0, due = 0; unsent.length > 0; tick++) {
+      // Items slow down for faults that are running late, so that none meets an idle pipeline.
+      const ahead = 1 - unsent.length / plan.items > (storm.begun() + 1) / (plan.faults + 1.5);
+      due += (plan.items / plan.seconds / 10) * (ahead ? 0.25 : 1);
+      sends.push(publisher.send(unsent.splice(0, Math.floor(due)).flat()));
+      due %= 1;
+      if (tick % 20 === 0) sends.push(onCall.answerApprovals());
+      await sleep(100);
+    }
+    const [injected] = await Promise.all([storm.over, Promise.all(sends)]);
+    say('the faults are over');
+
+    // No process is restarted from here on: those that lived through the faults must finish the work.
+    await Promise.all(fleet.seats().map((seat) => fleet.filled(seat)));
+    await drain(pipeline, kafka, fleet, onCall);
+    const served = await Promise.all(
+      fleet.running().map(({ url }) => fetch(`${url}/metrics`).then((page) => page.text(), String)),
+    );
+    const openInRedis = [...(await onCall.open('approvals')), ...(await onCall.open('deadLetters'))];
+    await Promise.all(fleet.seats().map((seat) => fleet.remove(seat)));
+
+    const evidence: Evidence = {
+      topics: Object.fromEntries(
+        await Promise.all(Object.entries(topics).map(async ([use, topic]) => [use, await readAll(kafka, topic)])),
+      ),
+      paid: model.paid(),
+      effects: target.effects,
+      harms: world.harms,
+      concurrency: CONCURRENCY,
+      openInRedis,
+      complaints: fleet.complaints,
+      leaks: [
+        ...(await redis.searchForLeaks()),
+        ...findMarker('the metrics', served.join()),
+        ...fleet.everyone.flatMap((worker) => findMarker(`the log of ${worker.name}`, worker.log())),
+      ],
+    };
+    const report = check(evidence);
+    if (!plan.patch && Object.values(report.violations).flat().length > 0) {
+      const folder = mkdtempSync(join(tmpdir(), `intentgate-chaos-${seed}-`));
+      writeFileSync(join(folder, 'evidence.json'), JSON.stringify(evidence));
+      for (const worker of fleet.everyone) writeFileSync(join(folder, `${worker.name}.log`), worker.log());
+      say(`the evidence and the logs are in ${folder}`);
+    }
+    return { ...report, plan, injected, seconds: Math.round((Date.now() - startedAt) / 1000) };
+  } finally {
+    await Promise.all(fleet.seats().map((seat) => fleet.remove(seat)));
+    for (const server of [target, database]) server.close();
+    await Promise.all([model.close(), redis.stop(), publisher.close(), workspace.clear()]);
+    await kafka.deleteTopics(Object.values(topics)).catch(() => say('the topics could not be deleted'));
+    await kafka.close();
+  }
+}
+
+function startFaults({ seed, seconds, faults, kinds }: Plan, world: World, say: (line: string) => void) {
+  const random = seeded(seed, 'faults');
+  const names: FaultName[] = [];
+  while (names.length < faults) names.push(...random.shuffled(kinds).slice(0, faults - names.length));
+  const queues = new Map<string | number, Promise<unknown>>();
+  let begun = 0;
+  const over = names.map(async (name, index) => {
+    const { of = index, inject } = ALL_FAULTS[name] as Fault;
+    await sleep(((index + 0.5 + random.next()) / (faults + 1)) * seconds * 1000);
+    const healed = Promise.resolve(queues.get(of)).then(() => {
+      say(`fault ${++begun} of ${faults}: ${name}`);
+      return inject(world, seeded(seed, 'fault', index));
+    });
+    queues.set(of, healed);
+    await healed;
+    return name;
+  });
+  return { begun: () => begun, over: Promise.all(over) };
+}
+
+/** Waits until every group has committed everything and on-call has nothing left to do, or until nothing moves. */
+async function drain({ name, groups, topics }: Pipeline, kafka: Kafka, fleet: Fleet, onCall: OnCall): Promise<void> {
+  // Each comes before those that it feeds.
+  const readers = [
+    [`${groups.decider}.verdicts`, topics.verdicts],
+    [groups.decider, `${name}.items`],
+    [groups.executor, topics.intents],
+    [`${groups.executor}.verdicts`, topics.verdicts],
+  ] as const;
+  let [last, movedAt, calm] = ['', Date.now(), 0];
+
+  async function isOver(): Promise<boolean> {
+    const lags = [];
+    for (const [group, topic] of readers) lags.push(await kafka.lag(group, [topic]));
+    const ends = await Promise.all([topics.decisions, topics.results].map((topic) => kafka.endOffsets(topic)));
+    const state = JSON.stringify([lags, ends.map((each) => [...each])]);
+    if (state !== last) [last, movedAt] = [state, Date.now()];
+    const isReady = async () =>
+      (await Promise.all(fleet.running().map(readiness))).every((said) => said.status === 200);
+    const isIdle = lags.every((lag) => lag === 0) && (await isReady());
+    calm = isIdle && (await onCall.answerApprovals()) + (await onCall.clearUp()) === 0 ? calm + 1 : 0;
+    return calm === 2;
+  }
+
+  await until(async () => (await isOver().catch(() => false)) || Date.now() - movedAt > MOST_IDLE_MS, MOST_DRAIN_MS);
+  if (calm === 2) return;
+  const said = await Promise.all(fleet.running().map(async (each) => `${each.name} ${(await readiness(each)).text}`));
+  fleet.complaints.push(`the workers did not recover (lags and ends ${last}): ${said.join('; ')}`);
+}
+
+async function readAll(kafka: Kafka, topic: string): Promise<Raw[]> {
+  const all: Raw[] = [];
+  for await (const batch of kafka.read(topic)) {
+    for (const { partition, offset, timestamp: at, key, value, headers } of batch) {
+      const texts = { key: key?.toString() ?? null, value: value?.toString() ?? null, headers: headers.join() };
+      all.push({ partition, offset: Number(offset), at, ...texts });
+    }
+  }
+  return all;
+}
