@@ -29,11 +29,11 @@ export interface Connected extends Runtime {
 export async function connect(
   pipeline: Pipeline,
   role: Role | 'reader',
-  { env = process.env, log: givenLog, telemetry = new Telemetry() }: ConnectOptions & { telemetry?: Telemetry } = {},
+  options: ConnectOptions & Partial<Pick<Runtime, 'health' | 'telemetry'>> = {},
 ): Promise<Connected> {
   const patience = role === 'oncall' || role === 'reader' ? PATIENCE_OF_A_COMMAND : undefined;
-  const log = givenLog ?? createLog(env, patience ? 'warn' : 'info');
-  const health = new Health(log);
+  const { env = process.env, log = createLog(env, patience ? 'warn' : 'info') } = options;
+  const { health = new Health(log), telemetry = new Telemetry(pipeline) } = options;
   const keys = new Keyring(parseKeys(env.INTENTGATE_KEYS));
   // Any role's keys will do for reading, and on-call staff who may not reveal are given no sealing keys.
   if (role === 'reader') keys.demand(VERIFY_ALL, 'oncall');

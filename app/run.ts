@@ -1,26 +1,34 @@
+import { hostname } from 'node:os';
 import { startDecider } from '../consumers/decider/index.ts';
-import { startExecutor } from '../consumers/executor/index.ts';
+import { executorGroup, startExecutor } from '../consumers/executor/index.ts';
 import { startIndexer } from '../consumers/indexer/index.ts';
+import { Reporter } from '../consumers/reporter.ts';
 import type { Runtime, Worker } from '../consumers/runtime.ts';
 import { startTogether } from '../consumers/workers.ts';
 import { modelAccess } from '../src/adapters/model-access.ts';
+import type { WorkerReport } from '../src/adapters/redis/activity.ts';
+import { Counter } from '../src/adapters/telemetry/counter.ts';
 import { Telemetry, type OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 import { demandChecked } from '../src/core/check/index.ts';
 import type { Executor } from '../src/core/execute/definition.ts';
+import { Health } from '../src/core/health.ts';
 import { lazy } from '../src/core/lazy.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
-import { connect } from './connect.ts';
-import { milliseconds, type ConnectOptions } from './settings.ts';
+import { connect, type Connected } from './connect.ts';
+import { startMonitoring, type MonitoringOptions } from './monitoring.ts';
+import { createLog, milliseconds, type ConnectOptions } from './settings.ts';
 
 /** Within the 30 seconds that Kubernetes allows by default. */
 const DEFAULT_DRAIN_MS = 25_000;
 
-export interface RunOptions extends ConnectOptions {
+export interface RunOptions extends ConnectOptions, MonitoringOptions {
   /** Called as each delivery of a record ends. */
   onOutcome?(event: OutcomeEvent): void;
 }
 
 export interface Running {
+  /** Where `/healthz`, `/readyz` and `/metrics` are served, if a port was given. */
+  readonly url: string | undefined;
   /** Why the process is not making progress, by part. Empty when all is well. */
   troubles(): Record<string, string>;
   /** Starts nothing new, journals the answers and finishes the handlers under way, commits, and disconnects. */
@@ -31,36 +39,72 @@ export interface Running {
 export async function run(pipeline: Pipeline, options: RunOptions = {}): Promise<Running> {
   demandChecked(pipeline);
   const access = modelAccess(pipeline, options.env ?? process.env);
-  return serve(pipeline, 'decider', options, (runtime) =>
-    startTogether(() => [startDecider(runtime, access), startIndexer(runtime)]),
-  );
+  return serve(pipeline, { role: 'decider', group: pipeline.groups.decider, tools: [] }, options, async (runtime) => {
+    const decider = startDecider(runtime, access);
+    const both = await startTogether(() => [decider, startIndexer(runtime)]);
+    // Results that the indexer has yet to audit hold no item up, so the lag is the decider's alone.
+    return { ...(await decider), stop: (deadlineMs) => both.stop(deadlineMs) };
+  });
 }
 
 /** Runs an executor. Resolves once it is consuming. */
 export function execute(executor: Executor, options: RunOptions = {}): Promise<Running> {
-  return serve(executor.pipeline, 'executor', options, (runtime) => startExecutor(runtime, executor));
+  const post: Post = { role: 'executor', group: executorGroup(executor), tools: [...executor.handlers.keys()] };
+  return serve(executor.pipeline, post, options, (runtime) => startExecutor(runtime, executor));
 }
+
+type Post = Pick<WorkerReport, 'role' | 'group' | 'tools'>;
 
 async function serve(
   pipeline: Pipeline,
-  role: 'decider' | 'executor',
+  post: Post,
   options: RunOptions,
   start: (runtime: Runtime) => Promise<Worker>,
 ): Promise<Running> {
-  const drainMs = milliseconds(options.env ?? process.env, 'INTENTGATE_DRAIN_MS', DEFAULT_DRAIN_MS, 0);
-  const runtime = await connect(pipeline, role, { ...options, telemetry: new Telemetry(options.onOutcome) });
+  const { env = process.env, log = createLog(env, 'info') } = options;
+  const { role, group } = post;
+  const drainMs = milliseconds(env, 'INTENTGATE_DRAIN_MS', DEFAULT_DRAIN_MS, 0);
+  const health = new Health(log);
+  let state: WorkerReport['state'] = 'starting';
+  let runtime: Connected | undefined;
+  let reporter: Reporter | undefined;
+  let worker: Worker | undefined;
+  const present = () => ({ ...post, state, lag: worker?.lag(), troubles: health.troubles });
+
+  // Before anything that may wait, so that a probe is told what the wait is for.
+  const monitoring = await startMonitoring(pipeline, role, { ...options, env }, () => ({
+    ...present(),
+    holds: reporter?.holds,
+  }));
+  if (monitoring) log.info({ url: monitoring.url }, 'serving /healthz, /readyz and /metrics');
+
+  async function close(): Promise<void> {
+    await reporter?.stop();
+    await Promise.all([runtime?.close(), monitoring?.close()]);
+  }
+
   try {
-    const worker = await start(runtime);
-    runtime.log.info({ pipeline: pipeline.name, role, worker: runtime.worker }, 'running');
+    const counter = new Counter(role);
+    const caller = { outcome: (event: OutcomeEvent) => options.onOutcome?.(event) };
+    const telemetry = new Telemetry(pipeline, group, [counter, ...(monitoring ? [monitoring.metrics] : []), caller]);
+    runtime = await connect(pipeline, role, { env, log, health, telemetry });
+    const self = { id: runtime.worker, host: hostname(), pid: process.pid, startedAt: new Date().toISOString() };
+    reporter = new Reporter(runtime.store, counter, () => ({ ...self, ...present() }));
+    const started = (worker = await start(runtime));
+    state = 'running';
+    void reporter.report();
+    log.info({ pipeline: pipeline.name, role, worker: self.id }, 'running');
     return {
-      troubles: () => runtime.health.troubles,
+      url: monitoring?.url,
+      troubles: () => health.troubles,
       stop: lazy(() => {
-        runtime.log.info({ drainMs }, 'draining');
-        return worker.stop(drainMs).finally(() => runtime.close());
+        state = 'stopping';
+        log.info({ drainMs }, 'draining');
+        return started.stop(drainMs).finally(close);
       }),
     };
   } catch (error) {
-    await runtime.close();
+    await close();
     throw error;
   }
 }

@@ -24,7 +24,7 @@ export type SignedRecord = AnyRecord & { value: Buffer; signature: string; journ
 export interface Extras {
   key: Buffer | null;
   journal?: string;
-  /** `traceparent` and `tracestate`. */
+  /** The `traceparent` header. */
   trace?: Record<string, string>;
 }
 

@@ -12,6 +12,7 @@ import { addDlqCommands } from './commands/dlq.ts';
 import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
 import { addPublishCommand } from './commands/publish.ts';
+import { addStatusCommand } from './commands/status.ts';
 import { printable, remark, withExample } from './terminal.ts';
 
 const { version, description } = createRequire(import.meta.url)('intentgate/package.json') as Record<string, string>;
@@ -37,6 +38,7 @@ addDemoCommand(program);
 addLocalCommands(program);
 addAsyncApiCommand(program);
 addOperatorCommands(program.commandsGroup('For operators:'));
+addStatusCommand(program);
 addPublishCommand(program.commandsGroup('For upstreams:'));
 addDlqCommands(program.commandsGroup('For on-call staff:'));
 addApprovalCommands(program);

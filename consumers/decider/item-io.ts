@@ -55,8 +55,8 @@ export class ItemIo implements DecideIo {
   }
 
   async ask(step: number, name: string, question: Question): Promise<Answer | Rejection> {
-    const { journal, delivery } = this.#work;
-    const ask = () => this.#claude.ask(question, delivery);
+    const { journal, delivery, trace } = this.#work;
+    const ask = () => this.#claude.ask(question, delivery, (send) => this.#runtime.telemetry.modelCall(trace, send));
     const answer = await journal.once(step, name, delivery.signal, ask, (each) => !('rejected' in each));
     if (!('rejected' in answer)) this.#answers.push(answer);
     return answer;

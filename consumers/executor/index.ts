@@ -72,7 +72,7 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
   async function notice(delivery: Delivery, record: Notice): Promise<void> {
     if (record.action !== 'undo') return;
     for (const task of await undoTasks(runtime, record))
-      telemetry.outcome(await tasks.handle({ task, delivery, trace: {} }));
+      telemetry.outcome(await telemetry.trace(delivery.message, (trace) => tasks.handle({ task, delivery, trace })));
   }
 
   async function announceTools(): Promise<void> {

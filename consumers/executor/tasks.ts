@@ -41,7 +41,9 @@ export class Tasks {
     const [tool, handler] = [this.#runtime.pipeline.tools.get(name), this.#executor.handlers.get(name)];
     const deadline = replay || task.undoes ? Infinity : Date.parse(expiresAt);
     const service =
-      tool && handler ? { tool, handler } : await this.#others.wait(task, step, deadline, delivery.signal);
+      tool && handler
+        ? { tool, handler: this.#runtime.telemetry.handler(trace, name, handler) }
+        : await this.#others.wait(task, step, deadline, delivery.signal);
     if (service === 'finished') return { stage: 'executor', outcome: 'ignored', tool: name };
 
     const hook = this.#hooks.runner(delivery.signal);

@@ -17,9 +17,9 @@ export function startIndexer(runtime: Runtime): Promise<Worker> {
     const { message } = delivery;
     if (verifyRecord(runtime, message)) return;
     const preview = `bytes(${message.value?.length ?? 0})`;
-    telemetry.outcome(
-      await holdStray(runtime, { stage: 'indexer', code: 'bad_signature', issues: [], preview, delivery, trace: {} }),
-    );
+    const hold = (trace: Record<string, string>) =>
+      holdStray(runtime, { stage: 'indexer', code: 'bad_signature', issues: [], preview, delivery, trace });
+    telemetry.outcome(await telemetry.trace(message, hold, pipeline.groups.indexer));
   }
 
   /** An expiry is a verdict like any other, so it races approvals and rejections on their own topic. */

@@ -10,6 +10,7 @@ import {
   type Role,
 } from '../../../src/adapters/keys/format.ts';
 import { unlessAborted } from '../../../src/core/waiting.ts';
+import type { MonitoringOptions } from '../../monitoring.ts';
 import type { Running } from '../../run.ts';
 import { loadDotEnv, loadExecutor, loadPipeline } from '../load.ts';
 import {
@@ -44,22 +45,22 @@ export function addOperatorCommands(program: Command): void {
     .option('--json', 'print JSON')
     .action(setupTopics);
 
-  withExample(program.command('run'), 'intentgate run pipeline.ts')
+  withExample(workerCommand(program, 'run'), 'intentgate run pipeline.ts', 'intentgate run pipeline.ts --port 9464')
     .summary('run a decider')
     .description('Reads items, asks the model and publishes what passes the gate. Drains on SIGTERM or Ctrl-C.')
     .argument('<file>', 'the pipeline')
-    .action(async (file: string) => {
+    .action(async (file: string, options: MonitoringOptions) => {
       const [pipeline, { run }] = await Promise.all([loadPipeline(file), import('../../run.ts')]);
-      await serveUntilInterrupted(run(pipeline));
+      await serveUntilInterrupted(run(pipeline, options));
     });
 
-  withExample(program.command('execute'), 'intentgate execute executor.ts')
+  withExample(workerCommand(program, 'execute'), 'intentgate execute executor.ts')
     .summary('run an executor')
     .description('Carries out intents and publishes their results. Drains on SIGTERM or Ctrl-C.')
     .argument('<file>', 'the executor')
-    .action(async (file: string) => {
+    .action(async (file: string, options: MonitoringOptions) => {
       const [executor, { execute }] = await Promise.all([loadExecutor(file), import('../../run.ts')]);
-      await serveUntilInterrupted(execute(executor));
+      await serveUntilInterrupted(execute(executor, options));
     });
 
   withExample(program.command('rebuild'), 'intentgate rebuild pipeline.ts')
@@ -74,6 +75,17 @@ export function addOperatorCommands(program: Command): void {
       await runtime.store.rebuild().finally(() => runtime.close());
       print('Redis is rebuilt.');
     });
+}
+
+function workerCommand(program: Command, name: string): Command {
+  return program
+    .command(name)
+    .option(
+      '--port <port>',
+      'serve /healthz, /readyz and /metrics (or INTENTGATE_METRICS_PORT)',
+      wholeNumber(0, 65_535),
+    )
+    .option('--host <address>', 'where to serve them (or INTENTGATE_METRICS_HOST; default: 127.0.0.1)');
 }
 
 function keygen({ role, rotate, promote }: { role?: Role | 'subscriber'; rotate?: true; promote?: true }): void {

@@ -45,7 +45,10 @@ export interface ClaudeOptions {
   onRequest?(event: RequestEvent): void;
 }
 
-type Attempt = { outcome: Outcome; request: number; head: Head; mended: boolean };
+type Attempt = { outcome: Outcome; request: number; head: Head; mended: boolean; event: RequestEvent };
+
+/** Runs around each request that is made for a question. */
+type Around = (send: () => Promise<Attempt>) => Promise<Attempt>;
 
 const TRICKLE_GAP_MS = 1000;
 const PROBE_TOKENS = 16;
@@ -90,12 +93,14 @@ export class Claude {
   async ask(
     question: Question,
     { order, signal }: { order: number; signal: AbortSignal },
+    around: Around = (send) => send(),
   ): Promise<Answer | Rejection> {
     const closed = this.#closed.signal;
+    const attempt = () => around(() => this.#send(question));
     for (let against: Case | undefined; ;) {
       closed.throwIfAborted();
       const lane = against?.suspect ? 'suspect' : 'item';
-      const { outcome, request, mended } = await this.#slots.run(lane, order, signal, () => this.#send(question));
+      const { outcome, request, mended } = await this.#slots.run(lane, order, signal, attempt);
       if (mended) continue;
       if (outcome.answer) {
         against?.acquit();
@@ -173,8 +178,9 @@ export class Claude {
       this.#watch.itemFailed();
     }
     const result = answer ? 'answered' : failure.kind === 'throttled' ? 'throttled' : 'failed';
-    this.#options.onRequest?.({ outcome: result, probe, ms: now - startedAt, answer });
-    return { outcome, request, head, mended };
+    const event: RequestEvent = { outcome: result, probe, ms: now - startedAt, answer };
+    this.#options.onRequest?.(event);
+    return { outcome, request, head, mended, event };
   }
 
   async #probe(): Promise<void> {

@@ -1,33 +1,28 @@
-import type { Code, Stage } from '../../../schemas/index.ts';
-import { headerText, type Message } from '../../core/message.ts';
+import { costOfAnswer } from '../../core/cost.ts';
+import type { Pipeline } from '../../core/pipeline/index.ts';
 import type { RequestEvent } from '../claude/index.ts';
+import type { Observer, OutcomeEvent } from './events.ts';
+import { Spans } from './spans.ts';
 
-/** How one delivery of a record ended. */
-export interface OutcomeEvent {
-  stage: Stage;
-  outcome: 'accepted' | 'corrected' | 'duplicate' | 'skipped' | 'held' | 'dead_letter' | 'ok' | 'error' | 'ignored';
-  code?: Code;
-  tool?: string;
-}
+export type { OutcomeEvent };
 
-const TRACEPARENT = /^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/;
+/** Where a worker says what it has done: in spans, and to those who count. */
+export class Telemetry extends Spans {
+  readonly #pipeline: Pipeline;
+  readonly #observers: readonly Observer[];
 
-export class Telemetry {
-  readonly #onOutcome: ((event: OutcomeEvent) => void) | undefined;
-
-  constructor(onOutcome?: (event: OutcomeEvent) => void) {
-    this.#onOutcome = onOutcome;
+  constructor(pipeline: Pipeline, group?: string, observers: readonly Observer[] = []) {
+    super(pipeline, group);
+    this.#pipeline = pipeline;
+    this.#observers = observers;
   }
 
   outcome(event: OutcomeEvent): void {
-    this.#onOutcome?.(event);
+    for (const observer of this.#observers) observer.outcome(event);
   }
 
-  modelRequest(_event: RequestEvent): void {}
-
-  /** Runs the handling of a record, and gives it the trace headers for the records that come of it. */
-  trace<T>(message: Message, work: (headers: Record<string, string>) => Promise<T>): Promise<T> {
-    const traceparent = headerText(message, 'traceparent') ?? '';
-    return work(TRACEPARENT.test(traceparent) ? { traceparent } : {});
+  modelRequest(event: RequestEvent): void {
+    const dollars = event.answer && costOfAnswer(this.#pipeline, event.answer);
+    for (const observer of this.#observers) observer.modelRequest?.(event, dollars);
   }
 }

@@ -62,6 +62,15 @@ export function validateDefinition(definition: PipelineDefinition, numbers: (key
   for (const path of definition.show ?? []) {
     demand(declaresPath(definition.item, path), where, `show lists "${path}", which the item schema does not declare.`);
   }
+  for (const [model, price] of Object.entries(definition.prices ?? {})) {
+    const figures = [price?.input, price?.output, price?.cacheRead, price?.cacheWrite];
+    const valid = figures.every((dollars) => Number.isFinite(dollars) && dollars >= 0);
+    demand(
+      valid,
+      where,
+      `the price of ${model} needs input, output, cacheRead and cacheWrite, in dollars a million tokens.`,
+    );
+  }
   validateTopics(definition, where);
 }
 

@@ -1,0 +1,126 @@
+import { REPORT_EVERY_MS } from '../../src/adapters/redis/activity.ts';
+import { UsageError } from '../../src/core/errors.ts';
+import { sleep } from '../../src/core/waiting.ts';
+import { connect } from '../connect.ts';
+import { readStatus, type StageStatus, type Status, type WorkerRole } from '../status.ts';
+import { loadPipeline } from './load.ts';
+import { counted, figure, moment, quoted } from './on-call/wording.ts';
+import { interruption, print, printJson, printTable, remark } from './terminal.ts';
+
+const CLEAR_SCREEN = '\x1b[H\x1b[J';
+const MOST_TOOLS_NAMED = 8;
+
+export async function showStatus(file: string, { watch, json }: { watch?: true; json?: true }): Promise<void> {
+  const runtime = await connect(await loadPipeline(file), 'reader');
+  try {
+    if (!watch) {
+      const status = await readStatus(runtime);
+      return json ? printJson(status) : printStatus(status, file);
+    }
+    for (const interrupted = interruption(); !interrupted.aborted;) {
+      try {
+        const status = await readStatus(runtime);
+        if (json) {
+          print(JSON.stringify(status));
+        } else {
+          process.stdout.write(process.stdout.isTTY ? CLEAR_SCREEN : '\n');
+          printStatus(status, file);
+        }
+      } catch (error) {
+        // An outage is what the watcher is waiting to see the end of.
+        if (!(error instanceof UsageError)) throw error;
+        remark(`intentgate: ${error.message}`);
+      }
+      await sleep(REPORT_EVERY_MS, interrupted).catch(() => {});
+    }
+  } finally {
+    await runtime.close();
+  }
+}
+
+function printStatus(status: Status, file: string): void {
+  const stages = Object.entries(status.stages).filter(([, stage]) => stage) as [WorkerRole, StageStatus][];
+  print(`${status.pipeline} at ${moment(status.time)}`, '');
+  printTable([
+    ['STAGE', 'STATE', 'WORKERS', 'LAG', 'PER SECOND', 'LAST MINUTE'],
+    ...stages.map(([role, { state, workers, lag, perSecond, outcomes }]) => [
+      role,
+      state === 'running' ? state : state.toUpperCase(),
+      workers,
+      lag ?? '?',
+      perSecond,
+      listOf(outcomes) || '-',
+    ]),
+  ]);
+  const reasons = stages.flatMap(([role, stage]) => reasonsOf(role, stage, status, quoted(file)));
+  if (reasons.length > 0) print('', ...reasons);
+
+  const { meanMs, ...requests } = status.model;
+  const pace = meanMs === null ? '' : `; ${figure(meanMs)} ms an answer`;
+  print('');
+  printTable([
+    ['Dead letters', holdsLine(status.holds.deadLetters, `dlq list ${quoted(file)}`)],
+    ['Approvals', holdsLine(status.holds.approvals, `approvals list ${quoted(file)}`)],
+    ['Model', `${listOf(requests) || 'no requests'} in the last minute${pace}`],
+    ['Spend today', spendLine(status.spendToday)],
+  ]);
+  if (status.workers.length === 0) return;
+  print('');
+  printTable([
+    ['WORKER', 'ROLE', 'HOST', 'PID', 'UP', 'LAG', 'STATE'],
+    ...status.workers.map(({ id, role, host, pid, startedAt, lag, state, troubles }) => {
+      const parts = Object.keys(troubles).join(', ');
+      const up = duration(Date.parse(status.time) - Date.parse(startedAt));
+      return [id, role, host, String(pid), up, lag ?? '-', parts ? `${state}; held up by ${parts}` : state];
+    }),
+  ]);
+}
+
+function reasonsOf(
+  role: WorkerRole,
+  { pause, workers, troubles }: StageStatus,
+  status: Status,
+  file: string,
+): string[] {
+  const reasons = [...troubles];
+  const tools = status.toolsWithoutExecutor;
+  if (workers === 0) {
+    reasons.unshift(`No worker is up. Start one: intentgate ${role === 'decider' ? `run ${file}` : 'execute <file>'}`);
+  } else if (role === 'executor' && tools.length > 0) {
+    const more = tools.length > MOST_TOOLS_NAMED ? ` and ${figure(tools.length - MOST_TOOLS_NAMED)} more` : '';
+    reasons.push(`No worker has a handler for ${tools.slice(0, MOST_TOOLS_NAMED).join(', ')}${more}.`);
+  }
+  if (pause) {
+    const paused = `Paused by ${pause.actor} at ${moment(pause.time)}: ${pause.reason}`;
+    reasons.unshift(paused, `To go on: intentgate resume ${file} --stage ${role} --reason <why>`);
+  }
+  return reasons.map((reason) => `${role}: ${reason}`);
+}
+
+/** Such as "1,200 accepted, 3 dead-lettered". */
+function listOf(counts: Record<string, number>): string {
+  return Object.entries(counts)
+    .filter(([, count]) => count > 0)
+    .map(([name, count]) => `${figure(count)} ${name.replace('dead_letter', 'dead-lettered')}`)
+    .join(', ');
+}
+
+function holdsLine({ open, oldestAgeMs }: Status['holds']['approvals'], command: string): string {
+  if (oldestAgeMs === null) return 'none';
+  return `${figure(open)} open, the oldest for ${duration(oldestAgeMs)}. See: intentgate ${command}`;
+}
+
+function spendLine({ dollars, cap, unpricedAnswers }: Status['spendToday']): string {
+  const money = (amount: number) =>
+    amount.toLocaleString('en-US', { style: 'currency', currency: 'USD', maximumFractionDigits: amount < 1 ? 4 : 2 });
+  const spent = `${dollars === null ? 'unknown' : money(dollars)}${cap === null ? '' : ` of ${money(cap)}`} since 00:00 UTC`;
+  if (unpricedAnswers === 0) return spent;
+  return `${spent}. No price is known for ${counted(unpricedAnswers, 'answer')}: add the model to the pipeline's prices.`;
+}
+
+function duration(ms: number): string {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  if (seconds < 120) return `${seconds} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} days`;
+}

@@ -1,0 +1,47 @@
+import { Activity, REPORT_EVERY_MS, type OpenHolds, type WorkerReport } from '../src/adapters/redis/activity.ts';
+import type { Store } from '../src/adapters/redis/store.ts';
+import type { Counter } from '../src/adapters/telemetry/counter.ts';
+import { unlessAborted } from '../src/core/waiting.ts';
+import { repeat } from './pauses.ts';
+
+const LAST_REPORT_PATIENCE_MS = 1000;
+const HOLDS_FRESH_MS = 5 * REPORT_EVERY_MS;
+
+/** Tells Redis every few seconds how the worker is and what it has done, and hears how many holds are open. */
+export class Reporter {
+  readonly #activity: Activity;
+  readonly #counter: Counter;
+  readonly #describe: () => WorkerReport;
+  readonly #stopped = new AbortController();
+  #sent = 0;
+  #latest: Promise<void> = Promise.resolve();
+  #heard: { holds: OpenHolds; at: number } | undefined;
+
+  constructor(store: Store, counter: Counter, describe: () => WorkerReport) {
+    this.#activity = new Activity(store);
+    this.#counter = counter;
+    this.#describe = describe;
+    void this.report();
+    repeat(REPORT_EVERY_MS, this.#stopped.signal, () => this.report());
+  }
+
+  /** Undefined once the figures are stale. */
+  get holds(): OpenHolds | undefined {
+    return this.#heard && performance.now() - this.#heard.at < HOLDS_FRESH_MS ? this.#heard.holds : undefined;
+  }
+
+  /** One at a time, or Redis would take a report that was overtaken for a repeat. The store retries until it closes. */
+  report(isLast = false): Promise<void> {
+    const send = async () => {
+      const holds = await this.#activity.report(this.#describe(), ++this.#sent, this.#counter.take(), isLast);
+      this.#heard = { holds, at: performance.now() };
+    };
+    return (this.#latest = this.#latest.then(send).catch(() => {}));
+  }
+
+  /** Sends the last counts and signs off, if Redis answers promptly. */
+  async stop(): Promise<void> {
+    this.#stopped.abort();
+    await unlessAborted(this.report(true), AbortSignal.timeout(LAST_REPORT_PATIENCE_MS)).catch(() => {});
+  }
+}

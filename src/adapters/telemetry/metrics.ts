@@ -1,0 +1,97 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Pipeline } from '../../core/pipeline/index.ts';
+import type { RequestEvent } from '../claude/index.ts';
+import type { OpenHolds, WorkerReport, WorkerRole } from '../redis/activity.ts';
+import { declaredTool, type Observer, type OutcomeEvent } from './events.ts';
+
+const LATENCY_BUCKETS = [0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600];
+
+const TOKEN_TYPES = [
+  ['input', 'inputTokens'],
+  ['output', 'outputTokens'],
+  ['cache_read', 'cacheReadTokens'],
+  ['cache_write', 'cacheWriteTokens'],
+] as const;
+
+const QUEUES = [
+  ['dead_letters', 'deadLetters'],
+  ['approvals', 'approvals'],
+] as const;
+
+/** What a scrape shows of the present. `holds` is undefined while Redis is not answering. */
+export type Present = Pick<WorkerReport, 'state' | 'group' | 'lag' | 'troubles'> & { holds: OpenHolds | undefined };
+
+/** One worker's Prometheus metrics. Every label is a fixed word or a name from the pipeline's definition. */
+export class Metrics implements Observer {
+  readonly #registry = new Registry();
+  readonly contentType = this.#registry.contentType;
+  readonly #pipeline: Pipeline;
+
+  readonly #outcomes = this.#counter('outcomes_total', 'Deliveries that ended.', 'outcome', 'code', 'tool');
+  readonly #requests = this.#counter('model_requests_total', 'Requests to the model, probes included.', 'outcome');
+  readonly #tokens = this.#counter('model_tokens_total', 'Tokens. No token is of two types.', 'type');
+  readonly #cost = this.#counter('model_cost_dollars_total', 'US dollars, for the answers that have a price.', 'model');
+  readonly #unpriced = this.#counter('model_unpriced_answers_total', 'Answers with no known price.', 'model');
+  readonly #latency = new Histogram({
+    ...this.#named('model_answer_seconds', 'Time from a request to its whole answer, probes aside.', ['model']),
+    buckets: LATENCY_BUCKETS,
+  });
+  readonly #state = this.#gauge('state', '1 for the state of the worker: starting, running or stopping.', 'state');
+  readonly #trouble = this.#gauge('trouble', '1 for each part that is holding work up. /readyz says why.', 'part');
+  readonly #lag = this.#gauge('lag_records', 'Records that this worker has yet to finish.', 'group');
+  readonly #open = this.#gauge('open_holds', 'Open holds of the whole pipeline.', 'queue');
+  readonly #oldest = this.#gauge('oldest_hold_age_seconds', 'Age of the oldest open hold, or 0.', 'queue');
+
+  constructor(pipeline: Pipeline, role: WorkerRole) {
+    this.#pipeline = pipeline;
+    this.#registry.setDefaultLabels({ pipeline: pipeline.name, role });
+    if (role !== 'decider') return;
+    // `increase()` misses what a series starts with. The cost is left out, because it may be unknown.
+    const { model } = pipeline.definition;
+    for (const outcome of ['answered', 'throttled', 'failed']) this.#requests.inc({ outcome }, 0);
+    for (const [type] of TOKEN_TYPES) this.#tokens.inc({ type }, 0);
+    this.#unpriced.inc({ model }, 0);
+    this.#latency.zero({ model });
+  }
+
+  outcome(event: OutcomeEvent): void {
+    const tool = declaredTool(this.#pipeline, event) ?? '';
+    this.#outcomes.inc({ code: event.code ?? '', outcome: event.outcome, tool });
+  }
+
+  modelRequest({ outcome, probe, ms, answer }: RequestEvent, dollars: number | undefined): void {
+    this.#requests.inc({ outcome });
+    if (!answer) return;
+    const { model } = this.#pipeline.definition;
+    for (const [type, field] of TOKEN_TYPES) this.#tokens.inc({ type }, answer.usage[field]);
+    if (dollars === undefined) this.#unpriced.inc({ model });
+    else this.#cost.inc({ model }, dollars);
+    if (!probe) this.#latency.observe({ model }, ms / 1000);
+  }
+
+  render({ state, group, lag, troubles, holds }: Present): Promise<string> {
+    for (const gauge of [this.#state, this.#trouble, this.#lag, this.#open, this.#oldest]) gauge.reset();
+    this.#state.set({ state }, 1);
+    for (const part of Object.keys(troubles)) this.#trouble.set({ part }, 1);
+    if (lag !== undefined) this.#lag.set({ group }, lag);
+    if (holds) {
+      for (const [queue, field] of QUEUES) {
+        this.#open.set({ queue }, holds[field].open);
+        this.#oldest.set({ queue }, (holds[field].oldestAgeMs ?? 0) / 1000);
+      }
+    }
+    return this.#registry.metrics();
+  }
+
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter(this.#named(name, help, labelNames));
+  }
+
+  #gauge(name: string, help: string, ...labelNames: string[]): Gauge {
+    return new Gauge(this.#named(name, help, labelNames));
+  }
+
+  #named(name: string, help: string, labelNames: string[]) {
+    return { name: `intentgate_${name}`, help, labelNames, registers: [this.#registry] };
+  }
+}
