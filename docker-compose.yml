@@ -17,6 +17,8 @@ x-intentgate: &intentgate
 x-settings: &settings
   KAFKA_BROKERS: kafka:9094
   REDIS_URL: redis://redis:6379
+  INTENTGATE_METRICS_HOST: 0.0.0.0
+  INTENTGATE_METRICS_PORT: 9464
 
 services:
   kafka:

@@ -41,6 +41,9 @@ if ARGV[2] ~= '0' then return redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
 return redis.call('SET', KEYS[1], string.sub(ARGV[1], 12))`,
 };
 
+const REBUILDING = 'Redis is new, wiped or failed over. Work waits while it is rebuilt from the topics.';
+const QUIET_REBUILD_MS = 1000;
+
 export interface StoreOptions {
   connection: Connection;
   pipelineName: string;
@@ -149,17 +152,22 @@ export class Store implements ScriptRunner {
 
   async #recover(): Promise<string> {
     const { health } = this.#options;
+    let report: NodeJS.Timeout | undefined;
     for (let failures = 0; ;) {
       this.#closed.signal.throwIfAborted();
       try {
         const epoch = await this.#beat();
         if (epoch) {
+          clearTimeout(report);
           health.clear('redis');
           return (this.#epoch = epoch);
         }
-        health.report('redis', 'Redis is new, wiped or failed over. Work waits while it is rebuilt from the topics.');
+        // A new pipeline's first start is a rebuild too, and over in a moment.
+        report ??= setTimeout(() => health.report('redis', REBUILDING), QUIET_REBUILD_MS).unref();
         if (!(await this.#rebuild(false))) await sleep(100, this.#closed.signal);
       } catch (error) {
+        clearTimeout(report);
+        report = undefined;
         await this.#backOff(failures++, error);
       }
     }
