@@ -12,8 +12,8 @@ const TOKEN = /^[\w+/=.~-]{24,200}$/;
 
 const isRole = (name: string): name is DeskRole => DESK_ROLES.some((role) => role === name);
 
-export function freshGrant(actor: string): Grant {
-  return { actor, roles: [...DESK_ROLES], token: randomBytes(24).toString('base64url') };
+export function freshGrant(operator: Operator): Grant {
+  return { ...operator, token: randomBytes(24).toString('base64url') };
 }
 
 /** Reads `name:role+role:token,...`. Errors give an entry's place and never its text, which may be a token. */

@@ -13,6 +13,8 @@ export interface Context {
   desk: Desk & { runtime: Connected };
   jobs: Jobs;
   operator: Operator;
+  /** Aborts once nobody waits for the answer. */
+  signal: AbortSignal;
 }
 
 const closed = <Properties extends TProperties>(properties: Properties) =>
@@ -90,7 +92,10 @@ export const routes = {
   preview: route('replay', ruling, async (context, { action, ...request }) => {
     // Starting with this filter leaves out whatever was held after the person looked.
     const pinned = request.filter && { until: new Date().toISOString(), ...request.filter };
-    return { filter: pinned, report: await rule(context, action, { ...request, filter: pinned, dryRun: true }) };
+    return {
+      filter: pinned,
+      report: await rule(context, action, { ...request, filter: pinned, dryRun: true }, { signal: context.signal }),
+    };
   }),
   start: route('replay', { ...ruling, reason }, (context, { action, ...request }) =>
     context.jobs.start({ actor: context.operator.actor, reason: request.reason }, (watch) =>

@@ -74,7 +74,9 @@ export async function startConsole(desk: Context['desk'], options: ConsoleOption
     checkSameOrigin(request);
     const operator = ownerOf(/^Bearer (.+)/i.exec(request.headers.authorization ?? '')?.[1] ?? '');
     if (!operator) throw new Refusal(401, 'The token is missing or not known.');
-    sendJson(response, 200, await route.serve({ desk, jobs, operator }, () => readJson(request)));
+    const gone = new AbortController();
+    response.once('close', () => gone.abort());
+    sendJson(response, 200, await route.serve({ desk, jobs, operator, signal: gone.signal }, () => readJson(request)));
   }
 
   const server = createServer({ headersTimeout: 10_000, requestTimeout: 30_000 }, (request, response) => {

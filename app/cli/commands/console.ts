@@ -1,6 +1,5 @@
-import { userInfo } from 'node:os';
 import { InvalidArgumentError, type Command } from 'commander';
-import { loadPipeline } from '../load.ts';
+import type { Context } from '../../console/routes.ts';
 import { interruption, print, printJson, remark, untilAborted, wholeNumber, withExample } from '../terminal.ts';
 
 interface Options {
@@ -14,7 +13,7 @@ export function addConsoleCommand(program: Command): void {
   withExample(program.command('console'), 'intentgate console pipeline.ts')
     .summary('serve the web console')
     .description(
-      'Serves a page for status, dead letters and approvals, and prints a link with a fresh token that has every role. ' +
+      'Serves a page for status, dead letters and approvals, and prints a link with a fresh token for you. ' +
         'With INTENTGATE_CONSOLE_TOKENS (name:view+replay+approve+reveal:token,...), only those tokens work.',
     )
     .argument('<file>', 'the pipeline')
@@ -36,31 +35,28 @@ function hostNames(name: string, earlier: string[] = []): string[] {
   throw new InvalidArgumentError('Give a host name, with no scheme or port.');
 }
 
-async function serve(file: string, { host, port, allowHost, json }: Options): Promise<void> {
-  const [pipeline, { openDesk }, { freshGrant, parseGrants }, { startConsole }] = await Promise.all([
-    loadPipeline(file),
-    import('../../desk/index.ts'),
+async function serve(file: string, { host, port, allowHost: allowHosts, json }: Options): Promise<void> {
+  const [{ atDesk }, { freshGrant, parseGrants }, { startConsole }] = await Promise.all([
+    import('../on-call/session.ts'),
     import('../../console/access.ts'),
     import('../../console/server.ts'),
   ]);
-  const named = parseGrants(process.env.INTENTGATE_CONSOLE_TOKENS);
-  const fresh = named.length === 0 ? freshGrant(userInfo().username) : undefined;
-  const desk = await openDesk(pipeline);
-  try {
-    const served = await startConsole(desk, { grants: fresh ? [fresh] : named, host, port, allowHosts: allowHost });
+  await atDesk(file, {}, async (desk, me) => {
+    const named = parseGrants(process.env.INTENTGATE_CONSOLE_TOKENS);
+    const fresh = named.length === 0 ? freshGrant(me) : undefined;
+    const grants = fresh ? [fresh] : named;
+    const served = await startConsole(desk as Context['desk'], { grants, host, port, allowHosts });
     const interrupted = interruption();
     const url = fresh ? `${served.url}#token=${fresh.token}` : served.url;
     if (json) printJson({ url });
     else print(url);
     remark(
       fresh
-        ? `The link signs you in as ${fresh.actor}, with every role. Ctrl-C stops the console.`
+        ? `The link signs you in as ${me.actor} (${me.roles.join(', ')}). Ctrl-C stops the console.`
         : 'Sign in with a token from INTENTGATE_CONSOLE_TOKENS. Ctrl-C stops the console.',
     );
     if (!served.isLoopback) remark('Other machines can reach it, over plain HTTP. Put a proxy with TLS in front.');
     await untilAborted(interrupted);
     await served.close();
-  } finally {
-    await desk.close();
-  }
+  });
 }

@@ -1,7 +1,9 @@
 import type { Api } from '../routes.ts';
 
 const STORED = 'intentgate-token';
-const PATIENCE_MS = 30_000;
+
+/** A preview, and the start of a job, read every hold that they cover. */
+const patienceMs = (name: keyof Api) => (name === 'preview' || name === 'start' ? 300_000 : 30_000);
 
 export type Input<Name extends keyof Api> = Api[Name]['input'];
 export type Output<Name extends keyof Api> = Api[Name]['output'];
@@ -35,7 +37,11 @@ export function takeTokenFromAddress(): void {
 }
 
 /** Users' data arrives as JSON text inside strings, so the browser's parser never rounds a 64-bit id. */
-export async function call<Name extends keyof Api>(name: Name, input: Input<Name>): Promise<Output<Name>> {
+export async function call<Name extends keyof Api>(
+  name: Name,
+  input: Input<Name>,
+  signal?: AbortSignal,
+): Promise<Output<Name>> {
   let response: Response;
   let body: unknown;
   try {
@@ -43,7 +49,7 @@ export async function call<Name extends keyof Api>(name: Name, input: Input<Name
       method: 'POST',
       headers: { authorization: `Bearer ${visibleAscii(token.get() ?? '')}`, 'content-type': 'application/json' },
       body: JSON.stringify(input),
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.any([AbortSignal.timeout(patienceMs(name)), ...(signal ? [signal] : [])]),
     });
     body = await response.json();
   } catch {

@@ -20,12 +20,16 @@ const UNITS = [
   ['min', 60_000],
 ] as const;
 
+export function duration(ms: number): string {
+  // Two of a unit at least, because "1 h" would stand for anything up to two.
+  const [name, size] = UNITS.find(([, each]) => ms >= 2 * each) ?? ['s', 1000];
+  return `${Math.floor(Math.max(ms, 0) / size)} ${name}`;
+}
+
 export function relative(time: string): string {
   const ms = Date.parse(time) - Date.now();
-  const unit = UNITS.find(([, size]) => Math.abs(ms) >= size);
-  if (!unit) return ms > 5000 ? 'in under a minute' : 'just now';
-  const amount = `${Math.floor(Math.abs(ms) / unit[1])} ${unit[0]}`;
-  return ms > 0 ? `in ${amount}` : `${amount} ago`;
+  if (Math.abs(ms) < 10_000) return 'just now';
+  return ms > 0 ? `in ${duration(ms)}` : `${duration(-ms)} ago`;
 }
 
 export const capitalized = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);

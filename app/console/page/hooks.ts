@@ -39,20 +39,20 @@ export function useApi<Name extends keyof Api>(
   useWindowEvent('refresh', () => (everyMs > 0 || state.error) && setRound((count) => count + 1));
   useEffect(() => {
     let timer: number | undefined;
-    let wanted = true;
+    const unwanted = new AbortController();
     async function load(): Promise<void> {
       if (!name) return;
-      const result = await call(name, input).then(
+      const result = await call(name, input, unwanted.signal).then(
         (data) => ({ data }),
         (error: ApiError) => ({ error }),
       );
-      if (!wanted) return;
+      if (unwanted.signal.aborted) return;
       setState((before) => ({ key, data: before.key === key ? before.data : undefined, ...result }));
       if (everyMs > 0 && !document.hidden) timer = window.setTimeout(() => void load(), everyMs);
     }
     void load();
     return () => {
-      wanted = false;
+      unwanted.abort();
       clearTimeout(timer);
     };
   }, [key, round, everyMs]);

@@ -82,7 +82,7 @@ export function Shell({ session: { operator, pipeline } }: { session: Output<'se
       </header>
       <main class="stack" ref={main} tabIndex={-1}>
         {status.error?.status === 0 && <Failure error={status.error} retry />}
-        <Jobs />
+        <Jobs withEnded={current.section === 'dead-letters'} />
         <View key={path} hash={hash} status={status} />
       </main>
     </>

@@ -43,7 +43,8 @@ export function Chart({ title, unit, kind, times, series, format, empty }: Props
     sum(series.slice(0, layers).map(({ values }) => values[index]));
   const heights = kind === 'bars' ? times.map((_, index) => stackedAt(index)) : series.flatMap(({ values }) => values);
   const peak = Math.max(0, ...heights.map((height) => height ?? 0));
-  const top = peak > 0 ? roundUp(peak) : 1;
+  // A count of one would put a half on the scale.
+  const top = peak === 0 || peak === 1 ? 2 : roundUp(peak);
   const y = (value: number) => 100 - (value / top) * 100;
   const moveTo = (index: number) => setCursor(Math.max(0, Math.min(last, index)));
   const cursorTime = cursor === undefined ? undefined : times[cursor];

@@ -16,7 +16,7 @@ export function Dialog({ title, onClose, children }: DialogProps) {
   useLayoutEffect(() => {
     const opener = document.activeElement as HTMLElement | null;
     dialog.current?.showModal();
-    return () => queueMicrotask(() => opener?.focus());
+    return () => queueMicrotask(() => opener?.focus({ preventScroll: true }));
   }, []);
   return (
     <dialog ref={dialog} aria-labelledby={id} onClose={onClose}>

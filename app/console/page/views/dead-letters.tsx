@@ -1,5 +1,5 @@
 import type { CauseGroup } from '../../../desk/api.ts';
-import { counted, whole } from '../format.ts';
+import { clock, counted, whole } from '../format.ts';
 import { useApi } from '../hooks.ts';
 import { Await, Empty, Heading, Meter, When } from '../parts/basics.tsx';
 import { AdviceText, CauseChips, HoldList } from '../parts/holds.tsx';
@@ -10,7 +10,7 @@ const AGES = { '': 'Any time', '15m': 'Last 15 minutes', '1h': 'Last hour', '6h'
 
 const Seen = ({ group: { firstSeen, lastSeen } }: { group: CauseGroup }) => (
   <p class="muted small">
-    First seen <When time={firstSeen} />, last <When time={lastSeen} />
+    First seen <When time={firstSeen} /> at {clock(firstSeen)}, last <When time={lastSeen} />
   </p>
 );
 

@@ -47,7 +47,11 @@ export function History({ hold: { id, queue, history } }: { hold: HoldDetail }) 
             <p>
               <Headline event={event} />
             </p>
-            {event.reason && <p>{visible(event.reason)}</p>}
+            {event.reason && (
+              <p class="muted">
+                <q>{visible(event.reason)}</q>
+              </p>
+            )}
             <p class="muted small">
               <When time={event.time} />
               {event.event === 'held' && event.holdId !== id && (

@@ -90,7 +90,12 @@ function Hold({ hold }: { hold: HoldDetail }) {
           </span>
         }
       >
-        <Remedies remedies={remedies.toReversed()} selection={{ ids: [id] }} original={original} />
+        <Remedies
+          remedies={remedies.toReversed()}
+          selection={{ ids: [id] }}
+          original={original}
+          calm={remedies.includes('done')}
+        />
       </Heading>
       <Closure hold={hold} />
       {altered && (

@@ -20,7 +20,9 @@ const COUNTS = [
 function titleOf({ endedAt, error, report }: Job): string {
   const noun = report.action === 'replay' ? 'Replay' : 'Discard';
   if (!endedAt) return `${noun}ing`;
-  return `${noun} ${error ? 'failed' : report.interrupted ? 'stopped' : 'finished'}`;
+  if (error) return `${noun} failed`;
+  if (report.interrupted || report.unsent > 0) return `${noun} stopped`;
+  return `${noun} ${report.pending > 0 ? 'sent' : 'finished'}`;
 }
 
 function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
@@ -32,7 +34,7 @@ function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
   const mayStop = useRole('replay');
   return (
     <section class="card stack tight" aria-label="Job">
-      <div class="row apart">
+      <div class="row apart unbroken">
         <div>
           <div class="row">
             <h2 aria-live="polite">{titleOf(job)}</h2>
@@ -91,7 +93,7 @@ function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
           ))}
         </p>
       )}
-      {stalled && !endedAt && (
+      {stalled && (
         <Notice tone="warn">
           <Prose text={stalled} />
         </Notice>
@@ -101,8 +103,8 @@ function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
   );
 }
 
-/** Everyone's running jobs, and the one that ended last. */
-export function Jobs() {
+/** Everyone's running jobs, and if asked the one that ended last. */
+export function Jobs({ withEnded }: { withEnded: boolean }) {
   const jobs = useApi('jobs', {}, 1000).data ?? [];
   const [dismissed, setDismissed] = useState(sessionStorage.getItem(DISMISSED));
   const [lastEnded] = jobs
@@ -116,7 +118,7 @@ export function Jobs() {
   return (
     <>
       {jobs
-        .filter((job) => !job.endedAt || (job === lastEnded && job.id !== dismissed))
+        .filter((job) => !job.endedAt || (withEnded && job === lastEnded && job.id !== dismissed))
         .map((job) => (
           <JobCard key={job.id} job={job} onDismiss={() => dismiss(job.id)} />
         ))}

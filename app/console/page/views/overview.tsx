@@ -2,7 +2,7 @@ import type { ComponentChildren } from 'preact';
 import type { PausableStage } from '../../../desk/api.ts';
 import type { OpenHolds, StageStatus, Status } from '../../../status.ts';
 import { call } from '../api.ts';
-import { capitalized, compact, counted, dollars, relative, visible, whole } from '../format.ts';
+import { capitalized, compact, counted, dollars, duration, visible, whole } from '../format.ts';
 import { useRole, type Loaded } from '../hooks.ts';
 import { Await, Badge, Notice, Prose, When, type Tone } from '../parts/basics.tsx';
 import { Confirm, Opens } from '../parts/dialog.tsx';
@@ -52,7 +52,7 @@ function Tile({
 }
 
 const oldest = ({ oldestAgeMs }: OpenHolds['approvals']) =>
-  oldestAgeMs === null ? 'none open' : `oldest from ${relative(new Date(Date.now() - oldestAgeMs).toISOString())}`;
+  oldestAgeMs === null ? 'none open' : `the oldest has waited ${duration(oldestAgeMs)}`;
 
 function Tiles({ status: { holds, model, spendToday: spend } }: { status: Status }) {
   const remarks = [
@@ -84,7 +84,7 @@ function Stage({ name, stage, unserved = [] }: { name: PausableStage; stage: Sta
   const verb = capitalized(action);
   return (
     <section class="card stack tight" aria-label={capitalized(name)}>
-      <div class="row apart">
+      <div class="row apart unbroken">
         <div>
           <div class="row">
             <h2>{capitalized(name)}</h2>

@@ -1,11 +1,10 @@
 import { useState } from 'preact/hooks';
 import type { JobReport, Remedy, Selection } from '../../../desk/api.ts';
 import { call } from '../api.ts';
-import { capitalized, counted, whole } from '../format.ts';
+import { capitalized, counted, visible, whole } from '../format.ts';
 import { useApi, useRole } from '../hooks.ts';
 import { Failure, Notice, Prose } from '../parts/basics.tsx';
 import { Confirm, JsonField, Opens } from '../parts/dialog.tsx';
-import { CauseChips } from '../parts/holds.tsx';
 
 const REMEDIES = {
   replay: { label: 'Replay', about: 'Each goes through the gate again, with fresh attempts. Mend the cause first.' },
@@ -39,19 +38,26 @@ interface Target {
 const MOST_CAUSES = 5;
 
 function Preview({ report: { causes, setAside, stalled } }: { report: JobReport }) {
+  const others = causes.slice(MOST_CAUSES);
   return (
     <>
       {causes.length > 0 && (
-        <ul class="card stack tight" aria-label="Preview">
-          {causes.slice(0, MOST_CAUSES).map((cause) => (
-            <li class="row">
-              <strong>{whole(cause.count)}</strong> <code>{cause.code}</code> <CauseChips cause={cause} />
-            </li>
+        <dl class="card tally" aria-label="Preview">
+          {causes.slice(0, MOST_CAUSES).map(({ count, code, path, tool }) => (
+            <>
+              <dt>{whole(count)}</dt>
+              <dd>
+                <code>{code}</code> <code class="muted">{visible(path || tool || '')}</code>
+              </dd>
+            </>
           ))}
-          {causes.length > MOST_CAUSES && (
-            <li class="muted">and {counted(causes.length - MOST_CAUSES, 'more cause')}</li>
+          {others.length > 0 && (
+            <>
+              <dt>{whole(others.reduce((sum, { count }) => sum + count, 0))}</dt>
+              <dd class="muted">from {counted(others.length, 'more cause')}</dd>
+            </>
           )}
-        </ul>
+        </dl>
       )}
       {setAside.map(({ count, why }) => (
         <Notice tone="warn">
