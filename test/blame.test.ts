@@ -59,8 +59,8 @@ describe.concurrent('an item is blamed', () => {
     ['throws', () => JSON.parse('{')],
     ['hangs', () => new Promise(() => {})],
   ])('when a hook %s for it alone', async ([, misbehave], { expect, onTestFinished }) => {
-    const rule = ({ item }) => (item.ticket_id === 'T1' ? misbehave() : true);
-    const rig = await startRig({ script: answer, overrides: { rule, hookTimeoutMs: 100 }, onFinished: onTestFinished });
+    const rule = ({ item }) => (item.ticket_id === 'T1' ? misbehave() : elapse(5, true));
+    const rig = await startRig({ script: answer, overrides: { rule, hookTimeoutMs: 500 }, onFinished: onTestFinished });
     await rig.sendRecords(tickets(3).map((value) => ({ key: 'one', value })));
     await rig.run();
     await rig.drained();

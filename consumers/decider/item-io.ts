@@ -56,8 +56,10 @@ export class ItemIo implements DecideIo {
 
   async ask(step: number, name: string, question: Question): Promise<Answer | Rejection> {
     const { journal, delivery, trace } = this.#work;
-    const ask = () => this.#claude.ask(question, delivery, (send) => this.#runtime.telemetry.modelCall(trace, send));
-    const answer = await journal.once(step, name, delivery.signal, ask, (each) => !('rejected' in each));
+    const { order, signal } = delivery;
+    const answer = await journal.once<Answer | Rejection>(step, name, signal, (keep) =>
+      this.#claude.ask(question, { order, signal, keep }, (send) => this.#runtime.telemetry.modelCall(trace, send)),
+    );
     if (!('rejected' in answer)) this.#answers.push(answer);
     return answer;
   }

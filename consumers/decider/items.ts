@@ -19,6 +19,7 @@ import { holdEvent, holdStray } from '../holding.ts';
 import type { Runtime } from '../runtime.ts';
 import type { Reopened } from '../verdicts.ts';
 import { ItemIo } from './item-io.ts';
+import { UnfinishedIds } from './unfinished-ids.ts';
 
 const DUPLICATE: OutcomeEvent = { stage: 'decider', outcome: 'duplicate' };
 
@@ -38,6 +39,7 @@ export class Items {
   readonly #hooks: Hooks;
   readonly #breaker: Breaker;
   readonly #pause = new Latch();
+  readonly #ids = new UnfinishedIds();
 
   constructor(runtime: Runtime, claude: Claude) {
     const { pipeline, health } = runtime;
@@ -92,11 +94,12 @@ export class Items {
     const resumption = reopened?.hold.fingerprint ? resumptionOf(reopened) : undefined;
     const claimant = new Claimant(this.#runtime, entries.item(itemRef), fingerprint);
     const journal = new Journal(claimant, this.#runtime.keys, 'journal');
+    const open = () => journal.open(resumption?.step ?? 0);
+    const holdAsReused = () => this.#holdStray(arrival, { ...read, ...failure('id_reused') }, [itemRef, fingerprint]);
     try {
-      const status = await journal.open(resumption?.step ?? 0);
+      const status = await this.#ids.enter(itemRef, fingerprint, open);
       if (status === 'done') return DUPLICATE;
-      if (status === 'conflict')
-        return await this.#holdStray(arrival, { ...read, ...failure('id_reused') }, [itemRef, fingerprint]);
+      if (status === 'conflict') return await holdAsReused();
 
       const item = { id: '', ...read, principal: read.principal ?? amendments.principal } as Item;
       const lane = this.#laneOf(delivery.message);
@@ -112,15 +115,16 @@ export class Items {
         : decide(this.#runtime.pipeline, item, io, resumption));
       return this.#account(outcome, io.hold, resumption);
     } catch (error) {
-      if (error instanceof AlreadyFinished) return DUPLICATE;
-      throw error;
+      if (!(error instanceof AlreadyFinished)) throw error;
+      // After a wipe of Redis, another worker's record may have taken the id.
+      return (await open()) === 'conflict' ? await holdAsReused() : DUPLICATE;
     } finally {
+      this.#ids.leave(itemRef);
       if (claimant.holds) await claimant.release();
     }
   }
 
   #account(outcome: Outcome, hold: Hold | undefined, resumption: Resumption | undefined): OutcomeEvent {
-    if (hold?.code !== 'hook_failed') this.#hooks.itemFinished();
     // Refused and unauthorized items count neither way: they cost one answer, and anyone can send them.
     if (!hold || hold.callsHash) this.#breaker.record(true);
     else if (isWorthAnotherAnswer(hold.code) && !resumption?.approval) this.#breaker.record(false);

@@ -100,7 +100,6 @@ export class Tasks {
     );
 
     const settlement = await execute(task, reasonToSkip(task, calls) ?? service, io, replay);
-    if (settlement.code !== 'hook_failed') this.#hooks.itemFinished();
     if (io.hasRun) this.#pool.ended(tool, { isWrite: effect === 'write', inDoubt: settlement.status === 'unknown' });
     return settlement;
   }

@@ -56,23 +56,42 @@ export function isOutage(error: unknown): boolean {
 /** Failures of one item's hook, each followed by proof that the hook works for others, before the item is blamed. */
 const STRIKES = 4;
 
+/** A call that worked. Hooks have no effects, so making it again is a probe. */
+interface Witness {
+  call: () => unknown;
+  /** Whether it waited for something outside the process. One that took a shortcut says nothing of a database. */
+  waited: boolean;
+}
+
+type Tried<T> = ({ returned: T } | { error: unknown }) & { waited: boolean };
+
+let thisTurn: object | undefined;
+
+/** The same object until the event loop next turns, which only a call that waits for I/O or a timer lets it do. */
+function turnOfLoop(): object {
+  if (!thisTurn) setImmediate(() => (thisTurn = undefined));
+  return (thisTurn ??= {});
+}
+
+async function attempt<T>(call: () => Awaitable<T>): Promise<Tried<T>> {
+  const began = turnOfLoop();
+  try {
+    return { returned: await call(), waited: began !== thisTurn };
+  } catch (error) {
+    return { error, waited: began !== thisTurn };
+  }
+}
+
 /** Tells a hook that is down, which is waited for, from an item that breaks it. */
 export class Hooks {
   readonly #timeoutMs: number;
   readonly #health: Health;
-  /** For each hook, a call that worked. Hooks have no effects, so making it again is a probe. */
-  readonly #knownGood = new Map<string, () => unknown>();
+  readonly #witnesses = new Map<string, Witness>();
   readonly #waiting = new Map<string, number>();
-  #finishedItems = 0;
 
   constructor(timeoutMs: number, health: Health) {
     this.#timeoutMs = timeoutMs;
     this.#health = health;
-  }
-
-  /** The evidence against an item whose hook has never worked is that other items finish. */
-  itemFinished(): void {
-    this.#finishedItems++;
   }
 
   runner(signal: AbortSignal): RunHook {
@@ -80,42 +99,32 @@ export class Hooks {
       const label = tool ? `${name} of ${tool}` : name;
       // Each call gets its own copy, so that no hook can change what another has checked.
       const call = () => withDeadline(this.#timeoutMs, hook, cloneData(args));
-      let returned;
-      try {
-        returned = await call();
-      } catch (error) {
-        returned = await this.#persist(label, call, error, signal, (cause) => new HookFailed(name, tool, cause));
-      }
-      this.#knownGood.set(label, call);
+      let tried = await attempt(call);
+      if ('error' in tried) tried = await this.#persist(label, call, tried, signal);
+      if ('error' in tried) throw new HookFailed(name, tool, tried.error);
+      const { returned, waited } = tried;
+      if (waited || !this.#witnesses.get(label)?.waited) this.#witnesses.set(label, { call, waited });
       return returned;
     };
   }
 
-  async #persist<T>(
-    label: string,
-    call: () => Awaitable<T>,
-    error: unknown,
-    signal: AbortSignal,
-    blame: (cause: unknown) => Error,
-  ): Promise<T> {
-    const finishedBefore = this.#finishedItems;
+  /** Gives a failure only once the item is to blame. */
+  async #persist<T>(label: string, call: () => Awaitable<T>, tried: Tried<T>, signal: AbortSignal): Promise<Tried<T>> {
+    const first = this.#witnesses.get(label);
     this.#waiting.set(label, (this.#waiting.get(label) ?? 0) + 1);
     try {
-      for (let failures = 0, strikes = 0; ; failures++) {
-        const works = !isOutage(error) && (await this.#worksForOthers(label, finishedBefore));
+      for (let failures = 0, strikes = 0; 'error' in tried; failures++) {
+        const works = !isOutage(tried.error) && (await this.#worksForOthers(label, tried.waited, first));
         strikes = works ? strikes + 1 : 0;
-        if (strikes === STRIKES) throw blame(error);
+        if (strikes === STRIKES) break;
         if (!works) {
-          const { error: kind, at = 'an unknown place' } = describeError(error);
+          const { error: kind, at = 'an unknown place' } = describeError(tried.error);
           this.#health.report(`hook ${label}`, `The ${label} hook is failing (${kind} at ${at}). Its items wait.`);
         }
         await sleep(backoffMs(works ? strikes : failures), signal);
-        try {
-          return await call();
-        } catch (next) {
-          error = next;
-        }
+        tried = await attempt(call);
       }
+      return tried;
     } finally {
       const left = (this.#waiting.get(label) ?? 1) - 1;
       this.#waiting.set(label, left);
@@ -123,14 +132,12 @@ export class Hooks {
     }
   }
 
-  async #worksForOthers(label: string, finishedBefore: number): Promise<boolean> {
-    const probe = this.#knownGood.get(label);
-    if (!probe) return this.#finishedItems > finishedBefore;
-    try {
-      await probe();
-      return true;
-    } catch {
-      return false;
-    }
+  /** A hook that has never worked in this process may have been down since it started, so nothing is proof then. */
+  async #worksForOthers(label: string, failureWaited: boolean, before: Witness | undefined): Promise<boolean> {
+    const witness = this.#witnesses.get(label);
+    if (!witness) return false;
+    const probe = await attempt(witness.call);
+    // A probe may be served from a cache. The call itself was not, and counts if it came after the first failure.
+    return 'returned' in probe && (!failureWaited || probe.waited || (witness.waited && witness !== before));
   }
 }

@@ -88,15 +88,20 @@ export class Claude {
 
   /**
    * The lowest `order` goes first. It rejects only for `signal` or `close`, and `signal` does not cut a request
-   * in flight: that is paid for, so its answer is returned.
+   * in flight: that is paid for, so its answer is returned. An answer holds its slot until `keep` resolves, so a
+   * crash loses no more answers than there are slots.
    */
   async ask(
     question: Question,
-    { order, signal }: { order: number; signal: AbortSignal },
+    { order, signal, keep }: { order: number; signal: AbortSignal; keep?: (answer: Answer) => Promise<unknown> },
     around: Around = (send) => send(),
   ): Promise<Answer | Rejection> {
     const closed = this.#closed.signal;
-    const attempt = () => around(() => this.#send(question));
+    const attempt = async () => {
+      const sent = await around(() => this.#send(question));
+      if (sent.outcome.answer) await keep?.(sent.outcome.answer);
+      return sent;
+    };
     for (let against: Case | undefined; ;) {
       closed.throwIfAborted();
       const lane = against?.suspect ? 'suspect' : 'item';

@@ -71,15 +71,14 @@ export class Journal {
   }
 
   /**
-   * Produces a value under the claim, so that only one worker pays for it. A value that `isWorthKeeping` refuses is
+   * Produces a value under the claim, so that only one worker pays for it. A value that is not given to `keep` is
    * returned and forgotten. The claim covers nothing else: one held while waiting for a key's turn could deadlock.
    */
   async once<T>(
     step: number,
     name: string,
     signal: AbortSignal,
-    produce: () => Promise<T>,
-    isWorthKeeping: (value: T) => boolean,
+    produce: (keep: (value: T) => Promise<unknown>) => Promise<T>,
   ): Promise<T> {
     const field = journalField(step, name);
     if (!this.#fields.has(field) && !this.claimant.holds) {
@@ -88,8 +87,9 @@ export class Journal {
       for (const [each, sealed] of fields) this.#fields.set(each, sealed);
     }
     if (this.#fields.has(field)) return this.recall(step, name) as T;
-    const value = await produce();
-    return isWorthKeeping(value) ? this.keep(step, name, value) : value;
+    let standing: T | undefined;
+    const value = await produce(async (each) => (standing = await this.keep(step, name, each)));
+    return standing ?? value;
   }
 
   #context(step: number, name: string): string {

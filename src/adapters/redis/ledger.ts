@@ -34,7 +34,7 @@ const OFFER = guardedScript(
   'offer',
   `${LUA_ENTRY}
 release(K[1], A[4])
-if isClosed(K[1], A[2]) then return 0 end
+if isClosed(K[1], A[2]) or (A[3] ~= '' and (redis.call('HGET', K[1], 'fp') or A[3]) ~= A[3]) then return 0 end
 if redis.call('HSETNX', K[1], A[5], A[6]) == 0 then return redis.call('HGET', K[1], A[5]) end
 if A[3] ~= '' then redis.call('HSETNX', K[1], 'fp', A[3]) end
 if A[7] == '1' then redis.call('HSET', K[1], 'owner', epoch .. '|' .. A[4]) end
@@ -145,7 +145,7 @@ export class Ledger {
     return { status, fields: toFields(fields) };
   }
 
-  /** The value that stands, or `undefined` if the step is closed. */
+  /** The value that stands, or `undefined` if the step is closed or the entry is for other content. */
   async offer({ entry, step, fingerprint = '', token }: Place, field: string, value: string, take: boolean) {
     const args = [this.#windowMs, step, fingerprint, token, field, value, Number(take)];
     const reply = await this.#runner.run(OFFER, [entry], args);
