@@ -41,7 +41,7 @@ export const BREAKS: Break[] = [
   {
     promise: 'Paid once',
     what: 'answers are not journaled',
-    patch: { file: 'src/adapters/redis/journal.js', find: 'this.keep(step, name, value)', replace: 'value' },
+    patch: { file: 'src/adapters/redis/journal.js', find: 'await this.keep(step, name, each)', replace: 'each' },
     kinds: ['rolling restart of deciders'],
     caughtAs: 'Repeated calls without a cause',
   },

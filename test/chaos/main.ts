@@ -67,9 +67,10 @@ function printTable(rows: (string | number)[][]): void {
   }
 }
 
-function figures({ plan, injected, seconds, work, violations, costs }: Ran): Record<string, number> {
+function figures({ plan, injected, effectsInStorm, seconds, work, violations, costs }: Ran): Record<string, number> {
   const counts = Object.fromEntries(Object.entries(violations).map(([name, found]) => [name, found.length]));
-  return { Items: plan.items, Faults: injected.length, Seconds: seconds, ...work, ...counts, ...costs };
+  const size = { Items: plan.items, Faults: injected.length, Seconds: seconds };
+  return { ...size, 'Effects before the last fault healed': effectsInStorm, ...work, ...counts, ...costs };
 }
 
 async function measure(run: (plan: Plan) => Promise<Ran>): Promise<boolean> {

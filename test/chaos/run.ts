@@ -31,7 +31,7 @@ export interface Plan {
   seed: number;
   mode: Mode;
   items: number;
-  /** How long the items take to arrive, and the faults to begin. */
+  /** How long the items take to arrive, at the least. */
   seconds: number;
   faults: number;
   /** Every one of these is used once before any is used again. */
@@ -42,11 +42,14 @@ export interface Plan {
 export interface Ran extends Report {
   plan: Plan;
   injected: FaultName[];
+  /** Effects made before the last fault had healed. */
+  effectsInStorm: number;
   seconds: number;
 }
 
 const CONCURRENCY = 16;
 const LEASE_MS = 3000;
+const MOST_LULL_MS = 30_000;
 const MOST_IDLE_MS = 45_000;
 const MOST_DRAIN_MS = 300_000;
 
@@ -94,15 +97,16 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
     const sends: Promise<unknown>[] = [];
     for (let tick = 0, due = 0; unsent.length > 0; tick++) {
       // Items slow down for faults that are running late, so that none meets an idle pipeline.
-      const ahead = 1 - unsent.length / plan.items > (storm.begun() + 1) / (plan.faults + 1.5);
-      due += (plan.items / plan.seconds / 10) * (ahead ? 0.25 : 1);
+      const ahead = 1 - unsent.length / plan.items > (storm.begun() + 2) / (plan.faults + 2.5);
+      due += (plan.items / plan.seconds / 10) * (ahead && plan.faults > 0 ? 0.25 : 1);
       sends.push(publisher.send(unsent.splice(0, Math.floor(due)).flat()));
       due %= 1;
       if (tick % 20 === 0) sends.push(onCall.answerApprovals());
       await sleep(100);
     }
     const [injected] = await Promise.all([storm.over, Promise.all(sends)]);
-    say('the faults are over');
+    const effectsInStorm = target.effects.length;
+    say(`the faults are over, after ${effectsInStorm} effects`);
 
     // No process is restarted from here on: those that lived through the faults must finish the work.
     await Promise.all(fleet.seats().map((seat) => fleet.filled(seat)));
@@ -136,7 +140,7 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
       for (const worker of fleet.everyone) writeFileSync(join(folder, `${worker.name}.log`), worker.log());
       say(`the evidence and the logs are in ${folder}`);
     }
-    return { ...report, plan, injected, seconds: Math.round((Date.now() - startedAt) / 1000) };
+    return { ...report, plan, injected, effectsInStorm, seconds: Math.round((Date.now() - startedAt) / 1000) };
   } finally {
     await Promise.all(fleet.seats().map((seat) => fleet.remove(seat)));
     for (const server of [target, database]) server.close();
@@ -146,24 +150,40 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
   }
 }
 
-function startFaults({ seed, seconds, faults, kinds }: Plan, world: World, say: (line: string) => void) {
+/**
+ * Faults come in bursts of one to four. A burst waits until its share of the work has reached the target, or else on
+ * a slow machine most items would be handled after the last fault.
+ */
+function startFaults({ seed, items, faults, kinds }: Plan, world: World, say: (line: string) => void) {
   const random = seeded(seed, 'faults');
   const names: FaultName[] = [];
   while (names.length < faults) names.push(...random.shuffled(kinds).slice(0, faults - names.length));
   const queues = new Map<string | number, Promise<unknown>>();
   let begun = 0;
-  const over = names.map(async (name, index) => {
+
+  async function strike(name: FaultName, index: number, afterMs: number): Promise<void> {
     const { of = index, inject } = ALL_FAULTS[name] as Fault;
-    await sleep(((index + 0.5 + random.next()) / (faults + 1)) * seconds * 1000);
+    await sleep(afterMs);
     const healed = Promise.resolve(queues.get(of)).then(() => {
-      say(`fault ${++begun} of ${faults}: ${name}`);
+      say(`fault ${++begun} of ${faults}, after ${world.target.effects.length} effects: ${name}`);
       return inject(world, seeded(seed, 'fault', index));
     });
     queues.set(of, healed);
     await healed;
-    return name;
-  });
-  return { begun: () => begun, over: Promise.all(over) };
+  }
+
+  async function inBursts(): Promise<FaultName[]> {
+    const strikes: Promise<void>[] = [];
+    while (strikes.length < faults) {
+      await until(() => world.target.effects.length >= (items * (strikes.length + 1)) / (faults + 1), MOST_LULL_MS);
+      for (const name of names.slice(strikes.length, strikes.length + random.between(1, 4))) {
+        strikes.push(strike(name, strikes.length, random.between(0, 3000)));
+      }
+    }
+    await Promise.all(strikes);
+    return names;
+  }
+  return { begun: () => begun, over: inBursts() };
 }
 
 /** Waits until every group has committed everything and on-call has nothing left to do, or until nothing moves. */

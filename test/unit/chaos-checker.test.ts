@@ -135,6 +135,15 @@ describe('the fault suite’s checker', () => {
     ['a marker in a hold', 'Leaks', (run) => (run.deadLetters[0].preview = `${MARKER}-text`)],
     ['a hold that the item did not earn', 'Dead letters from an outage', (run) => holdIntent(run, 'hook_failed')],
     ['a doubt that no fault accounts for', 'Dead letters from an outage', (run) => holdIntent(run, 'unknown')],
+    [
+      'the first record of an id refused in place of the second',
+      'Dead letters from an outage',
+      (run) => {
+        run.items.push({ ...run.items[0], text: 'other' });
+        run.deadLetters.push({ id: 'h-a', stage: 'decider', code: 'id_reused', origin: origin(0) });
+        run.openInRedis.push('h-a');
+      },
+    ],
     ['an open hold that is not listed', 'Open holds not back', (run) => run.openInRedis.pop()],
     ['a closed hold that is listed', 'Open holds not back', (run) => run.verdicts.push({ holdId: 'h-bad' })],
   ])('finds %s', (_, violation, change) => expect(broken(reportOn(change))).toEqual([violation]));

@@ -43,7 +43,9 @@ export function blameHolds(facts: Facts, forgottenItems: Set<string>): Map<Blame
     const copies = facts.arrivalsOf.get(itemId) ?? [];
     const item = copies[0]?.item;
     if (item && code === EARNED[item.kind]) return 'item';
-    if (code === 'id_reused' && copies.some((copy) => copy.item?.text !== item?.text)) return 'item';
+    // Of a key's records the first keeps the id. Those without a key have no first.
+    const rivals = arrival?.raw.key === null ? copies : copies.slice(0, 1);
+    if (code === 'id_reused' && rivals.some((copy) => copy.item?.text !== arrival?.item?.text)) return 'item';
     if (code === 'schema_invalid' && facts.paidFor.get(itemId)?.some(({ badDeploy }) => badDeploy)) return 'bad deploy';
     if (code === 'unknown' && wasInterrupted(hold)) return 'in doubt';
     if ((code === 'skipped' || code === 'result_unknown') && itemsInDoubt.has(itemRef)) return 'behind a doubt';
