@@ -70,7 +70,7 @@ describe.skipIf(skipped)('the console in a browser', () => {
     await rig.send(ticket(2));
     await listed('deadLetters', 3);
     const { page, sees, button } = await visit(served, 'oncall');
-    await sees(/Dead letters\s+3\s+the oldest/);
+    await sees(/Dead letters\s+3\s+oldest/);
     expect(page.url()).toBe(`${served.url}#/`);
     await sees(/Failed\s+3/, page.getByRole('region', { name: 'Outcomes' }));
 

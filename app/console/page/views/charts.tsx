@@ -23,6 +23,10 @@ function Panels({ history: { points, stepMs }, hasExecutor }: { history: History
     series('Items', 'accent', ({ decider }) => decider[figure]),
     ...(hasExecutor ? [series('Intents', 'info', ({ executor }) => executor[figure])] : []),
   ];
+  // Workers report every few seconds, so a short step that is still filling would show a drop that is not there.
+  const throughput = stages('perSecond').map((each) =>
+    stepMs < 60_000 ? { ...each, values: each.values.with(-1, null) } : each,
+  );
   const outcomes = [
     series('Accepted', 'accent', ({ decider }) => decider.outcomes.accepted),
     series('Accepted on retry', 'info', ({ decider }) => decider.outcomes.corrected),
@@ -42,7 +46,7 @@ function Panels({ history: { points, stepMs }, hasExecutor }: { history: History
         unit="a second"
         kind="lines"
         times={times}
-        series={stages('perSecond')}
+        series={throughput}
         format={compact}
         empty="Nothing finished in this time"
       />

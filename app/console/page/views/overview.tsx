@@ -52,7 +52,7 @@ function Tile({
 }
 
 const oldest = ({ oldestAgeMs }: OpenHolds['approvals']) =>
-  oldestAgeMs === null ? 'none open' : `the oldest has waited ${duration(oldestAgeMs)}`;
+  oldestAgeMs === null ? 'none open' : `oldest: ${duration(oldestAgeMs)}`;
 
 function Tiles({ status: { holds, model, spendToday: spend } }: { status: Status }) {
   const remarks = [

@@ -126,6 +126,12 @@ function RemedyDialog({ kind, selection, original = '', onClose }: Target & { ki
           </p>
         )
       )}
+      {kind === 'replay' && report?.causes.some(({ code }) => code === 'unknown') && (
+        <p class="muted">
+          A write in doubt runs again only if its handler is <code>retrySafe</code>. Otherwise <code>reconcile</code>{' '}
+          confirms it, or it is held again.
+        </p>
+      )}
       {kind === 'correct' && <JsonField label="Corrected item" value={value} onChange={setValue} />}
       {kind === 'done' && !isBulk && (
         <JsonField label="The write’s result" optional value={value} onChange={setValue} />
