@@ -27,40 +27,49 @@ const effects = (target) => target.effects.map(({ itemId }) => String(itemId)).t
 const everyCase = CASES.map(({ id }) => id).toSorted();
 
 describe.concurrent('a write takes effect once', () => {
-  test('when 2,000 intents come three times each to two executors, and in key order', async (context) => {
-    const { expect } = context;
-    const rig = await startShop(context, { partitions: 4 });
-    const workers = await Promise.all([rig.spawn(['execute', WORKER]), rig.spawn(['execute', WORKER])]);
-    const keyOf = (number) => `K${number % 50}`;
-    const numbers = Array.from({ length: 2000 }, (_, number) => number);
-    const all = numbers.map((number) =>
-      rig.intents(`T${number}`, [call('refund_order', `O${number}`)], { key: keyOf(number) }),
-    );
-    const running = new Set();
-    const overlaps = [];
-    rig.target.afterEffect = async ({ itemId }) => {
-      const key = keyOf(Number(itemId.slice(1)));
-      if (running.has(key)) overlaps.push(key);
-      running.add(key);
-      await new Promise(setImmediate);
-      running.delete(key);
-    };
-    // One copy comes right behind its original, and one much later.
-    await rig.publish(all.map((each) => [...each, ...each]));
-    await rig.publish(all.toReversed());
-    await rig.executed();
+  test(
+    'when 2,000 intents come three times each to two executors, and in key order',
+    { timeout: 360_000 },
+    async (context) => {
+      const { expect } = context;
+      const rig = await startShop(context, { partitions: 4 });
+      const workers = await Promise.all([rig.spawn(['execute', WORKER]), rig.spawn(['execute', WORKER])]);
+      const keyOf = (number) => `K${number % 50}`;
+      const numbers = Array.from({ length: 2000 }, (_, number) => number);
+      const all = numbers.map((number) =>
+        rig.intents(`T${number}`, [call('refund_order', `O${number}`)], { key: keyOf(number) }),
+      );
+      const running = new Set();
+      const overlaps = [];
+      rig.target.afterEffect = async ({ itemId }) => {
+        const key = keyOf(Number(itemId.slice(1)));
+        if (running.has(key)) overlaps.push(key);
+        running.add(key);
+        await new Promise(setImmediate);
+        running.delete(key);
+      };
+      // One copy comes right behind its original, and one much later.
+      await rig.publish(all.map((each) => [...each, ...each]));
+      await rig.publish(all.toReversed());
+      // In stages, so that only a stall fails, and not a busy machine.
+      for (let count = 200; count <= 2000; count += 200) {
+        const logs = () => workers.map(({ output }) => output.stderr).join('');
+        await until(() => expect(rig.target.effects.length, logs()).toBeGreaterThanOrEqual(count));
+      }
+      await rig.executed();
 
-    const done = rig.target.effects.map(({ itemId }) => Number(itemId.slice(1)));
-    const byKey = (a, b) => (a % 50) - (b % 50);
-    expect(done.toSorted(byKey)).toEqual(numbers.toSorted(byKey));
-    expect(overlaps).toEqual([]);
-    expect(await rig.messages('intents')).toHaveLength(6000);
-    const results = await rig.records('results');
-    expect(new Set(results.filter(({ status }) => status === 'ok').map(({ id }) => id)).size).toBe(2000);
-    const starters = new Set(results.flatMap(({ start }) => start?.split('.')[1] ?? []));
-    expect(starters.size, 'executors that wrote').toBe(workers.length);
-    expect(await rig.records('deadLetters')).toEqual([]);
-  });
+      const done = rig.target.effects.map(({ itemId }) => Number(itemId.slice(1)));
+      const byKey = (a, b) => (a % 50) - (b % 50);
+      expect(done.toSorted(byKey)).toEqual(numbers.toSorted(byKey));
+      expect(overlaps).toEqual([]);
+      expect(await rig.messages('intents')).toHaveLength(6000);
+      const results = await rig.records('results');
+      expect(new Set(results.filter(({ status }) => status === 'ok').map(({ id }) => id)).size).toBe(2000);
+      const starters = new Set(results.flatMap(({ start }) => start?.split('.')[1] ?? []));
+      expect(starters.size, 'executors that wrote').toBe(workers.length);
+      expect(await rig.records('deadLetters')).toEqual([]);
+    },
+  );
 
   test.for([
     ['', false],
