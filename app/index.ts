@@ -4,6 +4,7 @@ export type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 export { webhook, type WebhookOptions } from '../src/adapters/webhook.ts';
 export { ToolError, Unavailable } from '../src/core/errors.ts';
 export { defineExecutor, type Executor, type Handler } from '../src/core/execute/definition.ts';
+export { parseJsonBytes } from '../src/core/json.ts';
 export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
 export { fromMcp, type McpTool } from '../src/core/pipeline/mcp.ts';
 export type { Desk, Operator } from './desk/api.ts';

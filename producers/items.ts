@@ -45,6 +45,8 @@ export interface RecorderOptions {
   key?: (item: unknown) => unknown;
   /** What items are counted by in messages, such as "line". */
   unit: string;
+  /** Whether the items come from a parser, and so hold nothing that JSON lacks. */
+  parsed: boolean;
   explain(bad: BadItem): string;
 }
 
@@ -70,21 +72,22 @@ export class ItemRecorder {
 
   /** The item's record, or why it cannot be sent. */
   record(item: unknown, line: number): ItemRecord | string {
-    const { key: keyOf, unit, explain, destination } = this.#options;
+    const { key: keyOf, unit, parsed, explain, destination } = this.#options;
     const checked = checkItem(this.#pipeline, item);
     if ('code' in checked) return checked.code === 'item_too_large' ? TOO_DEEP : explain(checked);
     const key = keyOf && idText(keyOf(checked.value));
     if (keyOf && key === undefined) return 'its key is missing, or is neither text nor a whole number';
 
-    const json = stringifyJson(checked.value);
+    // The same text as the checked value would give, whose bigints make it several times slower to write.
+    const json = stringifyJson(item);
     const bytes = Buffer.byteLength(json);
     if (bytes > LIMITS.itemBytes) return `the item has ${bytes} bytes, and the limit is ${LIMITS.itemBytes}`;
     if (bytes + Buffer.byteLength(key ?? '') > this.#room) {
       return `the item is too large for topic ${destination?.topic}. Raise its max.message.bytes`;
     }
 
-    // The content as the decider will read it: a Date, for one, has become text.
-    const content = hash('sha256', canonicalJson(parseJson(json)));
+    // What counts is the content as the decider will read it: a program's Date, for one, will have become text.
+    const content = hash('sha256', canonicalJson(parsed ? item : parseJson(json)));
     if (checked.id === undefined) {
       // Two customers can write the same words, so the nth copy of a row is an item of its own.
       const { count } = this.#seen.see(content, content, line);

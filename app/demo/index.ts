@@ -12,6 +12,7 @@ import { loadExecutor } from '../cli/load.ts';
 import { startProgress } from '../cli/progress.ts';
 import { remark } from '../cli/terminal.ts';
 import { itemsOfFile, withCheckedItems } from '../files/checked-items.ts';
+import type { DecimalMark } from '../files/index.ts';
 import { countLineEnds } from '../files/text.ts';
 import { publish } from '../publish.ts';
 import { execute, run, type Running } from '../run.ts';
@@ -31,17 +32,18 @@ const PATIENCE_MS = { inTrouble: 15_000, otherwise: 180_000 };
 export interface DemoOptions {
   /** Default: the example's own. */
   items?: string;
+  decimal?: DecimalMark;
   live?: boolean;
   docker?: boolean;
   signal: AbortSignal;
 }
 
 /** Takes a file of items through the example pipeline twice, and reports what the topics then hold. */
-export async function runDemo({ items: file, live = false, docker, signal }: DemoOptions): Promise<Report> {
+export async function runDemo({ items: file, decimal, live = false, docker, signal }: DemoOptions): Promise<Report> {
   const executor = underUniqueName(await loadExecutor(join(EXAMPLE, 'executor.ts')));
   const { pipeline } = executor;
   if (live) modelAccess(pipeline, process.env);
-  const items = await readAll(pipeline, file ?? join(EXAMPLE, 'items.jsonl'), signal);
+  const items = await readAll(pipeline, file ?? join(EXAMPLE, 'items.jsonl'), { decimal, signal });
 
   return withCleanUp(async (defer) => {
     const stack = await startStack({ docker, signal, onProgress: remark });
@@ -99,10 +101,14 @@ export async function runDemo({ items: file, live = false, docker, signal }: Dem
 }
 
 /** Read before the stack starts, so that a bad file is refused at once. */
-async function readAll(pipeline: Pipeline, file: string, signal: AbortSignal): Promise<unknown[]> {
+async function readAll(
+  pipeline: Pipeline,
+  file: string,
+  options: Pick<DemoOptions, 'decimal' | 'signal'>,
+): Promise<unknown[]> {
   const items: unknown[] = [];
-  const input = itemsOfFile(pipeline, file, { onNote: remark, signal });
-  await withCheckedItems(pipeline, input, { signal }, async ({ batches }) => {
+  const input = itemsOfFile(pipeline, file, { ...options, onNote: remark });
+  await withCheckedItems(pipeline, input, options, async ({ batches }) => {
     for await (const records of batches) for (const [json] of records) items.push(parseJson(json));
   });
   if (items.length === 0) throw new UsageError(`${file} holds no items. Each needs a text field or column.`);

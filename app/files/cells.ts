@@ -34,7 +34,8 @@ function readNumber(cell: string, whole: boolean, { delimiter, decimal }: Dialec
   // Where commas divide the cells, a lone point is a decimal point, as it is in every program's output.
   const known = decimal ?? (delimiter === ',' && /^[^.,]*\.\d+$/.test(cell) && !whole ? '.' : undefined);
   const [reading, rival] = numberReadings(cell, known);
-  if (rival) return new BadCell('could have a decimal mark or a thousands separator. Give --decimal . or --decimal ,');
+  if (rival)
+    return new BadCell('could have a decimal mark or a thousands separator. Give --decimal "." or --decimal ","');
   if (!reading || (whole && /[.e]/i.test(reading))) {
     return whole && /e/i.test(reading ?? '')
       ? new BadCell('has an exponent, so digits may have been lost. Format the column as text and export it again')

@@ -1,4 +1,4 @@
-import { ItemRecorder, type Destination, type ItemRecord } from '../../producers/items.ts';
+import { ItemRecorder, type Destination, type ItemRecord, type RecorderOptions } from '../../producers/items.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import type { BadItem } from '../../src/core/item.ts';
 import { isObject } from '../../src/core/json.ts';
@@ -10,17 +10,16 @@ const PROBLEMS_SHOWN = 10;
 const BATCH_CHARACTERS = 256 * 1024;
 
 /** Items from a file or from a program, and the words for their faults. */
-export interface ItemInput {
+export interface ItemInput extends Pick<RecorderOptions, 'unit' | 'parsed' | 'explain'> {
   rows: AsyncIterable<Rows>;
-  unit: string;
   place(line: number): string;
-  explain(bad: BadItem): string;
 }
 
 export function itemsOfFile(pipeline: Pipeline, file: string, options: Omit<ReadOptions, 'schema'>): ItemInput {
   return {
     rows: readRows(file, { ...options, schema: pipeline.definition.item }),
     unit: 'line',
+    parsed: true,
     place: (line) => placeIn(file, line),
     explain: ({ feedback }) => feedback ?? 'it does not fit the item schema',
   };
@@ -38,7 +37,7 @@ export function itemsOfProgram(items: Iterable<unknown> | AsyncIterable<unknown>
   // A program may log the error, so it has the schema's paths and none of the item's own names.
   const explain = ({ issues }: BadItem) =>
     `it does not fit the item schema (${issues.map(({ path, code }) => `${path} ${code}`.trim()).join(', ')})`;
-  return { rows: rows(), unit: 'item', place: (line) => `Item ${line}`, explain };
+  return { rows: rows(), unit: 'item', parsed: false, place: (line) => `Item ${line}`, explain };
 }
 
 export interface CheckOptions {
@@ -91,8 +90,8 @@ export async function withCheckedItems<Result>(
       onChecked?.(count);
     }
     if (problems.length > 0) {
-      const more = problems.length > PROBLEMS_SHOWN ? 'There are more faults. ' : '';
-      throw new UsageError([...problems.slice(0, PROBLEMS_SHOWN), `${more}Nothing was sent.`].join('\n'));
+      const more = problems.length > PROBLEMS_SHOWN ? ' There are more faults.' : '';
+      throw new UsageError(`${problems.slice(0, PROBLEMS_SHOWN).join('\n')}${more} Nothing was sent.`);
     }
     async function* batches(): AsyncIterable<ItemRecord[]> {
       if (spool) yield* spool;

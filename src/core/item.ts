@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import type { Principal } from '../../schemas/index.ts';
 import { idText } from './gate/admit.ts';
 import { failure, type Failure } from './gate/failure.ts';
@@ -109,15 +110,26 @@ function eventOf(message: Message): Decoded['event'] {
 }
 
 function eventInHeaders(message: Message): Decoded['event'] {
-  return { source: headerText(message, 'ce_source'), id: headerText(message, 'ce_id') };
+  const text = (name: string) => {
+    const bytes = message.headers.findLast(([each]) => each === name)?.[1];
+    // Read as UTF-8, two binary ids could come out as the same replacement characters.
+    return bytes?.toString(isUtf8(bytes) ? 'utf8' : 'hex');
+  };
+  return { source: text('ce_source'), id: text('ce_id') };
 }
 
 async function decodeWithHook(pipeline: Pipeline, source: Source, message: Message, hook: RunHook) {
-  const decoded = await onRecord(pipeline, 'decode', message, hook, async (record) => ({
-    value: copyJson(await source.decode?.(record.value, record)),
-    event: eventInHeaders(message),
-  }));
+  const decoded = await onRecord(pipeline, 'decode', message, hook, async (record) => {
+    const value = await source.decode?.(record.value, record);
+    return mayBeRounded(value) ? 'rounded_integer' : { value: copyJson(value), event: eventInHeaders(message) };
+  });
   return decoded ?? 'decode';
+}
+
+/** Whether it holds a number of the size at which `JSON.parse` rounds a 64-bit integer. Its copy would look exact. */
+function mayBeRounded(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 64;
+  return typeof value === 'object' && value !== null && Object.values(value).some(mayBeRounded);
 }
 
 async function authenticate(pipeline: Pipeline, source: Source, message: Message, hook: RunHook) {

@@ -1,9 +1,12 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
+import type { DecimalMark } from '../../files/index.ts';
 import { interruption, printJson, withExample } from '../terminal.ts';
+import { decimalOption } from './publish.ts';
 
 interface Flags {
   items?: string;
+  decimal?: DecimalMark;
   live?: true;
   docker: boolean;
   json?: true;
@@ -17,16 +20,17 @@ export function addDemoCommand(program: Command): void {
         'It starts the servers unless KAFKA_BROKERS and REDIS_URL name them, and removes all that it made.',
     )
     .option('--items <file>', 'other tickets, as JSON Lines or CSV; each needs a text')
+    .addOption(decimalOption())
     .option('--live', 'call the real API, at the cost of ANTHROPIC_API_KEY’s account')
     .option('--no-docker', 'start plain processes even if a Docker engine answers')
     .option('--json', 'print JSON')
-    .action(async ({ items, live, docker, json }: Flags) => {
+    .action(async ({ items, json, ...flags }: Flags) => {
       const signal = interruption();
       const [{ runDemo }, { printReport }] = await Promise.all([
         import('../../demo/index.ts'),
         import('../../demo/report.ts'),
       ]);
-      const report = await runDemo({ items: items && asTyped(items), live, docker, signal });
+      const report = await runDemo({ ...flags, items: items && asTyped(items), signal });
       (json ? printJson : printReport)(report);
       if (!report.checks.every(({ holds }) => holds)) process.exitCode = 1;
     });

@@ -17,6 +17,9 @@ interface Flags {
 
 const collect = (value: string, earlier?: string[]) => [...(earlier ?? []), value];
 
+export const decimalOption = () =>
+  new Option('--decimal <mark>', 'for cells such as 1.234 and 1,234').choices(['.', ',']);
+
 export function addPublishCommand(program: Command): void {
   withExample(
     program.command('publish'),
@@ -30,7 +33,7 @@ export function addPublishCommand(program: Command): void {
     .option('--key <field>', 'the record key, as a dotted path: items with one key are acted on in order')
     .option('--topic <topic>', 'which source to write to, if there are several')
     .option('--header <name=value>', 'put on every record; may be repeated', collect)
-    .addOption(new Option('--decimal <mark>', 'for cells such as 1.234 and 1,234').choices(['.', ',']))
+    .addOption(decimalOption())
     .option('--dry-run', 'check the items and print them as JSON Lines, without Kafka')
     .option('--json', 'print JSON')
     .action(publishFile);
