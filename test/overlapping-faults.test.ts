@@ -12,12 +12,24 @@ import { refund, refundTool, support, ticket } from './support/support-pipeline.
 const OUTAGE_MS = 1000;
 const tickets = (count, from = 0) => Array.from({ length: count }, (_, index) => ticket(from + index));
 
+/** Through a second source, so that it is certain which worker gets the record. */
+async function sendToAnotherWorker(rig, value) {
+  const sources = [{ ...rig.pipeline.definition.sources[0], topic: `${rig.name}.other` }];
+  rig.topics.other = sources[0].topic;
+  await rig.kafka.createTopics([{ name: rig.topics.other, partitions: 1 }]);
+  await rig.run({}, definePipeline({ ...support(rig.name), sources, group: `${rig.name}.other` }));
+  await rig.sendRecords([{ value }], rig.topics.other);
+}
+
 describe.concurrent('a decider', () => {
   test('buys no more answers than its concurrency while it cannot journal them', async ({ expect, onTestFinished }) => {
     const redis = await startProxy(process.env.REDIS_URL);
     let asked = 0;
     // By the tenth answer every item has its claim, and needs Redis for nothing but the journal.
-    const script = () => (++asked === 10 && void redis.refuse()) || reply.decision(refund());
+    const script = async () => {
+      if (++asked === 10) await redis.refuse();
+      return reply.decision(refund());
+    };
     const options = { script, simulator: { latency: 20 }, overrides: { concurrency: 2 } };
     onTestFinished(() => redis.stop());
     const rig = await startRig({ ...options, onFinished: onTestFinished });
@@ -29,6 +41,28 @@ describe.concurrent('a decider', () => {
     await redis.heal();
     await rig.drained();
     expect(asked).toBe(40);
+  });
+
+  test('does not ask what another has asked since a wipe ended its claim', async ({ expect, onTestFinished }) => {
+    const redis = await startRedis();
+    const client = new Redis(redis.url);
+    const answering = deferred();
+    onTestFinished(() => (client.disconnect(), redis.stop()));
+    const script = async ({ item }) => {
+      if (item?.ticket_id === 'T0') await answering.promise;
+      return reply.decision(refund());
+    };
+    const options = { script, overrides: { concurrency: 1 }, env: { REDIS_URL: redis.url } };
+    const rig = await startRig({ ...options, onFinished: onTestFinished });
+    await rig.send(...tickets(2));
+    await rig.run();
+    await until(() => expect(rig.asked).toHaveLength(1));
+    await client.flushall();
+    await sendToAnotherWorker(rig, ticket(1));
+    await rig.waitFor('decisions');
+    answering.resolve();
+    await rig.drained();
+    expect(rig.asked.map(({ item }) => item.ticket_id)).toEqual(['T0', 'T1']);
   });
 
   test('that starts while a hook is down blames no item, though items without the hook finish', async ({
@@ -124,15 +158,7 @@ describe.concurrent('of two records with one id and different content', () => {
     await until(() => expect(rig.asked).toHaveLength(1));
     await client.flushall();
     if (workers === 1) await rig.send(again(ticket(1)));
-    else {
-      // A second source, so that it is certain which worker gets the record.
-      const [source] = rig.pipeline.definition.sources;
-      const sources = [{ ...source, topic: `${source.topic}.other` }];
-      const other = definePipeline({ ...support(rig.name), sources, group: `${rig.name}.other` });
-      await rig.kafka.createTopics([{ name: sources[0].topic, partitions: 1 }]);
-      await rig.run({}, other);
-      await rig.sendRecords([{ value: again(ticket(1)) }], sources[0].topic);
-    }
+    else await sendToAnotherWorker(rig, again(ticket(1)));
     await until(() => expect(rig.outcomes).toHaveLength(1));
     answering.resolve();
     await rig.drained();

@@ -57,8 +57,11 @@ export class ItemIo implements DecideIo {
   async ask(step: number, name: string, question: Question): Promise<Answer | Rejection> {
     const { journal, delivery, trace } = this.#work;
     const { order, signal } = delivery;
-    const answer = await journal.once<Answer | Rejection>(step, name, signal, (keep) =>
-      this.#claude.ask(question, { order, signal, keep }, (send) => this.#runtime.telemetry.modelCall(trace, send)),
+    const answer = await journal.once<Answer | Rejection>(step, name, signal, ({ confirm, keep }) =>
+      this.#claude.ask(question, { order, signal, keep }, (send) => {
+        confirm();
+        return this.#runtime.telemetry.modelCall(trace, send);
+      }),
     );
     if (!('rejected' in answer)) this.#answers.push(answer);
     return answer;

@@ -151,7 +151,9 @@ export const FAULTS = {
     of: 'decider',
     async inject({ fleet }) {
       await deploy(fleet, 'bad');
-      await sleep(3000);
+      // It is rolled back when a decider says that it has slowed to a trickle.
+      const said = () => Promise.all(fleet.running('decider').map(readiness));
+      await until(async () => (await said()).some(({ text }) => text.includes('trickle')), 15_000);
       await deploy(fleet, 'good');
     },
   },

@@ -1,5 +1,6 @@
 import { backoffMs, sleep } from '../../core/waiting.ts';
 import type { Claim, Ledger, Place, Update } from './ledger.ts';
+import type { Store } from './store.ts';
 
 let claimants = 0;
 
@@ -9,12 +10,19 @@ export class Claimant {
   readonly token: string;
   readonly #ledger: Ledger;
   readonly #fingerprint: string | undefined;
+  readonly #store: Store;
   #holds = false;
+  #epoch: string | undefined;
 
-  constructor({ ledger, worker }: { ledger: Ledger; worker: string }, entry: string, fingerprint?: string) {
+  constructor(
+    { ledger, store, worker }: { ledger: Ledger; store: Store; worker: string },
+    entry: string,
+    fingerprint?: string,
+  ) {
     this.entry = entry;
     this.token = `${worker}.${(claimants++).toString(36)}`;
     this.#ledger = ledger;
+    this.#store = store;
     this.#fingerprint = fingerprint;
   }
 
@@ -22,9 +30,15 @@ export class Claimant {
     return this.#holds;
   }
 
+  /** Whether Redis has been lost from sight, wiped or replaced since the claim was taken, which may have ended it. */
+  get isStale(): boolean {
+    return this.#epoch === undefined || this.#epoch !== this.#store.epoch;
+  }
+
   async tryClaim(step: number): Promise<Claim> {
     const claim = await this.#ledger.claim(this.#place(step));
     this.#holds = claim.status === 'fresh';
+    this.#epoch = this.#store.epoch;
     return claim;
   }
 

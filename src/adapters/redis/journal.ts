@@ -6,6 +6,14 @@ import type { Claim } from './ledger.ts';
 /** Another worker has finished the step, so there is nothing left to do. */
 export class AlreadyFinished extends Error {}
 
+const STALE = new Error('The claim may have ended.');
+
+interface Purchase<T> {
+  /** To be called just before paying. If the claim may have ended, it throws, and the purchase starts over. */
+  confirm(): void;
+  keep(value: T): Promise<unknown>;
+}
+
 export const OUTCOME = 'outcome';
 
 export const journalField = (step: number, name: string) => `${step}:${name}`;
@@ -78,18 +86,29 @@ export class Journal {
     step: number,
     name: string,
     signal: AbortSignal,
-    produce: (keep: (value: T) => Promise<unknown>) => Promise<T>,
+    produce: (purchase: Purchase<T>) => Promise<T>,
   ): Promise<T> {
+    const { claimant } = this;
     const field = journalField(step, name);
-    if (!this.#fields.has(field) && !this.claimant.holds) {
-      const { status, fields } = await this.claimant.claim(step, signal, (claim) => claim.fields.has(field));
+    if (!this.#fields.has(field) && (!claimant.holds || claimant.isStale)) {
+      const { status, fields } = await claimant.claim(step, signal, (claim) => claim.fields.has(field));
       if (status === 'done' || status === 'conflict') throw new AlreadyFinished();
       for (const [each, sealed] of fields) this.#fields.set(each, sealed);
     }
     if (this.#fields.has(field)) return this.recall(step, name) as T;
     let standing: T | undefined;
-    const value = await produce(async (each) => (standing = await this.keep(step, name, each)));
-    return standing ?? value;
+    try {
+      const value = await produce({
+        confirm() {
+          if (claimant.isStale) throw STALE;
+        },
+        keep: async (each) => (standing = await this.keep(step, name, each)),
+      });
+      return standing ?? value;
+    } catch (error) {
+      if (error !== STALE) throw error;
+      return this.once(step, name, signal, produce);
+    }
   }
 
   #context(step: number, name: string): string {

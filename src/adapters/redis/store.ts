@@ -84,6 +84,11 @@ export class Store implements ScriptRunner {
     void this.#keepBeating();
   }
 
+  /** Undefined while Redis is out of reach or being rebuilt. */
+  get epoch(): string | undefined {
+    return this.#epoch;
+  }
+
   /** Undefined if the server hides it. */
   async evictionPolicy(): Promise<string | undefined> {
     const info = await this.connection

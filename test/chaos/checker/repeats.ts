@@ -5,7 +5,7 @@ export type Cause = (typeof CAUSES)[number];
 
 /** From an answer leaving the simulator to its being in the journal, on a busy machine. */
 const JOURNAL_MS = 1000;
-/** After Redis is back or has lost data, work waits for a reconnection and a rebuild. */
+/** After Redis is back, work waits for a reconnection and a rebuild. */
 const REBUILD_MS = 10_000;
 
 /** When a worker could not journal. */
@@ -21,7 +21,8 @@ function harmBetween(first: Paid, again: Paid, { harms, decisionsOf }: Facts): H
   const blocking = (paid: Paid, ...kinds: Harm['what'][]) =>
     hitting(paid, ...kinds).find((harm) => overlap(blocked(harm), inFlight(paid)));
   const decidedAt = decisionsOf.get(first.itemId)?.[0]?.raw.at ?? Infinity;
-  const since = { from: first.from, to: again.from };
+  // A worker learns of a flush only with its next call to Redis.
+  const since = { from: first.from - JOURNAL_MS, to: again.from };
   return (
     hitting(first, 'kill').find((kill) => overlap(kill, first)) ??
     hitting(first, 'redis lost').find((loss) => overlap(loss, since) && decidedAt >= loss.from) ??
@@ -29,9 +30,7 @@ function harmBetween(first: Paid, again: Paid, { harms, decisionsOf }: Facts): H
     blocking(first, 'freeze') ??
     blocking(first, 'redis away') ??
     // A worker whose claim has lapsed may ask what another has asked since.
-    blocking(again, 'freeze', 'redis away') ??
-    // Losing data ends every claim, so two workers may ask side by side.
-    (overlap(inFlight(first), inFlight(again)) ? blocking(first, 'redis lost') : undefined)
+    blocking(again, 'freeze', 'redis away')
   );
 }
 
