@@ -76,7 +76,7 @@ export function consumeVerdicts(runtime: Runtime, handlers: VerdictHandlers): Pr
 
     const verdict = signed.record;
     const indexed = await judge(verdict);
-    if (!indexed || indexed.outcome || forgotten || verdict.action === 'reject' || verdict.action === 'discard') return;
+    if (!indexed || forgotten || verdict.action === 'reject' || verdict.action === 'discard') return;
     const { hold } = indexed;
     if (hold.id !== verdict.holdId || !isGenuine(runtime, indexed)) {
       return log.error({ hold: verdict.holdId }, 'Ignored a verdict: its hold in Redis has been altered');
