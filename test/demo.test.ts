@@ -84,7 +84,7 @@ describe.concurrent('the demo', () => {
     [['--live'], 'ANTHROPIC_API_KEY is not set'],
     [['--items', 'absent.csv'], 'Cannot read absent.csv'],
   ])('refuses %j before it starts anything', async ([args, message], context) => {
-    const { code, stderr } = await command(['demo', ...args], {
+    const { code, stderr } = await command(['demo', args].flat(), {
       cwd: folder,
       env: { ANTHROPIC_API_KEY: '', INIT_CWD: '' },
     });

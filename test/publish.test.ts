@@ -131,7 +131,7 @@ describe.concurrent('the function', () => {
     await publish(rig.pipeline, items(), { ...options, topic: rig.topics.items });
     const messages = await rig.messages('items');
     context
-      .expect(messages.map(({ key, value }) => `${key} ${value}`))
+      .expect(messages.map(({ key, value }) => [key, value].join(' ')))
       .toEqual([
         '9007199254740993 {"n":9007199254740992,"at":"1970-01-01T00:00:00.000Z"}',
         '9007199254740993 {"n":9007199254740992,"at":"1970-01-01T00:00:00.001Z"}',

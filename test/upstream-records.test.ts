@@ -70,7 +70,7 @@ describe.concurrent('records from other clients', () => {
     const { decisions, deadLetters } = await decide(rig);
     context.expect(itemIds(decisions)).toEqual(['1', `${rig.topics.items}/0/2`]);
     context.expect(deadLetters).toEqual([]);
-    context.expect(rig.asked.map(({ item }) => item.text).sort()).toEqual(['It arrived broken.', 'Zoë 🙁']);
+    context.expect(rig.asked.map(({ item }) => String(item.text)).sort()).toEqual(['It arrived broken.', 'Zoë 🙁']);
   });
 });
 
