@@ -55,19 +55,17 @@ export class ItemRecorder {
   readonly #pipeline: Pipeline;
   readonly #options: RecorderOptions;
   readonly #seen = new SeenItems();
-  readonly #room: number = Infinity;
+  readonly #headerBytes: number;
   /** Items whose id and content an earlier one had. */
   repeats = 0;
 
   constructor(pipeline: Pipeline, options: RecorderOptions) {
     this.#pipeline = pipeline;
     this.#options = options;
-    if (!options.destination) return;
-    const headerBytes = Object.entries(options.destination.headers).map(
-      ([name, value]) => Buffer.byteLength(name + value) + FRAMING_BYTES.header,
+    this.#headerBytes = Object.entries(options.destination?.headers ?? {}).reduce(
+      (sum, [name, value]) => sum + Buffer.byteLength(name + value) + FRAMING_BYTES.header,
+      FRAMING_BYTES.record,
     );
-    const spare = options.destination.maxMessageBytes - FRAMING_BYTES.record;
-    this.#room = headerBytes.reduce((room, bytes) => room - bytes, spare);
   }
 
   /** The item's record, or why it cannot be sent. */
@@ -82,7 +80,9 @@ export class ItemRecorder {
     const json = stringifyJson(item);
     const bytes = Buffer.byteLength(json);
     if (bytes > LIMITS.itemBytes) return `the item has ${bytes} bytes, and the limit is ${LIMITS.itemBytes}`;
-    if (bytes + Buffer.byteLength(key ?? '') > this.#room) {
+    const extraBytes = this.#headerBytes + Buffer.byteLength(key ?? '');
+    if (extraBytes > LIMITS.headerBytes) return `its key and headers are over the limit of ${LIMITS.headerBytes} bytes`;
+    if (bytes + extraBytes > (destination?.maxMessageBytes ?? Infinity)) {
       return `the item is too large for topic ${destination?.topic}. Raise its max.message.bytes`;
     }
 

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, describe, test } from 'vitest';
 import { definePipeline, publish, Type } from '../app/index.ts';
 import { reply } from '../app/testing/index.ts';
+import { LIMITS } from '../src/core/limits.ts';
 import { headerText } from '../src/core/message.ts';
 import { command, startRig } from './support/rig.ts';
 import { refund, support, ticket } from './support/support-pipeline.ts';
@@ -154,6 +155,12 @@ describe.concurrent('the function', () => {
     } finally {
       await kafka.deleteTopics([topic]);
     }
+  });
+
+  test('refuses a key that the decider would refuse', async (context) => {
+    const rig = await start(context);
+    const publishing = publish(rig.pipeline, [ticket(1)], { env: rig.env, key: () => 'k'.repeat(LIMITS.headerBytes) });
+    await context.expect(publishing).rejects.toThrow('its key and headers are over the limit');
   });
 
   test('keeps an item’s own property names out of its error', async (context) => {
