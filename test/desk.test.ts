@@ -171,6 +171,27 @@ describe.concurrent('a replay', () => {
     expect(await desk.replay(ME, ALL)).toMatchObject({ total: report.unsent, recovered: report.unsent });
   });
 
+  test('sends no more once the stage is paused', async ({ expect, onTestFinished }) => {
+    const { rig, desk, badDeploy, open } = await startDesk({ onTestFinished });
+    await rig.send(...range(200).map((id) => ticket(id)));
+    await badDeploy(200);
+    await rig.run();
+    const stop = new AbortController();
+    const reports = [];
+    const replay = desk.replay(
+      ME,
+      { ...ALL, rate: 5 },
+      { signal: stop.signal, onProgress: (each) => reports.push(each) },
+    );
+    await until(() => expect(reports.at(-1)?.unsent).toBeLessThan(200));
+    await desk.pause(ME, { reason: 'second thoughts' });
+    const paused = () => reports.filter(({ stalled }) => stalled?.startsWith('The decider is paused'));
+    await until(() => expect(paused().length).toBeGreaterThan(10));
+    stop.abort();
+    expect(await replay).toMatchObject({ unsent: paused()[0].unsent });
+    await open(paused()[0].unsent);
+  });
+
   test('keeps a key’s order, even after its first item has failed twice', async ({ expect, onTestFinished }) => {
     const { rig, desk, effects, execute, open } = await startDesk({ onTestFinished });
     await rig.sendRecords(keyed('customer', range(30)));

@@ -1,3 +1,4 @@
+import { UsageError } from '../../../src/core/errors.ts';
 import { adviceFor, type Ruled } from '../../desk/index.ts';
 import { interruption, print, printJson, remark } from '../terminal.ts';
 import type { DeskOptions } from './options.ts';
@@ -21,6 +22,9 @@ export async function approve(file: string, id: string, options: RulingOptions):
   const { proposal, ...ruled } = await atDesk(file, options, async (desk, me) => {
     // Without --calls, the approver is at least shown what was released.
     const proposal = options.calls === undefined ? await desk.proposal(me, id) : undefined;
+    if (proposal?.decisionSchema && decision === undefined) {
+      throw new UsageError(`Hold ${id} is a review. Give your decision with --decision.`);
+    }
     const callsHash = options.calls ?? proposal?.callsHash ?? '';
     return { proposal, ...(await desk.approve(me, id, { reason, callsHash, decision, follow }, signal)) };
   });
