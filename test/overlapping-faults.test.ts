@@ -63,6 +63,16 @@ describe.concurrent('a decider', () => {
     answering.resolve();
     await rig.drained();
     expect(rig.asked.map(({ item }) => item.ticket_id)).toEqual(['T0', 'T1']);
+    expect(rig.logLines.join()).not.toContain('Redis is failing');
+  });
+
+  test('does not take its own claim for abandoned when its heartbeat is late', async ({ expect, onTestFinished }) => {
+    const rig = await startRig({ onFinished: onTestFinished });
+    const { ledger, store } = await rig.oncall();
+    const claim = async (token) => (await ledger.claim({ entry: 'item:one', step: 0, token })).status;
+    await store.ready();
+    // No worker of this name has a lease.
+    expect([await claim('late.1'), await claim('late.2'), await claim('other.1')]).toEqual(['fresh', 'busy', 'fresh']);
   });
 
   test('that starts while a hook is down blames no item, though items without the hook finish', async ({

@@ -17,7 +17,7 @@ export const BREAKS: Break[] = [
     promise: 'Nothing lost',
     what: 'offsets are committed as they are read',
     patch: { file: 'consumers/consume/window.js', find: 'this.unfinished.lowestOffset ?? ', replace: '' },
-    kinds: ['rolling restart of deciders', 'kill -9 of a decider'],
+    kinds: ['rolling restart of deciders', 'kill -9 of a decider', 'hook database down', 'API hang'],
     caughtAs: 'Lost',
   },
   {

@@ -22,7 +22,9 @@ if tonumber(entry.closed or -1) >= tonumber(A[2]) then return { 'done', {} } end
 local mine = epoch .. '|' .. A[4]
 if entry.owner and entry.owner ~= mine then
   local since, worker = string.match(entry.owner, '^(.*)|(%w+)%.')
-  if since == epoch and tonumber(redis.call('ZSCORE', workers, worker) or 0) > now() then return { 'busy', fields } end
+  -- The worker that is asking is alive, however late its heartbeat.
+  local alive = worker == string.match(A[4], '^%w+') or tonumber(redis.call('ZSCORE', workers, worker) or 0) > now()
+  if since == epoch and alive then return { 'busy', fields } end
 end
 if A[3] == '' then redis.call('HSET', K[1], 'owner', mine) else redis.call('HSET', K[1], 'owner', mine, 'fp', A[3]) end
 if not entry.pinned then redis.call('PEXPIRE', K[1], A[1]) end

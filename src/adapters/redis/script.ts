@@ -25,7 +25,7 @@ end`;
 export function guardedScript(name: string, body: string): Script {
   const lua = `
 local epoch, workers = ARGV[1], KEYS[2]
-if redis.call('GET', KEYS[1]) ~= epoch then return redis.error_reply('STALE') end
+if redis.call('GET', KEYS[1]) ~= epoch then return redis.error_reply('STALE epoch') end
 local K, A = { unpack(KEYS, 3) }, { unpack(ARGV, 2) }${LUA_NOW}
 ${body}`;
   return { name: `intentgate_${name}`, lua };

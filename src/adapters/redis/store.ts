@@ -36,7 +36,7 @@ return mine`,
 const ADVANCE_REBUILD: Script = {
   name: 'intentgate_advanceRebuild',
   lua: `
-if redis.call('GET', KEYS[1]) ~= ARGV[1] then return redis.error_reply('STALE') end
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return redis.error_reply('STALE epoch') end
 if ARGV[2] ~= '0' then return redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
 return redis.call('SET', KEYS[1], string.sub(ARGV[1], 12))`,
 };
