@@ -105,9 +105,9 @@ export class Items {
       const lane = this.#laneOf(delivery.message);
       const work = { delivery, pause: this.#pause, trace, journal, hook, itemRef, fingerprint, lane, item };
       const io = new ItemIo(this.#runtime, this.#claude, {
-        ...work,
         corrected: amendments.corrected,
         resolves: reopened?.hold.id,
+        ...work,
       });
       const obstacle = reopened && hasExpired(reopened) ? failure('approval_expired') : isFailure(read) && read;
       const outcome = await (resumption && obstacle
@@ -132,7 +132,11 @@ export class Items {
     return { stage: 'decider', outcome: outcome.tally.failures.length > 0 ? 'corrected' : 'accepted' };
   }
 
-  #holdStray({ delivery, trace, reopened }: Arrival, bad: BadItem, identity?: string[]): Promise<OutcomeEvent> {
+  #holdStray(
+    { delivery, trace, amendments, reopened }: Arrival,
+    bad: BadItem,
+    identity?: string[],
+  ): Promise<OutcomeEvent> {
     const { message } = delivery;
     const { item, show = [] } = this.#runtime.pipeline.definition;
     return holdStray(this.#runtime, {
@@ -143,7 +147,7 @@ export class Items {
       delivery,
       trace,
       identity,
-      contents: { principal: bad.principal },
+      contents: { principal: bad.principal, corrected: amendments.corrected },
       replayed: reopened?.hold,
     });
   }

@@ -50,6 +50,8 @@ export async function readItem(
   if (!source) return failure('unauthenticated', 'unknown_source');
   if (message.value === null) return undefined;
   if (corrected === undefined && message.value.length > LIMITS.itemBytes) return failure('item_too_large', 'bytes');
+  const headerBytes = message.headers.reduce((sum, [name, bytes]) => sum + name.length + (bytes?.length ?? 0), 0);
+  if (headerBytes + (message.key?.length ?? 0) > LIMITS.headerBytes) return failure('item_too_large', 'headers');
 
   const principal = source.principal ?? authenticated ?? (await authenticate(pipeline, source, message, hook));
   if (!principal) return failure('unauthenticated');

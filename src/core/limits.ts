@@ -1,6 +1,8 @@
 /** Input past one of these is refused at once. */
 export const LIMITS = {
   itemBytes: 1024 * 1024,
+  /** With the key. Both are copied into intents, and compression hides their size from the source's limit. */
+  headerBytes: 512 * 1024,
   answerBytes: 1024 * 1024,
   actBytes: 2 * 1024 * 1024,
   resultBytes: 256 * 1024,

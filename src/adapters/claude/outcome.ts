@@ -1,7 +1,9 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { describeError, networkCode } from '../../core/errors.ts';
 import { isObject, parseJson } from '../../core/json.ts';
+import { LIMITS } from '../../core/limits.ts';
 import type { Answer } from '../../core/model.ts';
+import { exceedsNesting } from '../../core/schema/nesting.ts';
 import { DeadlinePassed, type Reply, type ReplyHeaders } from './transport.ts';
 
 export interface Failure {
@@ -49,17 +51,23 @@ export function readReply({ headers, text }: Reply, model: string): Outcome {
     content: message.content as Anthropic.ContentBlock[],
     usage: readUsage(isObject(message.usage) ? message.usage : {}),
   };
-  return { headers, answer };
+  // The gate has a lower limit. This one keeps out what could not even be journaled, and would be bought for ever.
+  if (!exceedsNesting(answer.content, 2 * LIMITS.nesting)) return { headers, answer };
+  return { headers, answer: { ...answer, stopReason: 'too_deep', content: [] } };
 }
 
 function parseMessage(text: string): Record<string, unknown> | undefined {
   try {
     const body = parseJson(text);
     if (!isObject(body) || body.type !== 'message') return undefined;
-    return Array.isArray(body.content) && body.content.every(isObject) ? body : undefined;
+    return Array.isArray(body.content) && body.content.every(isBlock) ? body : undefined;
   } catch {
     return undefined;
   }
+}
+
+function isBlock(block: unknown): boolean {
+  return isObject(block) && (block.type !== 'text' || typeof block.text === 'string');
 }
 
 function readUsage(usage: Record<string, unknown>): Answer['usage'] {

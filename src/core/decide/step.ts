@@ -5,7 +5,7 @@ import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from
 import { readAnswer, readDecision, type Proposal } from '../gate/read.ts';
 import { HookFailed } from '../hooks.ts';
 import type { Item } from '../item.ts';
-import { cloneData } from '../json.ts';
+import { copyJson } from '../json.ts';
 import type { Answer, ChatMessage } from '../model.ts';
 import { modelFacts } from '../models.ts';
 import type { PastCall } from '../pipeline/definition.ts';
@@ -75,19 +75,23 @@ export class Step {
       await this.#io.turn();
       this.#scene.context = await this.#io.hook('context', context, this.#scene);
     }
+    if (last) return undefined;
+    const opening: ChatMessage = { role: 'user', content: await this.#prompt() };
     // Journaled answers belong to the prompt that they were given, and a context can change.
-    if (!last) this.#messages = [context ? await this.#io.keep(step, 'opening', this.#opening()) : this.#opening()];
+    this.#messages = [context ? await this.#io.keep(step, 'opening', opening) : opening];
     return undefined;
   }
 
-  #opening(): ChatMessage {
+  async #prompt(): Promise<ChatMessage['content']> {
     const { item, context } = this.#scene;
     const { prompt } = this.#pipeline.definition;
-    try {
-      return { role: 'user', content: prompt ? prompt(cloneData(item), context) : defaultPrompt(item, context) };
-    } catch (error) {
-      throw new HookFailed('prompt', undefined, error);
-    }
+    if (!prompt && context === undefined) return defaultPrompt(item, context);
+    // Blocks go through JSON here, where a failure is the hook's, and not later in the request or the journal.
+    const write = (given: Pick<Scene, 'item' | 'context'>) => {
+      const content = (prompt ?? defaultPrompt)(given.item, given.context);
+      return typeof content === 'string' ? content : (copyJson(content) as ChatMessage['content']);
+    };
+    return this.#io.hook('prompt', write, { item, context });
   }
 
   /** Applies a verdict. Nothing here asks the model. */

@@ -42,11 +42,11 @@ export async function admit(
   const { act } = pipeline.definition;
   if (proposal.decision === undefined || !act) return admitCalls(pipeline, scene, proposal, hook, false);
 
-  const acted: unknown = await hook('act', act, { ...scene, decision: proposal.decision });
+  const acted: unknown = await hook('act', act, { decision: proposal.decision, ...scene });
   if (acted === 'review') return { ...failure('needs_review'), pending: proposal };
-  if (!Array.isArray(acted)) return failure('hook_failed', 'act');
   // Through JSON first, so that what is checked is what would be published.
-  const json = stringifyJson(acted);
+  const json = listAsJson(acted);
+  if (json === undefined) return failure('hook_failed', 'act');
   if (Buffer.byteLength(json) > LIMITS.actBytes) return failure('answer_too_large', 'act');
   const calls = (parseJson(json) as (Partial<Call> | null)[]).map((call) => ({
     tool: String(call?.tool),
@@ -55,6 +55,14 @@ export async function admit(
   }));
   const read = readCalls(pipeline, calls);
   return isFailure(read) ? read : admitCalls(pipeline, scene, { ...proposal, calls: read.calls }, hook, false);
+}
+
+function listAsJson(value: unknown): string | undefined {
+  try {
+    return Array.isArray(value) ? stringifyJson(value) : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 /** A person has approved these exact calls. That stands in for `needsApproval`, and for no other check. */
@@ -82,7 +90,7 @@ export function reread(pipeline: Pipeline, stored: Proposal): Proposal | Failure
 async function checkDecisionRule(pipeline: Pipeline, scene: Scene, { decision }: Proposal, hook: RunHook) {
   const { rule } = pipeline.definition;
   if (decision === undefined || !rule) return undefined;
-  return brokenRule(await hook('rule', rule, { ...scene, decision }));
+  return brokenRule(await hook('rule', rule, { decision, ...scene }));
 }
 
 function brokenRule(said: unknown, tool?: string): Failure | undefined {
@@ -103,7 +111,7 @@ async function admitCalls(
   const calls = proposal.calls.map((call, index) => ({
     call,
     tool: pipeline.tools.get(call.tool)?.definition as ToolDefinition,
-    args: { ...scene, input: call.input, history: [...scene.history, ...proposed.slice(0, index)] },
+    args: { input: call.input, ...scene, history: [...scene.history, ...proposed.slice(0, index)] },
   }));
 
   for (const { tool, args } of calls) {
@@ -122,7 +130,7 @@ async function admitCalls(
   for (const { call, tool, args } of calls) {
     const key = tool.idempotencyKey && idText(await hook('idempotencyKey', tool.idempotencyKey, args, tool.name));
     if (tool.idempotencyKey && key === undefined) return failure('hook_failed', 'idempotencyKey', { tool: tool.name });
-    admitted.push({ ...call, effect: tool.effect, key });
+    admitted.push({ tool: call.tool, input: call.input, uses: call.uses, effect: tool.effect, key });
   }
   return { ...proposal, calls: admitted };
 }

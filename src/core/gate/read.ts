@@ -23,6 +23,7 @@ export interface Proposal {
 export function readAnswer(pipeline: Pipeline, { stopReason, content }: Answer): Proposal | Failure {
   if (stopReason === 'refusal') return failure('refused');
   if (stopReason === 'too_large') return failure('answer_too_large', 'bytes');
+  if (stopReason === 'too_deep') return failure('answer_too_large', 'nesting');
   if (stopReason === 'max_tokens' || stopReason === 'model_context_window_exceeded') return failure('truncated');
 
   const { offersTools, mustCall } = pipeline.flow;
