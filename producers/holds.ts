@@ -4,7 +4,7 @@ import type { Seal } from '../src/adapters/keys/format.ts';
 import type { Keyring } from '../src/adapters/keys/index.ts';
 import type { Accepted, Held } from '../src/core/decide/outcome.ts';
 import type { Amendments } from '../src/core/item.ts';
-import { parseJson, stringifyJson } from '../src/core/json.ts';
+import { canonicalJson, parseJson, stringifyJson } from '../src/core/json.ts';
 import type { Answer } from '../src/core/model.ts';
 import type { Message } from '../src/core/message.ts';
 
@@ -70,7 +70,8 @@ export function buildHold(
   contents: HoldContents,
   topicBytes: number,
 ): Hold {
-  const id = keys.hash('hold', entry, facts.step);
+  // An item's id can come again after the dedupe window, and the verdicts on its old holds are kept for ever.
+  const id = keys.hash('hold', entry, facts.step, canonicalJson(facts.origin));
   const bare = { original: { ...contents.original, value: '' }, principal: contents.principal };
   const choices: [HoldContents, Hold['dropped']][] = [
     [contents, undefined],

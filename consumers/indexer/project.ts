@@ -40,13 +40,15 @@ export async function project({ ledger, holds }: Projection, records: readonly S
   if (updates.length > 0) await ledger.apply(updates);
 }
 
+export const canClose = (hold: Hold, verdict: Verdict) => hold.stage === verdict.stage && !misfit(hold, verdict);
+
 /** The hold, if this verdict is the one that closes it. A hold's verdicts must come in the order of their topic. */
 export async function projectVerdict(
   { ledger, holds }: Projection,
   verdict: Verdict,
 ): Promise<IndexedHold | undefined> {
   const indexed = await holds.get(verdict.holdId);
-  if (!indexed || indexed.hold.stage !== verdict.stage || misfit(indexed.hold, verdict)) return undefined;
+  if (!indexed || !canClose(indexed.hold, verdict)) return undefined;
   const { hold } = indexed;
   if ((indexed.verdict ?? (await holds.close(hold, verdict))).id !== verdict.id) return undefined;
   await ledger.apply(entriesOf(hold).map((entry) => ({ entry, unpin: hold.id })));

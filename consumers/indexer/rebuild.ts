@@ -1,31 +1,48 @@
 import { verifyRecord, type SignedRecord, type Signer } from '../../producers/records.ts';
+import type { Hold, Verdict } from '../../schemas/index.ts';
 import type { Kafka } from '../../src/adapters/kafka/index.ts';
 import type { Log } from '../../src/core/health.ts';
 import type { Topics } from '../../src/core/pipeline/definition.ts';
-import { project, type Projection } from './project.ts';
+import { canClose, project, type Projection } from './project.ts';
 
 /** Holds come before what refers to them, and decisions before intents, whose journals they make needless. */
 const ORDER: (keyof Topics)[] = ['approvals', 'deadLetters', 'verdicts', 'decisions', 'intents', 'results'];
 const RECORDS_A_SCRIPT = 100;
 
+type Source = Signer & { kafka: Kafka; log: Log };
+
 /** Projects every genuine record of the pipeline's topics into Redis. What is already there stays. */
-export async function rebuild(
-  source: Signer & { kafka: Kafka; log: Log },
-  projection: Projection,
-  signal: AbortSignal,
-): Promise<void> {
+export async function rebuild(source: Source, projection: Projection, signal: AbortSignal): Promise<void> {
   const counts = { records: 0, unverified: 0 };
+  const isForgotten = await forgottenHolds(source, signal);
   for (const use of ORDER) {
     for await (const messages of source.kafka.read(source.pipeline.topics[use], { signal })) {
       const records = messages.flatMap((message) => verifyRecord(source, message) ?? []);
       counts.records += records.length;
       counts.unverified += messages.length - records.length;
-      await projectMany(projection, records);
+      await projectMany(
+        projection,
+        records.filter(({ kind, record }) => kind !== 'hold' || !isForgotten(record)),
+      );
     }
   }
   source.log.info(counts, 'Redis was rebuilt from the topics');
   if (counts.unverified > 0)
     source.log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
+}
+
+/** Holds stay on their topics for ever. One closed before the dedupe window must not claim its item's id again. */
+async function forgottenHolds(source: Source, signal: AbortSignal): Promise<(hold: Hold) => boolean> {
+  const { topics, settings } = source.pipeline;
+  const windowStart = Date.now() - settings.dedupeWindowMs;
+  const old = new Map<string, Verdict[]>();
+  for await (const messages of source.kafka.read(topics.verdicts, { signal })) {
+    for (const { kind, record } of messages.flatMap((message) => verifyRecord(source, message) ?? [])) {
+      if (kind !== 'verdict' || Date.parse(record.time) >= windowStart) continue;
+      old.set(record.holdId, [...(old.get(record.holdId) ?? []), record]);
+    }
+  }
+  return (hold) => old.get(hold.id)?.some((verdict) => canClose(hold, verdict)) ?? false;
 }
 
 /** In parallel, but with the verdicts for one hold together and in order. */
