@@ -1,5 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
+import { compressFrameSync } from 'lz4-napi';
 import { expect, test } from 'vitest';
 import { BATCH } from '../../src/adapters/kafka/batch-layout.ts';
 import { encodeBatch, encodeBody } from '../../src/adapters/kafka/batch-writer.ts';
@@ -86,6 +87,7 @@ test.each([
   ['a frame that is not LZ4', 'does not decompress', () => packed(3, Buffer.from('secret'))],
   ['a gzip bomb', 'over 128 MB', () => packed(1, gzipSync(Buffer.alloc(MAX_UNPACKED_BYTES + 1), { level: 1 }))],
   ['a Snappy block that lies about its size', 'does not decompress', () => packed(2, lyingSnappy())],
+  ['an LZ4 bomb', 'over 128 MB', () => packed(3, compressFrameSync(Buffer.alloc(MAX_UNPACKED_BYTES + 1)))],
   ['a zstd bomb', 'over 128 MB', () => packed(4, zstdBomb())],
 ])('%s stops the partition at that batch', (_, cause, bad) => {
   const cursor = new Cursor({ topic: 't', partition: 0, offset: 0 });

@@ -29,8 +29,7 @@ const CODECS: ((packed: Buffer) => Buffer)[] = [
   (packed) => packed,
   (packed) => gunzipSync(packed, { maxOutputLength: MAX_UNPACKED_BYTES }),
   unsnappy,
-  // LZ4 cannot expand by more than 255 times.
-  (packed) => library('lz4-napi').decompressFrameSync(packed),
+  unlz4,
   unzstd,
 ];
 
@@ -60,6 +59,20 @@ function unsnappy(packed: Buffer): Buffer {
     at = end;
   }
   return Buffer.concat(blocks);
+}
+
+const LZ4_MOST_GROWTH = 255;
+
+/** The library takes no limit, so the most that the frame's blocks can hold is added up first. */
+function unlz4(packed: Buffer): Buffer {
+  const flags = packed.readUInt8(4);
+  const [dictionaryId, contentSize, blockChecksum] = [flags & 1 ? 4 : 0, flags & 8 ? 8 : 0, flags & 16 ? 4 : 0];
+  const blockBytes = 256 * 4 ** (packed.readUInt8(5) >> 4);
+  for (let at = 7 + contentSize + dictionaryId, most = 0, size; (size = packed.readUInt32LE(at) % 2 ** 31);) {
+    if ((most += Math.min(blockBytes, size * LZ4_MOST_GROWTH)) > MAX_UNPACKED_BYTES) throw new RangeError('too large');
+    at += 4 + size + blockChecksum;
+  }
+  return library('lz4-napi').decompressFrameSync(packed);
 }
 
 function unzstd(packed: Buffer): Buffer {
