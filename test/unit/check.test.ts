@@ -187,6 +187,14 @@ describe('protected data', () => {
     expect(flagged(field, { type: 'string', pattern })).toEqual([]);
   });
 
+  test('a rule that is sent only in words counts too', () => {
+    const [pattern, email] = ['^(?!000)\\d{3}-\\d{2}-\\d{4}$', 'ada@clinic.example'];
+    expect(flagged('value', { type: 'string', pattern }, { compliance: 'hipaa' })).toEqual([pattern]);
+    expect(flagged('value', { type: 'string', pattern: '\\bMRN-0048213\\b' })).toHaveLength(1);
+    expect(flagged('to', { type: 'string', not: { enum: ['nobody', email] } })).toEqual([email]);
+    expect(flagged('to', { type: 'array', items: { type: 'string' }, contains: { const: email } })).toEqual([email]);
+  });
+
   test('a mark covers its own literals and no others', () => {
     const schema = { enum: ['help@shop.example', 'BIN-100234', 'BIN-100235', 'ada@shop.example'] };
     expect(flagged('to', schema, { notPersonal: ['help@shop.example', /^BIN-/g] })).toEqual(['ada@shop.example']);

@@ -29,6 +29,10 @@ describe('toWire', () => {
     expect(JSON.stringify(schema)).toBe(JSON.stringify(closed(properties, ['action', 'cents'])));
     expect(report).toEqual({
       problems: [],
+      worded: [
+        { path: '/cents', keyword: 'minimum', limit: 0 },
+        { path: '/cents', keyword: 'maximum', limit: 500 },
+      ],
       localOnly: [
         { path: '/cents', keyword: 'minimum' },
         { path: '/cents', keyword: 'maximum' },

@@ -2,7 +2,7 @@ import { UsageError } from '../errors.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import type { Wire } from '../schema/wire.ts';
 import { describeFinding, note, refusal, type Finding } from './finding.ts';
-import { literalsOf, type Literal } from './literals.ts';
+import { literalsOf, wordedLiterals, type Literal } from './literals.ts';
 import { optionFindings } from './options.ts';
 import { protectedDataFindings, withoutIdentifiers } from './protected-data.ts';
 import { localSchemaFindings, sentSchemaFindings, toolFindings } from './schemas.ts';
@@ -25,7 +25,7 @@ export function checkPipeline(pipeline: Pipeline): CheckReport {
 
   function send(where: string, schema: object): Wire | undefined {
     const { findings, wire } = sentSchemaFindings(where, schema);
-    const literals = literalsOf(wire?.schema ?? {});
+    const literals = wire ? [...literalsOf(wire.schema), ...wordedLiterals(wire)] : [];
     sent.push({ where, literals });
     groups.push(findings, protectedDataFindings(definition, where, literals));
     return wire;

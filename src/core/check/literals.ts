@@ -1,4 +1,6 @@
-import { pointer, type Plain } from '../schema/keywords.ts';
+import { isObject, stringifyJson } from '../json.ts';
+import { isScalar, pointer, type Plain } from '../schema/keywords.ts';
+import type { Wire } from '../schema/wire.ts';
 
 /** Text of a schema that the API compiles and caches. */
 export interface Literal {
@@ -19,16 +21,36 @@ export function* placesOf(schema: Plain, path = ''): Generator<{ schema: Plain; 
 }
 
 export function literalsOf(wire: Plain): Literal[] {
-  return [...placesOf(wire)].flatMap(({ schema, path }) => {
-    const listed = (kind: Literal['kind'], values: unknown = []) =>
-      [values].flat().map((value) => ({ kind, value: value as Literal['value'], path }));
+  return [...placesOf(wire)].flatMap(({ schema, path }) => ownLiterals(schema, path));
+}
+
+/** A rule that the API cannot enforce, such as a `not` or a pattern with a lookahead, is still sent, in a description. */
+export function wordedLiterals({ worded }: Wire): Literal[] {
+  const within = (part: unknown, path: string): Literal[] => {
+    if (Array.isArray(part)) return part.flatMap((each) => within(each, path));
+    if (!isObject(part)) return [];
+    const { properties, ...others } = part;
+    const members = Object.entries(isObject(properties) ? properties : {});
     return [
-      ...listed('property', Object.keys(schema.properties ?? {})),
-      ...listed('enum', schema.enum),
-      ...listed('const', schema.const),
-      ...listed('pattern', schema.pattern),
+      ...ownLiterals(part, path),
+      ...members.flatMap(([name, inner]) => within(inner, pointer(path, name))),
+      ...within(Object.values(others), path),
     ];
-  });
+  };
+  return worded.flatMap(({ path, keyword, limit }) => within({ [keyword]: limit }, path));
+}
+
+function ownLiterals(schema: Plain, path: string): Literal[] {
+  const listed = (kind: Literal['kind'], values: unknown = []) =>
+    [values]
+      .flat()
+      .map((value) => ({ kind, path, value: (isScalar(value) ? value : stringifyJson(value)) as Literal['value'] }));
+  return [
+    ...listed('property', Object.keys(schema.properties ?? {})),
+    ...listed('enum', schema.enum),
+    ...listed('const', schema.const),
+    ...listed('pattern', schema.pattern),
+  ];
 }
 
 /** The names of the properties along a path, in lower case and split into words: `/patientIds/*` is `patient ids`. */

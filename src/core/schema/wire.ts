@@ -17,12 +17,16 @@ export interface Wire {
   problems: Problem[];
   /** Keywords that the gate enforces and the API cannot. */
   localOnly: KeywordAt[];
+  /** The rules that are sent as words in a description, with their limits. */
+  worded: Worded[];
   /** Keywords with no effect anywhere: unknown ones, unknown formats, and `additionalProperties: true`. */
   ignored: KeywordAt[];
   /** Counted as the API counts them towards its limits. */
   optionals: number;
   unions: number;
 }
+
+type Worded = KeywordAt & Pick<Rule, 'limit'>;
 
 const FORMATS = new Set(['date-time', 'time', 'date', 'duration', 'email', 'hostname', 'uri', 'ipv4', 'ipv6', 'uuid']);
 /** Definitions are written out in place, and ones that use each other twice over would double at each step. */
@@ -51,6 +55,7 @@ export function toWire(schema: Schema): Wire {
     schema: wire,
     problems: distinct([...problems, ...writer.problems]),
     localOnly: distinct(writer.localOnly),
+    worded: distinct(writer.worded),
     ignored: distinct([...ignored, ...writer.ignored]),
     ...countParameters(wire),
   };
@@ -59,6 +64,7 @@ export function toWire(schema: Schema): Wire {
 class Writer {
   readonly problems: Problem[] = [];
   readonly localOnly: KeywordAt[] = [];
+  readonly worded: Worded[] = [];
   readonly ignored: KeywordAt[] = [];
   readonly #possible: (shape: Shape) => Possible;
   readonly #enclosing = new Set<string>();
@@ -107,7 +113,7 @@ class Writer {
       if (carry(rule, schema)) continue;
       this.localOnly.push({ path, keyword: rule.keyword });
       // That the branches of a oneOf exclude each other is nothing a model can act on.
-      if (rule.limit !== undefined) sentences.push(`Must ${demand(rule)}.`);
+      if (rule.limit !== undefined) sentences.push(`Must ${this.#word(rule, path)}.`);
     }
     return sentences.length > 0 ? { ...schema, description: [...new Set(sentences)].join(' ') } : schema;
   }
@@ -139,7 +145,9 @@ class Writer {
         const fixed = !another && only.values?.length === 1 ? ` = ${stringifyJson(only.values[0])}` : '';
         return `${name}${fixed}${form.required.includes(name) ? '' : ' (optional)'}`;
       });
-      const demands = rules.filter(({ limit }) => limit !== undefined).map((rule) => `, which must ${demand(rule)}`);
+      const demands = rules
+        .filter(({ limit }) => limit !== undefined)
+        .map((rule) => `, which must ${this.#word(rule, path)}`);
       this.localOnly.push(...rules.map(({ keyword }) => ({ path, keyword })));
       return `{ ${fields.join(', ')} }${demands.join('')}`;
     });
@@ -179,6 +187,11 @@ class Writer {
     const written = write();
     this.#enclosing.delete(key);
     return written;
+  }
+
+  #word({ keyword, limit }: Rule, path: string): string {
+    this.worded.push({ path, keyword, limit });
+    return demand({ keyword, limit });
   }
 
   #refuse(path: string, message: string): Plain {
