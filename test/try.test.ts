@@ -147,6 +147,13 @@ describe('the commands', () => {
     expect(simulator.stats.requests).toBe(100);
   });
 
+  test('try shows the items that disagree, and not those without a label', async () => {
+    const simulator = await simulate(() => reply.decision({ team: 'cards' }));
+    const intentgate = project({ 'items.csv': `text,team\n${'a,\n'.repeat(25)}b,billing\n` });
+    const { stdout } = await intentgate('try pipeline.ts items.csv --label team', simulator.env);
+    expect(stdout).toMatch(/labelled billing.*\nThat is 1 of 26 items/);
+  });
+
   test('try finds a mistake before it spends anything', async () => {
     const simulator = await simulate();
     const intentgate = project({

@@ -1,4 +1,4 @@
-import { printable } from './terminal.ts';
+import { figure, printable } from '../wording.ts';
 
 const REDRAW_MS = 100;
 const BAR_CELLS = 24;
@@ -21,7 +21,7 @@ export function startProgress(label: string, total?: number, stream: NodeJS.Writ
     drawnAt = performance.now();
     const filled = Math.round(Math.min(1, fraction ?? 0) * BAR_CELLS);
     const bar = fraction === undefined ? '' : `${'█'.repeat(filled).padEnd(BAR_CELLS, '░')} `;
-    const counts = (total ? [done, total] : [done]).map((count) => count.toLocaleString('en-US')).join(' of ');
+    const counts = (total ? [done, total] : [done]).map(figure).join(' of ');
     // A line that wraps could not be drawn over.
     stream.write(CLEAR_LINE + `${printable(label)} ${bar}${counts}`.slice(0, (stream.columns || 80) - 1));
   }

@@ -3,8 +3,9 @@ import { UsageError } from '../../src/core/errors.ts';
 import { sleep } from '../../src/core/waiting.ts';
 import { connect } from '../connect.ts';
 import { readStatus, type StageStatus, type Status, type WorkerRole } from '../status.ts';
+import { counted, dollars, duration, figure } from '../wording.ts';
 import { loadPipeline } from './load.ts';
-import { counted, figure, moment, quoted } from './on-call/wording.ts';
+import { moment, quoted } from './on-call/wording.ts';
 import { interruption, print, printJson, printTable, remark } from './terminal.ts';
 
 const CLEAR_SCREEN = '\x1b[H\x1b[J';
@@ -110,17 +111,8 @@ function holdsLine({ open, oldestAgeMs }: Status['holds']['approvals'], command:
   return `${figure(open)} open, the oldest for ${duration(oldestAgeMs)}. See: intentgate ${command}`;
 }
 
-function spendLine({ dollars, cap, unpricedAnswers }: Status['spendToday']): string {
-  const money = (amount: number) =>
-    amount.toLocaleString('en-US', { style: 'currency', currency: 'USD', maximumFractionDigits: amount < 1 ? 4 : 2 });
-  const spent = `${dollars === null ? 'unknown' : money(dollars)}${cap === null ? '' : ` of ${money(cap)}`} since 00:00 UTC`;
+function spendLine({ dollars: sum, cap, unpricedAnswers }: Status['spendToday']): string {
+  const spent = `${sum === null ? 'unknown' : dollars(sum)}${cap === null ? '' : ` of ${dollars(cap)}`} since 00:00 UTC`;
   if (unpricedAnswers === 0) return spent;
   return `${spent}. No price is known for ${counted(unpricedAnswers, 'answer')}: add the model to the pipeline's prices.`;
-}
-
-function duration(ms: number): string {
-  const seconds = Math.max(0, Math.floor(ms / 1000));
-  if (seconds < 120) return `${seconds} s`;
-  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
-  return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} days`;
 }

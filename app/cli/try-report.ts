@@ -2,6 +2,7 @@ import { stringifyJson } from '../../src/core/json.ts';
 import { shorten } from '../../src/core/schema/words.ts';
 import type { Tried, TryReport } from '../try/index.ts';
 import type { Agreement } from '../try/labels.ts';
+import { figure, issuesText } from '../wording.ts';
 import { print, printTable } from './terminal.ts';
 
 const MOST_ITEMS_SHOWN = 20;
@@ -10,8 +11,8 @@ const WIDEST_CELL = 110;
 
 type Report = Omit<TryReport, 'items'> & { simulated: boolean; items: (Tried & { line?: number })[] };
 
-const number = (value: number) => value.toLocaleString('en-US');
 const percent = (share: number) => `${(100 * share).toFixed(1)}%`;
+const disagrees = ({ label, answer }: Tried) => label !== undefined && label !== answer;
 const named = ({ outcome, code }: Pick<Tried, 'outcome' | 'code'>) => (code ? `${outcome}: ${code}` : outcome);
 
 export function printTryReport({
@@ -25,21 +26,21 @@ export function printTryReport({
   simulated,
 }: Report): void {
   // Of many items, those that went wrong are the ones worth reading.
-  const wrong = items.filter(({ outcome, label, answer }) => outcome === 'dead_letter' || label !== answer);
+  const wrong = items.filter((item) => item.outcome === 'dead_letter' || disagrees(item));
   const shown = (items.length > MOST_ITEMS_SHOWN && wrong.length > 0 ? wrong : items).slice(0, MOST_ITEMS_SHOWN);
   printTable([['LINE', 'OUTCOME', 'DETAIL'], ...shown.map((item) => [item.line ?? '', named(item), detailOf(item)])]);
-  if (shown.length < items.length) print(`That is ${shown.length} of ${number(items.length)} items. --json gives all.`);
+  if (shown.length < items.length) print(`That is ${shown.length} of ${figure(items.length)} items. --json gives all.`);
 
   print('');
   printTable([['OUTCOME', 'ITEMS'], ...outcomes.map((each) => [named(each), each.count])]);
-  const refused = Object.entries(refusedAnswers).map(([code, count]) => `${number(count)} ${code}`);
+  const refused = Object.entries(refusedAnswers).map(([code, count]) => `${figure(count)} ${code}`);
   const asked = items.filter(({ attempts }) => attempts > 0).length;
   const rate = asked > 0 && cost !== undefined ? `, or $${((1000 * cost) / asked).toFixed(2)} for 1,000 items` : '';
   print(
     '',
-    `Answers  ${number(answers)}${refused.length > 0 ? `, of which the gate refused ${refused.join(', ')}` : ''}`,
-    `Tokens   ${number(usage.inputTokens)} in, ${number(usage.outputTokens)} out, ` +
-      `${number(usage.cacheReadTokens)} read from the cache, ${number(usage.cacheWriteTokens)} written to it`,
+    `Answers  ${figure(answers)}${refused.length > 0 ? `, of which the gate refused ${refused.join(', ')}` : ''}`,
+    `Tokens   ${figure(usage.inputTokens)} in, ${figure(usage.outputTokens)} out, ` +
+      `${figure(usage.cacheReadTokens)} read from the cache, ${figure(usage.cacheWriteTokens)} written to it`,
     `Cost     ${cost === undefined ? 'not known: add the model to the pipeline’s prices' : `$${cost.toFixed(4)}${rate}`}`,
   );
   if (agreement) printAgreement(agreement);
@@ -52,11 +53,12 @@ export function printTryReport({
   }
 }
 
-function detailOf({ detail, issues = [], decision, text, calls, pending = [], label, answer }: Tried): string {
+function detailOf(tried: Tried): string {
+  const { detail, issues = [], decision, text, calls, pending = [], label } = tried;
   const made = [...calls, ...pending].map(({ tool, input }) => `${tool} ${stringifyJson(input)}`);
   const parts = [
-    label !== undefined && label !== answer && `labelled ${label}`,
-    detail ?? issues.map(({ path, code }) => `${path} ${code}`.trim()).join(', '),
+    disagrees(tried) && `labelled ${label}`,
+    detail ?? issuesText(issues),
     ...(made.length > 0 ? made : [decision === undefined ? text : stringifyJson(decision)]),
   ];
   return shorten(parts.filter(Boolean).join('; '), WIDEST_CELL);
@@ -64,7 +66,7 @@ function detailOf({ detail, issues = [], decision, text, calls, pending = [], la
 
 function printAgreement({ compared, agreed, confusions }: Agreement): void {
   if (compared === 0) return print('Agreed   no labelled item reached the model');
-  print(`Agreed   ${number(agreed)} of ${number(compared)} labels (${percent(agreed / compared)})`);
+  print(`Agreed   ${figure(agreed)} of ${figure(compared)} labels (${percent(agreed / compared)})`);
   if (confusions.length === 0) return;
   print('');
   const commonest = confusions.slice(0, MOST_CONFUSIONS_SHOWN);

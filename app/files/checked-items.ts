@@ -1,8 +1,9 @@
 import { ItemRecorder, type Destination, type ItemRecord, type RecorderOptions } from '../../producers/items.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import type { BadItem } from '../../src/core/item.ts';
-import { isObject } from '../../src/core/json.ts';
+import { valueAt } from '../../src/core/json.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
+import { issuesText } from '../wording.ts';
 import { placeIn, readRows, type ReadOptions, type Rows } from './index.ts';
 import { Spool } from './spool.ts';
 
@@ -35,8 +36,7 @@ export function itemsOfProgram(items: Iterable<unknown> | AsyncIterable<unknown>
     for await (const value of items) yield [{ line: ++line, value }];
   }
   // A program may log the error, so it has the schema's paths and none of the item's own names.
-  const explain = ({ issues }: BadItem) =>
-    `it does not fit the item schema (${issues.map(({ path, code }) => `${path} ${code}`.trim()).join(', ')})`;
+  const explain = ({ issues }: BadItem) => `it does not fit the item schema (${issuesText(issues)})`;
   return { rows: rows(), unit: 'item', parsed: false, place: (line) => `Item ${line}`, explain };
 }
 
@@ -56,7 +56,7 @@ export interface CheckedItems {
 function keyReader(key: CheckOptions['key']): ((item: unknown) => unknown) | undefined {
   if (typeof key !== 'string') return key as ((item: unknown) => unknown) | undefined;
   const path = key.split('.');
-  return (item) => path.reduce((at, name) => (isObject(at) ? at[name] : undefined), item);
+  return (item) => valueAt(item, path);
 }
 
 /** Checks all of the input, and only then lends its records to `use`. They wait on disk, so the input is read once. */

@@ -8,8 +8,7 @@ import { Unreadable, type BadRow, type ReadOptions, type Row, type Rows } from '
 import { tableRows } from './table-rows.ts';
 import { readText, STANDARD_INPUT } from './text.ts';
 
-export type { BadRow, DecimalMark, ReadOptions, Row, Rows } from './rows.ts';
-export { STANDARD_INPUT };
+export type { DecimalMark, ReadOptions, Row, Rows } from './rows.ts';
 
 /** Enough to hold a table's title and header. */
 const HEAD_CHARACTERS = 32 * 1024;

@@ -1,6 +1,6 @@
 import { literalsOf } from '../../src/core/check/literals.ts';
 import { UsageError } from '../../src/core/errors.ts';
-import { isObject, stringifyJson } from '../../src/core/json.ts';
+import { stringifyJson, valueAt } from '../../src/core/json.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import { wireOf } from '../../src/core/pipeline/request.ts';
 import { declaresPath } from '../../src/core/schema/preview.ts';
@@ -32,7 +32,7 @@ export function answerReader({ definition }: Pipeline, given?: string): (tried: 
   }
   const steps = field.split('.').filter(Boolean);
   return ({ decision }) => {
-    const value = steps.reduce((above, name) => (isObject(above) ? above[name] : undefined), decision);
+    const value = valueAt(decision, steps);
     return value === undefined || typeof value === 'string' ? value : stringifyJson(value);
   };
 }

@@ -41,6 +41,11 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** What a value holds at a path of property names, if anything. */
+export function valueAt(value: unknown, path: readonly string[]): unknown {
+  return path.reduce((at, name) => (isObject(at) ? at[name] : undefined), value);
+}
+
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Parses UTF-8 JSON, with or without a byte order mark. Throws on invalid UTF-8. */

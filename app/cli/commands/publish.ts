@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { Option, type Command } from 'commander';
 import { UsageError } from '../../../src/core/errors.ts';
 import type { DecimalMark } from '../../files/index.ts';
+import { counted } from '../../wording.ts';
 import { loadPipeline } from '../load.ts';
 import { startProgress } from '../progress.ts';
 import { print, printJson, remark, withExample } from '../terminal.ts';
@@ -46,8 +47,6 @@ function parseHeaders(pairs: string[] = []): Record<string, string> {
   return Object.fromEntries(entries as string[][]) as Record<string, string>;
 }
 
-const counted = (count: number) => `${count.toLocaleString('en-US')} ${count === 1 ? 'item' : 'items'}`;
-
 async function publishFile(file: string, items = '-', { key, topic, header, decimal, dryRun, json }: Flags) {
   const headers = parseHeaders(header);
   const [pipeline, { itemsOfFile, withCheckedItems }] = await Promise.all([
@@ -71,7 +70,7 @@ async function publishFile(file: string, items = '-', { key, topic, header, deci
         for (let at = 0; at < records.length; at += 1000) print(...records.slice(at, at + 1000).map(([item]) => item));
         if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain');
       }
-      remark(`${counted(count)} passed the check. Nothing was sent.`);
+      remark(`${counted(count, 'item')} passed the check. Nothing was sent.`);
     }).finally(() => bar.end());
   }
 
@@ -89,6 +88,7 @@ async function publishFile(file: string, items = '-', { key, topic, header, deci
     },
   }).finally(() => bar.end());
   if (json) return printJson(published);
-  const repeats = published.repeats > 0 ? ` The decider will pass over ${counted(published.repeats)} given twice.` : '';
-  print(`Sent ${counted(published.items)} to ${published.topic}.${repeats}`);
+  const repeats =
+    published.repeats > 0 ? ` The decider will pass over ${counted(published.repeats, 'item')} given twice.` : '';
+  print(`Sent ${counted(published.items, 'item')} to ${published.topic}.${repeats}`);
 }

@@ -1,10 +1,11 @@
 import { UsageError } from '../../../src/core/errors.ts';
 import type { Filter, JobReport, ReplayRequest } from '../../desk/index.ts';
+import { counted, figure } from '../../wording.ts';
 import { startProgress, type Progress } from '../progress.ts';
 import { interruption, print, printJson, printTable, remark } from '../terminal.ts';
 import { filterOf, type DeskOptions } from './options.ts';
 import { atDesk, jsonArgument } from './session.ts';
-import { counted, figure, shortId, whereOf } from './wording.ts';
+import { shortId, whereOf } from './wording.ts';
 
 export interface JobOptions
   extends DeskOptions, Filter, Pick<ReplayRequest, 'reason' | 'dryRun' | 'limit' | 'rate' | 'includeNewer' | 'follow'> {

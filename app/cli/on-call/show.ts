@@ -1,9 +1,10 @@
 import { UsageError } from '../../../src/core/errors.ts';
 import type { Bytes, HoldDetail, Proposal, Remedy, Revealed } from '../../desk/index.ts';
+import { dollars, issuesText } from '../../wording.ts';
 import { print, printJson, printTable } from '../terminal.ts';
 import type { ShowOptions } from './options.ts';
 import { atDesk } from './session.ts';
-import { issueText, moment, quoted, shortId } from './wording.ts';
+import { moment, quoted, shortId } from './wording.ts';
 
 const COMMANDS: Record<Remedy, [command: string, ...options: string[]]> = {
   replay: ['dlq replay'],
@@ -49,17 +50,16 @@ function printFields(fields: Field[]): void {
 
 function printFacts(hold: HoldDetail): void {
   const { cause, origin, usage, cost } = hold;
-  const issues = (list: HoldDetail['issues']) => list.map(({ path, code }) => issueText(path, code)).join(', ');
   const spent =
     usage &&
-    `${hold.attempts} (${usage.inputTokens} tokens in, ${usage.outputTokens} out${cost === undefined ? '' : `, $${cost.toFixed(4)}`})`;
+    `${hold.attempts} (${usage.inputTokens} tokens in, ${usage.outputTokens} out${cost === undefined ? '' : `, ${dollars(cost)}`})`;
   printFields([
     ['Hold', `${hold.id} (${hold.open ? 'open' : 'closed'})`],
     ['Code', `${cause.code}, in the ${cause.stage}`],
     ['Why', hold.why],
     ['Mend', hold.open && hold.mend],
     ['Tool', cause.tool],
-    ['Issues', issues(hold.issues)],
+    ['Issues', issuesText(hold.issues)],
     ['Cause', cause.id],
     ['Contract', cause.contract],
     ['Origin', `${origin.topic}, partition ${origin.partition}, offset ${origin.offset}`],
@@ -75,7 +75,7 @@ function printFacts(hold: HoldDetail): void {
     print('');
     printTable([
       ['ATTEMPT', 'CODE', 'TOOL', 'ISSUES'],
-      ...hold.failures.map((each) => [each.attempt, each.code, each.tool ?? '-', issues(each.issues) || '-']),
+      ...hold.failures.map((each) => [each.attempt, each.code, each.tool ?? '-', issuesText(each.issues) || '-']),
     ]);
   }
   print('');

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { Issue } from '../../../../schemas/index.ts';
 import type { HoldDetail, Revealed } from '../../../desk/api.ts';
-import { dollars, visible, whole } from '../format.ts';
+import { dollars, issueText, visible, whole } from '../format.ts';
 import { useApi, useRole } from '../hooks.ts';
 import { Await, Badge, Card, Facts, Heading, Json, Notice, When } from '../parts/basics.tsx';
 import { AdviceText, CauseChips } from '../parts/holds.tsx';
@@ -13,8 +13,8 @@ import { Sealed } from './sealed.tsx';
 
 const Issues = ({ issues }: { issues: Issue[] }) => (
   <>
-    {issues.map(({ path, code }) => (
-      <code class="chip">{visible(`${path} ${code}`.trim())}</code>
+    {issues.map((issue) => (
+      <code class="chip">{visible(issueText(issue))}</code>
     ))}
   </>
 );
