@@ -1,11 +1,10 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import type { WorkerRole } from '../src/adapters/redis/activity.ts';
 import type { Observer } from '../src/adapters/telemetry/events.ts';
 import type { Present } from '../src/adapters/telemetry/metrics.ts';
 import { UsageError } from '../src/core/errors.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
+import { listen, stopListening } from './listen.ts';
 import type { Env } from './settings.ts';
 
 export interface MonitoringOptions {
@@ -60,23 +59,16 @@ export async function startMonitoring(
   });
   // An empty host would mean every interface.
   const address = { host: host || '127.0.0.1', port };
-  try {
-    await once(server.listen(address), 'listening');
-  } catch (error) {
-    const why = (error as NodeJS.ErrnoException).code;
-    throw new UsageError(
+  const bound = await listen(
+    server,
+    address,
+    (why) =>
       `Cannot serve metrics on ${address.host} port ${port} (${why}). Give each process its own --port, or check --host.`,
-    );
-  }
-  const bound = server.address() as AddressInfo;
+  );
   return {
     url: `http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}`,
     metrics,
-    async close() {
-      const closed = once(server.close(), 'close');
-      server.closeAllConnections();
-      await closed;
-    },
+    close: () => stopListening(server),
   };
 }
 

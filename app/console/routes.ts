@@ -2,15 +2,15 @@ import { Type, type Static, type TObject, type TProperties } from '@sinclair/typ
 import { TypeCompiler } from '@sinclair/typebox/compiler';
 import { oneOf } from '../../schemas/codes.ts';
 import { Resolution } from '../../schemas/verdict.ts';
-import type { Connected } from '../connect.ts';
-import type { Desk, DeskRole, Operator, ReplayRequest, Ruled, Watch } from '../desk/api.ts';
+import type { DeskRole, Operator, ReplayRequest, Ruled, Watch } from '../desk/api.ts';
+import type { OpenDesk } from '../desk/index.ts';
 import { demandRole } from '../desk/refusals.ts';
 import { MOST_HISTORY_MINUTES, readHistory, readStatus } from '../status.ts';
 import { Refusal } from './http.ts';
 import type { Jobs } from './jobs.ts';
 
 export interface Context {
-  desk: Desk & { runtime: Connected };
+  desk: OpenDesk;
   jobs: Jobs;
   operator: Operator;
   /** Aborts once nobody waits for the answer. */

@@ -1,15 +1,16 @@
-import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createRequire } from 'node:module';
-import { isIPv6, type AddressInfo } from 'node:net';
+import { isIPv6 } from 'node:net';
 import { dirname, join } from 'node:path';
 import { describeError, UsageError } from '../../src/core/errors.ts';
+import type { OpenDesk } from '../desk/index.ts';
 import { DeskError } from '../desk/refusals.ts';
+import { listen, stopListening } from '../listen.ts';
 import { authenticator, type Grant } from './access.ts';
 import { checkHost, checkSameOrigin, readJson, Refusal, send, sendJson } from './http.ts';
 import { Jobs } from './jobs.ts';
-import { routes, type Context } from './routes.ts';
+import { routes } from './routes.ts';
 
 export interface ConsoleOptions {
   grants: readonly Grant[];
@@ -46,7 +47,7 @@ async function loadPage(): Promise<Map<string, { type: string; body: Buffer }>> 
   return new Map(await Promise.all(files));
 }
 
-export async function startConsole(desk: Context['desk'], options: ConsoleOptions): Promise<RunningConsole> {
+export async function startConsole(desk: OpenDesk, options: ConsoleOptions): Promise<RunningConsole> {
   const { grants, host = '127.0.0.1', port = 0, allowHosts = [] } = options;
   const names = [host, ...allowHosts].map((name) => name.toLowerCase());
   const ownerOf = authenticator(grants);
@@ -88,24 +89,17 @@ export async function startConsole(desk: Context['desk'], options: ConsoleOption
       sendJson(response, status, { error: message });
     });
   });
-  try {
-    await once(server.listen({ host, port }), 'listening');
-  } catch (cause) {
-    const why = (cause as NodeJS.ErrnoException).code;
-    throw new UsageError(
-      `The console cannot listen on ${host} port ${port} (${why}). Choose another --port or --host.`,
-    );
-  }
-
-  const bound = server.address() as AddressInfo;
+  const bound = await listen(
+    server,
+    { host, port },
+    (why) => `The console cannot listen on ${host} port ${port} (${why}). Choose another --port or --host.`,
+  );
   const shown = ['0.0.0.0', '::'].includes(bound.address) ? 'localhost' : isIPv6(host) ? `[${host}]` : host;
   return {
     url: `http://${shown}:${bound.port}/`,
     isLoopback: /^(127\.|::1$)/.test(bound.address),
     async close() {
-      const closed = once(server.close(), 'close');
-      server.closeAllConnections();
-      await Promise.all([closed, jobs.close()]);
+      await Promise.all([stopListening(server), jobs.close()]);
     },
   };
 }

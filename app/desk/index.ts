@@ -15,8 +15,13 @@ export * from './api.ts';
 export { adviceFor } from './advice.ts';
 export { DeskError } from './refusals.ts';
 
-/** Connects to the pipeline's Kafka and Redis. `runtime` is that connection, for callers that read more from it. */
-export async function openDesk(pipeline: Pipeline, options?: ConnectOptions): Promise<Desk & { runtime: Connected }> {
+export interface OpenDesk extends Desk {
+  /** The desk's connection, for callers that read more from it. */
+  runtime: Connected;
+}
+
+/** Connects to the pipeline's Kafka and Redis. */
+export async function openDesk(pipeline: Pipeline, options?: ConnectOptions): Promise<OpenDesk> {
   // Looking needs no signing or sealing key. Each is asked for when it is used, so keys can limit a person too.
   const runtime = await connect(pipeline, 'reader', options);
   const books = new Books(runtime);

@@ -1,5 +1,4 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { Context } from '../../console/routes.ts';
 import { interruption, print, printJson, remark, untilAborted, wholeNumber, withExample } from '../terminal.ts';
 
 interface Options {
@@ -45,7 +44,7 @@ async function serve(file: string, { host, port, allowHost: allowHosts, json }: 
     const named = parseGrants(process.env.INTENTGATE_CONSOLE_TOKENS);
     const fresh = named.length === 0 ? freshGrant(me) : undefined;
     const grants = fresh ? [fresh] : named;
-    const served = await startConsole(desk as Context['desk'], { grants, host, port, allowHosts });
+    const served = await startConsole(desk, { grants, host, port, allowHosts });
     const interrupted = interruption();
     const url = fresh ? `${served.url}#token=${fresh.token}` : served.url;
     if (json) printJson({ url });

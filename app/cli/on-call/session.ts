@@ -3,11 +3,15 @@ import { userInfo } from 'node:os';
 import { buffer } from 'node:stream/consumers';
 import { UsageError } from '../../../src/core/errors.ts';
 import { LIMITS } from '../../../src/core/limits.ts';
-import { DESK_ROLES, openDesk, type Desk, type DeskRole, type Operator } from '../../desk/index.ts';
+import { DESK_ROLES, openDesk, type DeskRole, type OpenDesk, type Operator } from '../../desk/index.ts';
 import { loadPipeline } from '../load.ts';
 import type { DeskOptions } from './options.ts';
 
-export async function atDesk<T>(file: string, options: DeskOptions, work: (desk: Desk, me: Operator) => Promise<T>) {
+export async function atDesk<T>(
+  file: string,
+  options: DeskOptions,
+  work: (desk: OpenDesk, me: Operator) => Promise<T>,
+) {
   const pipeline = await loadPipeline(file);
   const me = { actor: options.actor ?? (process.env.INTENTGATE_ACTOR || loginName()), roles: ownRoles() };
   const desk = await openDesk(pipeline);

@@ -1,7 +1,5 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
-import { UsageError } from '../../../src/core/errors.ts';
+import { listen, stopListening } from '../../listen.ts';
 import { Endpoint } from './endpoint.ts';
 import { checkRateLimits } from './rate-limits.ts';
 import type { Simulator, SimulatorOptions } from './types.ts';
@@ -16,25 +14,14 @@ export async function startSimulator<Item = unknown>(options: SimulatorOptions<I
   // Closing an idle connection just as a client reuses it would be a fault that no script asked for.
   const server = createServer({ keepAliveTimeout: 0 }, (request, response) => endpoint.handle(request, response));
 
-  async function listen(port: number): Promise<void> {
-    if (server.listening || closed.signal.aborted) return;
-    try {
-      await once(server.listen({ host: HOST, port, backlog: 4096 }), 'listening');
-    } catch (cause) {
-      const why = (cause as NodeJS.ErrnoException).code;
-      throw new UsageError(`The simulator cannot listen on port ${port} (${why}): choose another.`, { cause });
-    }
-  }
+  const listenOn = (port: number) =>
+    listen(
+      server,
+      { host: HOST, port, backlog: 4096 },
+      (why) => `The simulator cannot listen on port ${port} (${why}): choose another.`,
+    );
 
-  async function stopListening(): Promise<void> {
-    if (!server.listening) return;
-    const stopped = once(server.close(), 'close');
-    server.closeAllConnections();
-    await stopped;
-  }
-
-  await listen(options.port ?? 0);
-  const { port } = server.address() as AddressInfo;
+  const { port } = await listenOn(options.port ?? 0);
   const url = `http://${HOST}:${port}`;
   return {
     url,
@@ -42,11 +29,13 @@ export async function startSimulator<Item = unknown>(options: SimulatorOptions<I
     requests: endpoint.requests,
     stats: endpoint.stats,
     script: (script) => void (endpoint.script = script),
-    refuseConnections: stopListening,
-    acceptConnections: () => listen(port),
+    refuseConnections: () => stopListening(server),
+    async acceptConnections() {
+      if (!server.listening && !closed.signal.aborted) await listenOn(port);
+    },
     async close() {
       closed.abort();
-      await stopListening();
+      await stopListening(server);
       if (endpoint.scriptFailure) throw endpoint.scriptFailure;
     },
   };
