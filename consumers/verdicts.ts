@@ -40,7 +40,7 @@ export function isGenuine(
   return verifyRecord(runtime, record, signature) !== undefined;
 }
 
-export function redeliver(delivery: Delivery, message: Message): Delivery {
+function redeliver(delivery: Delivery, message: Message): Delivery {
   return { message, order: delivery.order, signal: delivery.signal, turn: () => delivery.turn() };
 }
 

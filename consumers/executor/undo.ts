@@ -6,7 +6,7 @@ import { ItemCalls } from '../calls.ts';
 import type { Runtime } from '../runtime.ts';
 
 /** The same for every undo of one write, which is what makes its compensation run once. */
-export const compensationId = (keys: Keyring, intentId: string) => keys.hash('undo', intentId);
+const compensationId = (keys: Keyring, intentId: string) => keys.hash('undo', intentId);
 export const undoTurnHash = (keys: Keyring, noticeId: string) => keys.hash('undo turn', noticeId);
 
 /** An undo is a turn of compensations. So they run in order, once each, and stop at the first that fails. */

@@ -33,7 +33,7 @@ export function causeOf({ stage, code, tool, issues: [first], contract }: Hold):
   return { id: createHash('sha256').update(JSON.stringify(cause)).digest('hex').slice(0, 10), ...cause };
 }
 
-export function isInDoubt({ stage, code }: Hold): boolean {
+function isInDoubt({ stage, code }: Hold): boolean {
   return stage === 'executor' && isAmong(DOUBT_CODES, code);
 }
 

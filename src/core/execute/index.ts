@@ -9,8 +9,6 @@ import {
   type Task,
 } from './task.ts';
 
-export { resultIssues } from './result.ts';
-
 /**
  * Carries out one task whose signature has been verified and whose turn has come. `plan` is what serves its tool, or
  * else the reason why it cannot run.

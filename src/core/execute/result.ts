@@ -19,8 +19,6 @@ export function readResult(tool: Tool, returned: unknown): { result?: unknown; i
   return checked?.ok === false ? { issues: checked.issues } : { result };
 }
 
-export const resultIssues = (tool: Tool, returned: unknown) => readResult(tool, returned).issues;
-
 /** Records are JSON, in which a small `Type.BigInt()` has become a number. */
 export function retypedResult(tool: Tool | undefined, result: unknown): unknown {
   const checked = tool?.result()?.check(result);
