@@ -50,6 +50,7 @@ test('run names what is wrong and how to mend it, and asks the model nothing', a
     [{ KAFKA_BROKERS: closed }, /KAFKA_BROKERS/],
     [{ REDIS_URL: '' }, /REDIS_URL is not set/],
     [{ REDIS_URL: 'localhost' }, /REDIS_URL is not a Redis address/],
+    [{ REDIS_URL: `redis://:50%off@${closed}` }, /Write each % as %25/],
     [{ REDIS_URL: `redis://:secret@${closed}` }, /Cannot use Redis \(ECONNREFUSED\)/],
     [{ PIPELINE_NAME: uniqueName() }, /no topic .*\.items.*intentgate setup/],
     [{ PIPELINE_NAME: 'no spaces' }, /name must be made of/],

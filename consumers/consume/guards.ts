@@ -1,4 +1,5 @@
-import { describeError } from '../../src/core/errors.ts';
+import { RecordTooLarge } from '../../src/adapters/kafka/index.ts';
+import { describeError, UsageError } from '../../src/core/errors.ts';
 import type { Health, Log } from '../../src/core/health.ts';
 import { backoffMs, sleep } from '../../src/core/waiting.ts';
 import { laneOfKey, type Delivery, type Handle, type LaneOf } from './delivery.ts';
@@ -21,7 +22,9 @@ export function persistent(handle: Handle, part: string, log: Log, health: Healt
             'a handler failed, and will be called again',
           );
         }
-        health.report(part, 'A record is stuck because its handler keeps failing. The log says where it throws.');
+        const explained = error instanceof UsageError || error instanceof RecordTooLarge;
+        const why = explained ? (error as Error).message : 'The log says where it throws.';
+        health.report(part, `A record is stuck because its handler keeps failing. ${why}`);
         await sleep(backoffMs(failures), signal);
         try {
           return await handle(delivery);

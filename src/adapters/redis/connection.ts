@@ -32,7 +32,7 @@ export function createConnection(env: Env): Connection {
     const [, host = '', port] = /^\[?(.*?)\]?(?::(\d+))?$/.exec(address) ?? [];
     return { host, port: Number(port ?? (layout === 'sentinel' ? 26379 : 6379)) };
   });
-  const [username, ...password] = login.split(':').map(decodeURIComponent);
+  const [username, ...password] = login.split(':').map(decodeLogin);
   const tls = secure ? { ca: readAuthority(env.REDIS_TLS_CA) } : undefined;
   const options = {
     ...NO_HIDDEN_RETRIES,
@@ -59,6 +59,14 @@ export function createConnection(env: Env): Connection {
     failoverDetector: true,
     reconnectOnError: (error) => error.message.startsWith('READONLY'),
   });
+}
+
+function decodeLogin(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    throw new UsageError('The user or password in REDIS_URL has a stray %. Write each % as %25.');
+  }
 }
 
 function readAuthority(file: string | undefined): Buffer | undefined {
