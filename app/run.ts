@@ -14,6 +14,7 @@ import type { Executor } from '../src/core/execute/definition.ts';
 import { Health } from '../src/core/health.ts';
 import { lazy } from '../src/core/lazy.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
+import { onAbort } from '../src/core/waiting.ts';
 import { connect, type Connected } from './connect.ts';
 import { startMonitoring, type MonitoringOptions } from './monitoring.ts';
 import { createLog, milliseconds, type ConnectOptions } from './settings.ts';
@@ -24,6 +25,8 @@ const DEFAULT_DRAIN_MS = 25_000;
 export interface RunOptions extends ConnectOptions, MonitoringOptions {
   /** Called as each delivery of a record ends. */
   onOutcome?(event: OutcomeEvent): void;
+  /** Calls off a start that is waiting for Kafka or Redis. Once it is running, use `stop`. */
+  signal?: AbortSignal;
 }
 
 export interface Running {
@@ -61,7 +64,7 @@ async function serve(
   options: RunOptions,
   start: (runtime: Runtime) => Promise<Worker>,
 ): Promise<Running> {
-  const { env = process.env, log = createLog(env, 'info') } = options;
+  const { env = process.env, log = createLog(env, 'info'), signal } = options;
   const { role, group } = post;
   const drainMs = milliseconds(env, 'INTENTGATE_DRAIN_MS', DEFAULT_DRAIN_MS, 0);
   const health = new Health(log);
@@ -90,7 +93,10 @@ async function serve(
     runtime = await connect(pipeline, role, { env, log, health, telemetry });
     const self = { id: runtime.worker, host: hostname(), pid: process.pid, startedAt: new Date().toISOString() };
     reporter = new Reporter(runtime.store, counter, () => ({ ...self, ...present() }));
-    const started = (worker = await start(runtime));
+    // Whatever the start is waiting for fails once the connections are closed.
+    const forget = signal && onAbort(signal, () => void runtime?.close());
+    const started = (worker = await start(runtime).finally(forget));
+    signal?.throwIfAborted();
     state = 'running';
     void reporter.report();
     log.info({ pipeline: pipeline.name, role, worker: self.id }, 'running');
@@ -104,7 +110,9 @@ async function serve(
       }),
     };
   } catch (error) {
+    await worker?.stop(0);
     await close();
+    signal?.throwIfAborted();
     throw error;
   }
 }

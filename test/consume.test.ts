@@ -142,20 +142,6 @@ describe('stopping', () => {
     expect(await groupLag()).toBe(1);
     expect((await (await otherAdmin()).describeGroups([group])).groups[0]?.state).toBe('Empty');
   });
-
-  test('can be called off during the first join, and then leaves no member behind', async () => {
-    const { topic, join, otherAdmin } = rig();
-    const name = await topic();
-    const { group } = await join(name);
-    const admin = await otherAdmin();
-    const members = async () => (await admin.describeGroups([group])).groups[0]?.members.length;
-    const controller = new AbortController();
-    const joining = join(name, { group, signal: controller.signal });
-    await new Promise(setImmediate);
-    controller.abort(new Error('called off'));
-    await expect(joining).rejects.toThrow('called off');
-    expect(await members()).toBe(1);
-  });
 });
 
 describe('groups', () => {

@@ -2,15 +2,23 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { DESK_ROLES } from '../app/desk/api.ts';
+import { openDesk, publish, run } from '../app/index.ts';
+import { plannedAcls } from '../app/setup.ts';
+import { readStatus } from '../app/status.ts';
+import { reply } from '../app/testing/index.ts';
 import { freePort, startKafka, type LocalKafka } from '../app/testing/stack/index.ts';
 import { RecordTooLarge } from '../producers/publisher.ts';
 import { UsageError } from '../src/core/errors.ts';
 import { rig, texts, unique, valuesOf } from './support/kafka-rig.ts';
+import { startRig, until } from './support/rig.ts';
+import { refund, ticket } from './support/support-pipeline.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'intentgate-tls-'));
 const file = (name: string) => join(dir, name);
 const PASSWORD = 'correct-horse';
+const USERS = ['admin', 'guest', 'upstream', 'decider', 'executor', 'oncall', 'subscriber'];
 
 let broker: LocalKafka;
 /** One broker, with a port for each way in. */
@@ -62,7 +70,7 @@ beforeAll(async () => {
       'sasl.enabled.mechanisms': 'PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER',
       'listener.name.client.plain.sasl.jaas.config': login(
         'plain.PlainLoginModule',
-        `user_admin="${PASSWORD}" user_guest="${PASSWORD}"`,
+        USERS.map((user) => `user_${user}="${PASSWORD}"`).join(' '),
       ),
       'listener.name.client.scram-sha-256.sasl.jaas.config': login('scram.ScramLoginModule'),
       'listener.name.client.scram-sha-512.sasl.jaas.config': login('scram.ScramLoginModule'),
@@ -184,4 +192,56 @@ test('waits for missing ACLs and says which, and needs only Write and Read', asy
   await expect(guest.put(name, ['x'.repeat(2000)])).rejects.toThrow(RecordTooLarge);
   await expect.poll(() => [values(), guest.troubles()]).toEqual([texts(2000), '']);
   expect(valuesOf(await guest.readAll(name))).toEqual(texts(2000));
+});
+
+test('the ACLs that setup prints are enough for each role, and a start that lacks them can be called off', async () => {
+  const cents = { T0: 500, T1: 20_000, T2: 700 };
+  const script = ({ item }) => reply.decision(refund(cents[item?.ticket_id]));
+  const whole = await startRig({ script, env: { KAFKA_BROKERS: at.plain } });
+  const { pipeline, log } = whole;
+  const as = (role) => ({ ...whole.env, ...password('PLAIN', PASSWORD, role) });
+  const admin = await rig({ KAFKA_BROKERS: at.plain }).otherAdmin();
+  const grant = (kind) =>
+    admin.createAcls({
+      acl: plannedAcls(pipeline)
+        .filter(({ resource }) => resource === kind)
+        .flatMap(({ role, operations, name, prefixed }) =>
+          operations.map((operation) => ({
+            resourceType: { topic: 2, group: 3 }[kind],
+            resourceName: name,
+            resourcePatternType: prefixed ? 4 : 3,
+            operation: { Read: 3, Write: 4, Describe: 8, DescribeConfigs: 10 }[operation],
+            permissionType: 3,
+            principal: `User:${role}`,
+            host: '*',
+          })),
+        ),
+    });
+
+  await grant('topic');
+  await until(() => publish(pipeline, [ticket(0), ticket(1), ticket(2)], { env: as('upstream'), log }));
+  const controller = new AbortController();
+  const starting = run(pipeline, { env: as('decider'), log, signal: controller.signal });
+  await until(() => expect(whole.logLines.join()).toContain('GROUP_AUTHORIZATION_FAILED'));
+  controller.abort(new Error('called off'));
+  await expect(starting).rejects.toThrow('called off');
+
+  await grant('group');
+  const handle = ({ input }) => (input.cents === 700 ? JSON.parse('{') : { refund_id: 'R' });
+  const workers = await Promise.all([
+    whole.run(as('decider')),
+    whole.execute({ refund_order: { run: handle } }, {}, as('executor')),
+  ]);
+  const desk = await openDesk(pipeline, { env: as('oncall'), log });
+  onTestFinished(() => desk.close());
+  const operator = { actor: 'on-call', roles: DESK_ROLES };
+  const [{ id, callsHash }] = await whole.waitFor('approvals');
+  await until(() => desk.approve(operator, id, { reason: 'a test', callsHash }));
+  await whole.waitFor('results', 2, ({ status }) => status === 'ok');
+  await whole.waitFor('deadLetters');
+  await desk.runtime.store.rebuild();
+  expect(JSON.stringify(await readStatus(desk.runtime))).not.toContain('AUTHORIZATION');
+  await until(() => expect(workers.map((each) => each.troubles())).toEqual([{}, {}]));
+  expect(await rig(as('subscriber')).readAll(pipeline.topics.decisions)).toHaveLength(3);
+  await expect(rig(as('oncall')).readAll(whole.topics.items)).rejects.toThrow('TOPIC_AUTHORIZATION_FAILED');
 });

@@ -9,15 +9,15 @@ import {
   withNextKeysActive,
   type Role,
 } from '../../../src/adapters/keys/format.ts';
-import { unlessAborted } from '../../../src/core/waiting.ts';
+import { UsageError } from '../../../src/core/errors.ts';
 import type { MonitoringOptions } from '../../monitoring.ts';
 import type { Running } from '../../run.ts';
-import { loadDotEnv, loadExecutor, loadPipeline } from '../load.ts';
+import { loadDotEnv, printSettings, wouldOverride } from '../dot-env.ts';
+import { loadExecutor, loadPipeline } from '../load.ts';
 import {
   interruption,
   print,
   printJson,
-  printSettings,
   printTable,
   remark,
   untilAborted,
@@ -51,7 +51,7 @@ export function addOperatorCommands(program: Command): void {
     .argument('<file>', 'the pipeline')
     .action(async (file: string, options: MonitoringOptions) => {
       const [pipeline, { run }] = await Promise.all([loadPipeline(file), import('../../run.ts')]);
-      await serveUntilInterrupted(run(pipeline, options));
+      await serveUntilInterrupted((signal) => run(pipeline, { ...options, signal }));
     });
 
   withExample(workerCommand(program, 'execute'), 'intentgate execute executor.ts')
@@ -60,7 +60,7 @@ export function addOperatorCommands(program: Command): void {
     .argument('<file>', 'the executor')
     .action(async (file: string, options: MonitoringOptions) => {
       const [executor, { execute }] = await Promise.all([loadExecutor(file), import('../../run.ts')]);
-      await serveUntilInterrupted(execute(executor, options));
+      await serveUntilInterrupted((signal) => execute(executor, { ...options, signal }));
     });
 
   withExample(program.command('rebuild'), 'intentgate rebuild pipeline.ts')
@@ -89,6 +89,11 @@ function workerCommand(program: Command, name: string): Command {
 }
 
 function keygen({ role, rotate, promote }: { role?: Role | 'subscriber'; rotate?: true; promote?: true }): void {
+  if (!rotate && !promote && wouldOverride('INTENTGATE_KEYS')) {
+    throw new UsageError(
+      '.env already has INTENTGATE_KEYS, and what those keys signed and sealed needs them. Keep them, use --rotate, or delete the line to start afresh.',
+    );
+  }
   loadDotEnv();
   let keys = role || rotate || promote ? parseKeys(process.env.INTENTGATE_KEYS) : generateKeys();
   if (rotate) keys = withNextKeys(keys);
@@ -127,12 +132,12 @@ async function setupTopics(file: string, options: { partitions?: number; print?:
 
 const START_UP_GRACE_MS = 10_000;
 
-async function serveUntilInterrupted(starting: Promise<Running>): Promise<void> {
+async function serveUntilInterrupted(start: (signal: AbortSignal) => Promise<Running>): Promise<void> {
   const interrupted = interruption();
   // A start that is waiting for Kafka or Redis must not outlive the signal.
   const givenUp = new AbortController();
   void untilAborted(interrupted).then(() => setTimeout(() => givenUp.abort(), START_UP_GRACE_MS));
-  const running = await unlessAborted(starting, givenUp.signal);
+  const running = await start(givenUp.signal);
   await untilAborted(interrupted);
   await running.stop();
 }
