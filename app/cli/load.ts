@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { extname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { UsageError } from '../../src/core/errors.ts';
@@ -7,18 +7,16 @@ import { isObject } from '../../src/core/json.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import type { Script } from '../testing/simulator/index.ts';
 import type { ScriptedResults } from '../try/index.ts';
+import { loadDotEnv } from './dot-env.ts';
 
-/** Variables that are already set win over the file. */
-export function loadDotEnv(): void {
-  if (existsSync('.env')) process.loadEnvFile('.env');
-}
+const A_PIPELINE = 'Give the path of a pipeline, or make one with `intentgate init`.';
 
-async function defaultExport(file: string): Promise<unknown> {
+async function defaultExport(file: string, mend: string): Promise<unknown> {
   loadDotEnv();
-  if (!existsSync(file))
-    throw new UsageError(
-      `There is no file ${file}. Give the path of a pipeline, or make one with \`intentgate init\`.`,
-    );
+  if (!existsSync(file)) throw new UsageError(`There is no file ${file}. ${mend}`);
+  if (statSync(file).isDirectory()) throw new UsageError(`${file} is a folder. ${mend}`);
+  // Items given in a pipeline's place would be quoted by the parser's error.
+  if (!/\.[cm]?[jt]sx?$/.test(file)) throw new UsageError(`${file} is not TypeScript or JavaScript. ${mend}`);
   const { createJiti } = await import('jiti');
   // The file gets the copy of the package that runs it, wherever the file is.
   const own = (path: string) => fileURLToPath(new URL(path + extname(import.meta.url), import.meta.url));
@@ -28,24 +26,26 @@ async function defaultExport(file: string): Promise<unknown> {
   } catch (error) {
     if (error instanceof UsageError) throw error;
     const cause = String((error as Error).message ?? error).split('\nRequire stack')[0];
-    throw new UsageError(`Cannot load ${file}: ${cause?.replaceAll(/\s*\n\s*/g, ' ')}`);
+    throw new UsageError(
+      `Cannot load ${file}: ${cause?.replaceAll(/\s*\n\s*/g, ' ').trim()} (mend the file, or install what it imports)`,
+    );
   }
 }
 
 export async function loadScript(file: string): Promise<Script> {
-  const loaded = await defaultExport(file);
+  const loaded = await defaultExport(file, 'Give the path of a script for the simulator.');
   if (typeof loaded === 'function') return loaded as Script;
   throw new UsageError(`${file} exports no script. It needs \`export default (request) => reply.decision({ ... })\`.`);
 }
 
 export async function loadResults(file: string): Promise<ScriptedResults> {
-  const loaded = await defaultExport(file);
+  const loaded = await defaultExport(file, 'Give the path of a file that exports the results.');
   if (isObject(loaded)) return loaded as ScriptedResults;
   throw new UsageError(`${file} exports no results. It needs \`export default { tool_name: ({ input }) => ... }\`.`);
 }
 
 async function loadDefinition(file: string): Promise<Pipeline | Executor> {
-  const loaded = (await defaultExport(file)) as Pipeline | Executor | undefined;
+  const loaded = (await defaultExport(file, A_PIPELINE)) as Pipeline | Executor | undefined;
   if (loaded?.kind === 'intentgate.pipeline' || loaded?.kind === 'intentgate.executor') return loaded;
   throw new UsageError(`${file} exports no pipeline. It needs \`export default definePipeline({ ... })\`.`);
 }

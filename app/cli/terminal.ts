@@ -1,39 +1,26 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { stringifyJson } from '../../src/core/json.ts';
+import { figure, printable } from '../wording.ts';
 
-/** Control characters, and those that reorder or hide text. */
-const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\u200b\ufeff]/gu;
-
-const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-
-/** Text that a terminal shows as it is, on one line. */
-export function printable(text: string): string {
-  return text.replaceAll(UNPRINTABLE, escaped);
-}
+const shown = (lines: readonly string[]) => lines.map((line) => `${printable(line)}\n`).join('');
 
 /** Each argument is one line, whatever it holds. */
 export function print(...lines: string[]): void {
-  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+  process.stdout.write(shown(lines));
 }
 
 /** For progress and remarks, which must not mix with data on standard output. */
 export function remark(...lines: string[]): void {
-  process.stderr.write(lines.map((line) => `${printable(line)}\n`).join(''));
+  process.stderr.write(shown(lines));
 }
 
 export function printJson(value: unknown): void {
-  print(...stringifyJson(value, 2).split('\n'));
-}
-
-export function printSettings(settings: object): void {
-  print(...Object.entries(settings).map(([name, value]) => `${name}=${value}`));
+  process.stdout.write(shown(stringifyJson(value, 2).split('\n')));
 }
 
 /** A column that holds a number is aligned to the right. */
 export function printTable(rows: readonly (readonly (string | number)[])[]): void {
-  const cells = rows.map((row) =>
-    row.map((cell) => (typeof cell === 'number' ? cell.toLocaleString('en-US') : printable(cell))),
-  );
+  const cells = rows.map((row) => row.map((cell) => (typeof cell === 'number' ? figure(cell) : printable(cell))));
   const columns = (rows[0] ?? []).map((_, column) => ({
     width: cells.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
     numeric: rows.some((row) => typeof row[column] === 'number'),

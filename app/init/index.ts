@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { UsageError } from '../../src/core/errors.ts';
 import { archiveName, manifest, packageRoot, packInto } from './own-package.ts';
 
-const STARTER = ['pipeline.ts', 'executor.ts', 'items.jsonl', 'pipeline.test.ts'];
+const STARTER = ['pipeline.ts', 'executor.ts', 'items.jsonl', 'model.ts', 'pipeline.test.ts'];
 const DEV_TOOLS = ['@types/node', 'typescript', 'vitest'];
 
 const TSCONFIG = {

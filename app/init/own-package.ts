@@ -23,7 +23,9 @@ export const archiveName = `intentgate-${manifest.version}.tgz`;
 export function packInto(folder: string): void {
   const stage = mkdtempSync(join(tmpdir(), 'intentgate-pack-'));
   try {
-    for (const entry of manifest.files.filter((each) => existsSync(join(packageRoot, each)))) {
+    for (const entry of [...manifest.files, 'LICENSE', 'README.md'].filter((each) =>
+      existsSync(join(packageRoot, each)),
+    )) {
       cpSync(join(packageRoot, entry), join(stage, entry), { recursive: true });
     }
     // Without its scripts, which would build it again from source that is not there.

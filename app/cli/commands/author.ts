@@ -5,7 +5,9 @@ import { print, printJson, wholeNumber, withExample } from '../terminal.ts';
 export function addAuthorCommands(program: Command): void {
   withExample(program.command('init'), 'mkdir refunds && cd refunds && intentgate init')
     .summary('start a project in this folder')
-    .description('Writes a pipeline, an executor, sample items and a test. It changes no file that exists.')
+    .description(
+      'Writes a pipeline, an executor, sample items, a script for the simulator and a test. It changes no file that exists.',
+    )
     .action(async () => {
       const { init } = await import('../../init/index.ts');
       const { created, kept, first } = init(process.cwd());
@@ -15,15 +17,14 @@ export function addAuthorCommands(program: Command): void {
         '',
         'Next, with no key, Kafka or Redis:',
         ...[...first, 'npx vitest run'].map((command) => `  ${command}`),
-        ...intentgate('check pipeline.ts', 'try pipeline.ts items.jsonl --simulate'),
+        ...intentgate('check pipeline.ts', 'try pipeline.ts items.jsonl --simulate model.ts'),
         '',
-        'Then, with ANTHROPIC_API_KEY in .env:',
-        ...intentgate('try pipeline.ts items.jsonl', 'stack up >> .env', 'keygen >> .env', 'setup pipeline.ts'),
-        ...intentgate(
-          'publish pipeline.ts items.jsonl',
-          'run pipeline.ts',
-          'execute executor.ts   # in another terminal',
-        ),
+        'Then, on a local Kafka and Redis:',
+        ...intentgate('keygen >> .env', 'stack up >> .env', 'setup pipeline.ts', 'publish pipeline.ts items.jsonl'),
+        '',
+        'And each in a terminal of its own:',
+        ...intentgate('simulate model.ts --port 4010 >> .env   # or put ANTHROPIC_API_KEY in .env'),
+        ...intentgate('run pipeline.ts', 'execute executor.ts', 'console pipeline.ts'),
       );
     });
 

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { interruption, printSettings, remark, untilAborted, wholeNumber, withExample } from '../terminal.ts';
+import { printSettings } from '../dot-env.ts';
+import { interruption, remark, untilAborted, wholeNumber, withExample } from '../terminal.ts';
 
 export function addLocalCommands(program: Command): void {
   const stack = withExample(program.command('stack'), 'intentgate stack up >> .env').description(
@@ -22,7 +23,7 @@ export function addLocalCommands(program: Command): void {
       remark((await stackDown()) ? 'The local stack is stopped.' : 'No local stack is running.');
     });
 
-  withExample(program.command('simulate'), 'intentgate simulate --port 4010')
+  withExample(program.command('simulate'), 'intentgate simulate --port 4010 >> .env')
     .summary('run a stand-in for the Messages API')
     .description('Serves made-up answers that fit the request’s schemas, and prints the settings that point to it.')
     .argument('[script]', 'a file whose default export answers requests, as in startSimulator({ script })')
@@ -39,7 +40,10 @@ export function addLocalCommands(program: Command): void {
         log: false,
       });
       printSettings(simulator.env);
-      remark('This is a simulator, not Claude. Its answers are made up and say nothing of accuracy. Ctrl-C stops it.');
+      remark(
+        'This is a simulator, not Claude. Its answers are made up and say nothing of accuracy. Ctrl-C stops it.',
+        'To use the real API again, remove the two settings that it printed.',
+      );
       await untilAborted(interruption());
       await simulator.close();
     });
