@@ -13,7 +13,7 @@ import { Store } from '../src/adapters/redis/store.ts';
 import { Telemetry } from '../src/adapters/telemetry/index.ts';
 import { Health } from '../src/core/health.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
-import { describeTopics, redisProblems, refuse, topicProblems } from './preflight.ts';
+import { demandSameKeys, describeTopics, redisProblems, refuse, topicProblems } from './preflight.ts';
 import { createLog, milliseconds, type ConnectOptions } from './settings.ts';
 
 const DEFAULT_LEASE_MS = 15_000;
@@ -41,6 +41,7 @@ export async function connect(
   const leaseMs = milliseconds(env, 'INTENTGATE_LEASE_MS', DEFAULT_LEASE_MS, 1000);
   const kafka = new Kafka(kafkaSettings(env), log);
 
+  const foreignKeys = env.INTENTGATE_FOREIGN_KEYS?.split(/[\s,]+/) ?? [];
   const windowMs = pipeline.settings.dedupeWindowMs;
   const projection = (runner: ScriptRunner) => ({
     ledger: new Ledger(runner, windowMs, leaseMs),
@@ -51,7 +52,7 @@ export async function connect(
     pipelineName: pipeline.name,
     leaseMs,
     health,
-    rebuild: (runner, signal) => rebuild({ pipeline, keys, kafka, log }, projection(runner), signal),
+    rebuild: (runner, signal) => rebuild({ pipeline, keys, kafka, log, foreignKeys }, projection(runner), signal),
     giveUpAfter: patience?.redisFailures,
   });
   const publisher = new Publisher(kafka, health, { giveUpAfterMs: patience?.publishMs });
@@ -70,7 +71,9 @@ export async function connect(
     const holdTopics = [pipeline.topics.deadLetters, pipeline.topics.approvals];
     const holdBytes = Math.min(...holdTopics.map((name) => described.get(name)?.maxMessageBytes ?? 0));
     const parts = { pipeline, keys, kafka, publisher, store, announcements, log, health, telemetry };
-    return { ...parts, ...projection(store), worker: store.worker, holdBytes, close };
+    const runtime = { ...parts, ...projection(store), worker: store.worker, holdBytes, close };
+    if (role === 'oncall') await demandSameKeys(runtime, false);
+    return runtime;
   } catch (error) {
     await close();
     throw error;

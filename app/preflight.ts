@@ -1,4 +1,6 @@
+import type { Runtime } from '../consumers/runtime.ts';
 import type { Kafka, TopicDescription } from '../src/adapters/kafka/index.ts';
+import { entries } from '../src/adapters/redis/ledger.ts';
 import type { Store } from '../src/adapters/redis/store.ts';
 import { UsageError } from '../src/core/errors.ts';
 import type { Log } from '../src/core/health.ts';
@@ -66,4 +68,15 @@ export async function redisProblems(store: Store, log: Log): Promise<string[]> {
   if (!policy) log.warn({}, 'This Redis hides its maxmemory-policy. Make sure that it is noeviction.');
   if (!policy || policy === 'noeviction') return [];
   return [`Redis may evict keys (${policy}), and a forgotten write can run twice. Set maxmemory-policy noeviction.`];
+}
+
+/** Under another set of keys every item and every write would look new. The first decider to start names the set. */
+export async function demandSameKeys({ ledger, keys, store }: Runtime, mayName: boolean): Promise<void> {
+  const fill = mayName ? { id: keys.setId } : {};
+  const named = (await ledger.apply([{ entry: entries.keySet, fill, pin: 'always', read: true }]))?.get('id');
+  if (named === undefined || named === keys.setId) return;
+  throw new UsageError(
+    `INTENTGATE_KEYS is not the set that this pipeline runs with, whose id key is ${named}. Use that set. ` +
+      `To start afresh, delete the pipeline's topics and its Redis keys, ${store.prefix}*.`,
+  );
 }

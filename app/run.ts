@@ -17,6 +17,7 @@ import type { Pipeline } from '../src/core/pipeline/index.ts';
 import { onAbort } from '../src/core/waiting.ts';
 import { connect, type Connected } from './connect.ts';
 import { startMonitoring, type MonitoringOptions } from './monitoring.ts';
+import { demandSameKeys } from './preflight.ts';
 import { createLog, milliseconds, type ConnectOptions } from './settings.ts';
 
 /** Within the 30 seconds that Kubernetes allows by default. */
@@ -95,7 +96,9 @@ async function serve(
     reporter = new Reporter(runtime.store, counter, () => ({ ...self, ...present() }));
     // Whatever the start is waiting for fails once the connections are closed.
     const forget = signal && onAbort(signal, () => void runtime?.close());
-    const started = (worker = await start(runtime).finally(forget));
+    const connected = runtime;
+    const starting = demandSameKeys(connected, role === 'decider').then(() => start(connected));
+    const started = (worker = await starting.finally(forget));
     signal?.throwIfAborted();
     state = 'running';
     void reporter.report();

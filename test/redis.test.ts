@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { describe, expect, test } from 'vitest';
-import { reply } from '../app/testing/index.ts';
+import { reply, testKeys } from '../app/testing/index.ts';
 import { freePort, startRedis } from '../app/testing/stack/index.ts';
 import { formatKeys, parseKeys, withNextKeys, withNextKeysActive } from '../src/adapters/keys/format.ts';
 import { startProxy } from './support/proxy.ts';
@@ -201,4 +201,26 @@ test('after a rotation and a wipe, an old hold opens and an old intent runs', as
   );
   expect(new Set(signers).size).toBe(2);
   expect(rig.asked).toHaveLength(2);
+});
+
+test('other keys are refused, and cannot rebuild a wiped Redis into an empty one', async (context) => {
+  const redis = await ownRedis(context);
+  const rig = await startRig({ script: () => reply.decision(refund()), env: { REDIS_URL: redis.url } });
+  const running = await rig.run();
+  await rig.send(...Array.from({ length: 10 }, (_, id) => ticket(id)));
+  await rig.drained();
+  await running.stop();
+  const other = { INTENTGATE_KEYS: testKeys() };
+  await expect(rig.run(other)).rejects.toThrow('is not the set that this pipeline runs with');
+
+  await redis.client.flushall();
+  const rebuild = (env) => command(['rebuild', 'test/fixtures/support.ts'], { env: { ...rig.env, ...other, ...env } });
+  const { code, stderr } = await rebuild({});
+  const [, id] = /signed by key (\w+), which is not in INTENTGATE_KEYS/.exec(stderr);
+  expect(code).toBe(1);
+  await rig.run();
+  await rig.send(ticket(1));
+  await rig.drained();
+  expect(rig.asked).toHaveLength(10);
+  expect(await rebuild({ INTENTGATE_FOREIGN_KEYS: id })).toMatchObject({ code: 0 });
 });

@@ -1,7 +1,9 @@
-import { verifyRecord, type SignedRecord, type Signer } from '../../producers/records.ts';
+import { HEADERS, verifyRecord, type SignedRecord, type Signer } from '../../producers/records.ts';
 import type { Hold, Verdict } from '../../schemas/index.ts';
 import type { Kafka } from '../../src/adapters/kafka/index.ts';
+import { UsageError } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/health.ts';
+import { headerText, type Message } from '../../src/core/message.ts';
 import type { Topics } from '../../src/core/pipeline/definition.ts';
 import { canClose, project, type Projection } from './project.ts';
 
@@ -9,15 +11,23 @@ import { canClose, project, type Projection } from './project.ts';
 const ORDER: (keyof Topics)[] = ['approvals', 'deadLetters', 'verdicts', 'decisions', 'intents', 'results'];
 const RECORDS_A_SCRIPT = 100;
 
-type Source = Signer & { kafka: Kafka; log: Log };
+/** A stray forgery must not stop a rebuild. A key that has signed this many records is more likely a missing one. */
+const RECORDS_OF_A_MISSING_KEY = 10;
+
+type Source = Signer & {
+  kafka: Kafka;
+  log: Log;
+  /** Key ids that are known not to be the pipeline's. */ foreignKeys: string[];
+};
 
 /** Projects every genuine record of the pipeline's topics into Redis. What is already there stays. */
 export async function rebuild(source: Source, projection: Projection, signal: AbortSignal): Promise<void> {
   const counts = { records: 0, unverified: 0 };
+  const passOver = unverifiedRecords(source);
   const isForgotten = await forgottenHolds(source, signal);
   for (const use of ORDER) {
     for await (const messages of source.kafka.read(source.pipeline.topics[use], { signal })) {
-      const records = messages.flatMap((message) => verifyRecord(source, message) ?? []);
+      const records = messages.flatMap((message) => verifyRecord(source, message) ?? passOver(message));
       counts.records += records.length;
       counts.unverified += messages.length - records.length;
       await projectMany(
@@ -29,6 +39,22 @@ export async function rebuild(source: Source, projection: Projection, signal: Ab
   source.log.info(counts, 'Redis was rebuilt from the topics');
   if (counts.unverified > 0)
     source.log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
+}
+
+/** A process with the wrong keys would rebuild nothing, call Redis ready, and let every write run again. */
+function unverifiedRecords({ keys, foreignKeys }: Source): (message: Message) => [] {
+  const signedBy = new Map<string, number>();
+  return (message) => {
+    const id = keys.unknownSigner(headerText(message, HEADERS.signature));
+    if (!id || foreignKeys.includes(id)) return [];
+    const count = (signedBy.get(id) ?? 0) + 1;
+    signedBy.set(id, count);
+    if (count < RECORDS_OF_A_MISSING_KEY) return [];
+    throw new UsageError(
+      `Redis cannot be rebuilt: records on ${message.topic} are signed by key ${id}, which is not in INTENTGATE_KEYS. ` +
+        'Add the key or, if they are forged, list its id in INTENTGATE_FOREIGN_KEYS.',
+    );
+  };
 }
 
 /** Holds stay on their topics for ever. One closed before the dedupe window must not claim its item's id again. */

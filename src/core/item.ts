@@ -143,12 +143,12 @@ async function authenticate(pipeline: Pipeline, source: Source, message: Message
 function onRecord<T>(
   pipeline: Pipeline,
   name: string,
-  { topic, key, value, headers }: Message,
+  { topic, key, value, headers, timestamp }: Message,
   hook: RunHook,
   code: (record: SourceRecord) => Awaitable<T>,
 ): Promise<T | undefined> {
   const texts = Object.fromEntries(headers.map(([header, bytes]) => [header, bytes?.toString()]));
-  const record = { topic, key, value: value as Buffer, headers: texts };
+  const record = { topic, key, value: value as Buffer, headers: texts, timestamp };
   const attempt = async () => {
     try {
       return await withDeadline(pipeline.settings.hookTimeoutMs, code, record);

@@ -180,6 +180,8 @@ export const entries = {
   /** The tools that some executor has served. */
   served: 'served',
   pauses: 'pauses',
+  /** Which set of keys the pipeline runs with. */
+  keySet: 'key-set',
   /** For each partition, the offset below which every verdict has been projected. */
   verdictsRead: 'verdicts-read',
 };

@@ -67,6 +67,8 @@ export interface SourceRecord {
   key: Buffer | null;
   value: Buffer;
   headers: Record<string, string | undefined>;
+  /** Milliseconds since 1970. It is the producer's word, unless the topic uses `LogAppendTime`. */
+  timestamp: number;
   signal: AbortSignal;
 }
 
