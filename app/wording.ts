@@ -1,5 +1,7 @@
 // How figures and users' text are shown, in the commands and on the console's page alike. It runs in a browser too.
 
+import type { Usage } from '../schemas/index.ts';
+
 const LOCALE = 'en-US';
 
 export const figure = (value: number) => value.toLocaleString(LOCALE);
@@ -9,6 +11,10 @@ export const counted = (count: number, noun: string) => `${figure(count)} ${noun
 /** One item can cost a fraction of a cent. */
 export const dollars = (value: number) =>
   value.toLocaleString(LOCALE, { style: 'currency', currency: 'USD', maximumFractionDigits: value < 1 ? 4 : 2 });
+
+/** The API counts the cached part of a prompt apart from its input. */
+export const tokensText = ({ inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens }: Usage) =>
+  `${figure(inputTokens + cacheReadTokens + cacheWriteTokens)} in, ${figure(outputTokens)} out`;
 
 const UNITS = [
   ['d', 86_400_000],

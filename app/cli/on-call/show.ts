@@ -1,6 +1,6 @@
 import { UsageError } from '../../../src/core/errors.ts';
 import type { Bytes, HoldDetail, Proposal, Remedy, Revealed } from '../../desk/index.ts';
-import { dollars, issuesText } from '../../wording.ts';
+import { dollars, issuesText, tokensText } from '../../wording.ts';
 import { print, printJson, printTable } from '../terminal.ts';
 import type { ShowOptions } from './options.ts';
 import { atDesk } from './session.ts';
@@ -51,8 +51,7 @@ function printFields(fields: Field[]): void {
 function printFacts(hold: HoldDetail): void {
   const { cause, origin, usage, cost } = hold;
   const spent =
-    usage &&
-    `${hold.attempts} (${usage.inputTokens} tokens in, ${usage.outputTokens} out${cost === undefined ? '' : `, ${dollars(cost)}`})`;
+    usage && `${hold.attempts} (tokens: ${tokensText(usage)}${cost === undefined ? '' : `, ${dollars(cost)}`})`;
   printFields([
     ['Hold', `${hold.id} (${hold.open ? 'open' : 'closed'})`],
     ['Code', `${cause.code}, in the ${cause.stage}`],

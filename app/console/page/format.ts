@@ -1,6 +1,6 @@
 import { duration, printable } from '../../wording.ts';
 
-export { counted, dollars, duration, issueText } from '../../wording.ts';
+export { counted, dollars, duration, issueText, tokensText } from '../../wording.ts';
 
 const LOCALE = 'en-US';
 

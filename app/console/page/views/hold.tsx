@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { Issue } from '../../../../schemas/index.ts';
 import type { HoldDetail, Revealed } from '../../../desk/api.ts';
-import { dollars, issueText, visible, whole } from '../format.ts';
+import { dollars, issueText, tokensText, visible } from '../format.ts';
 import { useApi, useRole } from '../hooks.ts';
 import { Await, Badge, Card, Facts, Heading, Json, Notice, When } from '../parts/basics.tsx';
 import { AdviceText, CauseChips } from '../parts/holds.tsx';
@@ -51,10 +51,7 @@ function Details({ hold }: { hold: HoldDetail }) {
           Partition: origin.partition,
           Offset: origin.offset,
           Attempts: attempts || undefined,
-          Tokens:
-            !!attempts &&
-            usage &&
-            `${whole(usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens)} in, ${whole(usage.outputTokens)} out`,
+          Tokens: !!attempts && usage && tokensText(usage),
           Cost: !!cost && dollars(cost),
           Intent: code(intentId),
           'Idempotency key': code(idempotencyKey),
