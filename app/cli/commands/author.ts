@@ -1,6 +1,7 @@
-import { Option, type Command } from 'commander';
+import type { Command } from 'commander';
 import type { TryArguments } from '../try-file.ts';
 import { print, printJson, wholeNumber, withExample } from '../terminal.ts';
+import { decimalOption } from './publish.ts';
 
 export function addAuthorCommands(program: Command): void {
   withExample(program.command('init'), 'mkdir refunds && cd refunds && intentgate init')
@@ -65,7 +66,7 @@ export function addAuthorCommands(program: Command): void {
     .option('--results <file>', 'in a conversation, stand-ins for the tools; without it, stop at the first calls')
     .option('--principal <id>', 'on whose behalf (default: the principal of the first source)')
     .option('--scopes <scopes>', 'the principal’s scopes, separated by commas')
-    .addOption(new Option('--decimal <mark>', 'the decimal mark of a table’s numbers').choices(['.', ',']))
+    .addOption(decimalOption())
     .option('--json', 'print JSON, with every item')
     .action(async (file: string, items: string, options: TryArguments) => {
       await (await import('../try-file.ts')).tryFile(file, items, options);
