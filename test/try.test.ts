@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { definePipeline, ToolError, Unavailable } from '../app/index.ts';
+import { definePipeline, ToolError, Type, Unavailable } from '../app/index.ts';
 import { reply, startSimulator, tryPipeline } from '../app/testing/index.ts';
 import { command } from './support/rig.ts';
 import { callMode, converseMode, refund, refundCall, support, ticket } from './support/support-pipeline.ts';
@@ -92,6 +92,18 @@ describe('tryPipeline', () => {
       expect((await converse(results)).text).toMatch(/^No such order.\nNot run/);
       expect(results.refund_order).not.toHaveBeenCalled();
     });
+  });
+
+  test('takes labels as a spreadsheet writes them', async () => {
+    const pipeline = define({ decision: Type.Object({ urgent: Type.Boolean() }), act: undefined });
+    const labels = ['TRUE', 'yes', '1', 'FALSE'];
+    const options = { script: () => reply.decision({ urgent: true }), labels, field: 'urgent' };
+    const { agreement } = await tryPipeline(
+      pipeline,
+      labels.map((_, id) => ticket(id)),
+      options,
+    );
+    expect(agreement).toEqual({ compared: 4, agreed: 3, confusions: [{ label: 'FALSE', answer: 'true', count: 1 }] });
   });
 
   test('compares labels with the tools called, if there is no decision', async () => {

@@ -1,7 +1,7 @@
 import { stringifyJson } from '../../src/core/json.ts';
 import { shorten } from '../../src/core/schema/words.ts';
 import type { Tried, TryReport } from '../try/index.ts';
-import type { Agreement } from '../try/labels.ts';
+import { agrees, type Agreement } from '../try/labels.ts';
 import { figure, issuesText } from '../wording.ts';
 import { print, printTable } from './terminal.ts';
 
@@ -12,7 +12,7 @@ const WIDEST_CELL = 110;
 type Report = Omit<TryReport, 'items'> & { simulated: boolean; items: (Tried & { line?: number })[] };
 
 const percent = (share: number) => `${(100 * share).toFixed(1)}%`;
-const disagrees = ({ label, answer }: Tried) => label !== undefined && label !== answer;
+const disagrees = ({ label, answer }: Tried) => label !== undefined && !agrees(label, answer);
 const named = ({ outcome, code }: Pick<Tried, 'outcome' | 'code'>) => (code ? `${outcome}: ${code}` : outcome);
 
 export function printTryReport({

@@ -20,6 +20,8 @@ export interface Dialect {
 
 const TRUTHS = new Map(Object.entries({ true: true, yes: true, 1: true, false: false, no: false, 0: false }));
 
+export const truthOf = (cell: string) => TRUTHS.get(cell.toLowerCase());
+
 const WANTED: Record<JsonType, string> = {
   string: 'one of the schema’s options',
   integer: 'a whole number in digits',
@@ -57,7 +59,7 @@ const READERS: Record<JsonType, (cell: string, dialect: Dialect) => unknown> = {
   string: (cell) => cell,
   integer: (cell, dialect) => readNumber(cell, true, dialect),
   number: (cell, dialect) => readNumber(cell, false, dialect),
-  boolean: (cell) => TRUTHS.get(cell.toLowerCase()),
+  boolean: truthOf,
   null: (cell) => (/^null$/i.test(cell) ? null : undefined),
   array: (cell) => readJson(cell, '['),
   object: (cell) => readJson(cell, '{'),

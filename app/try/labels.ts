@@ -4,6 +4,7 @@ import { stringifyJson, valueAt } from '../../src/core/json.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import { wireOf } from '../../src/core/pipeline/request.ts';
 import { declaresPath } from '../../src/core/schema/preview.ts';
+import { truthOf } from '../files/cells.ts';
 import type { Tried } from './tried.ts';
 
 export interface Agreement {
@@ -43,13 +44,18 @@ function onlyEnumOf(schema: object): string | undefined {
   return another === undefined ? only?.slice(1).replaceAll('/', '.') : undefined;
 }
 
+/** Labels are typed by people and saved by spreadsheets, so `Billing` is `billing`, and `TRUE` or `yes` is `true`. */
+export function agrees(label: string, answer: string | undefined): boolean {
+  return [label.toLowerCase(), String(truthOf(label) ?? label)].some((each) => each === answer?.toLowerCase());
+}
+
 export function agreementOf(items: readonly Tried[]): Agreement {
   const compared = items.filter(({ label, attempts }) => label !== undefined && attempts > 0);
   const confusions = new Map<string, Agreement['confusions'][number]>();
   let agreed = 0;
   for (const { label = '', code, outcome, answer = `(${code ?? outcome})` } of compared) {
     const key = stringifyJson([label, answer]);
-    if (label === answer) agreed++;
+    if (agrees(label, answer)) agreed++;
     else confusions.set(key, { label, answer, count: (confusions.get(key)?.count ?? 0) + 1 });
   }
   return { compared: compared.length, agreed, confusions: [...confusions.values()].sort((a, b) => b.count - a.count) };
