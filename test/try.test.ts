@@ -95,7 +95,7 @@ describe('tryPipeline', () => {
   });
 
   test('takes labels as a spreadsheet writes them', async () => {
-    const pipeline = define({ decision: Type.Object({ urgent: Type.Boolean() }), act: undefined });
+    const pipeline = define({ decision: Type.Object({ urgent: Type.Boolean() }), act: () => [] });
     const labels = ['TRUE', 'yes', '1', 'FALSE'];
     const options = { script: () => reply.decision({ urgent: true }), labels, field: 'urgent' };
     const { agreement } = await tryPipeline(
