@@ -9,6 +9,7 @@ import {
   type Position,
 } from '../../src/adapters/kafka/index.ts';
 import type { Health, Log } from '../../src/core/health.ts';
+import type { Latch } from '../../src/core/latch.ts';
 import { onAbort, unlessAborted } from '../../src/core/waiting.ts';
 import { laneOfKey, type Handle, type LaneOf } from './delivery.ts';
 import { persistent, total } from './guards.ts';
@@ -29,10 +30,10 @@ export interface ConsumeOptions {
   maxRecords?: number;
   /** Their most bytes, give or take a record for each partition: 64 MB by default. */
   maxBytes?: number;
+  /** No more records are handed out while it is shut, though there is room for them. */
+  demand?: Latch;
   /** How long the group waits for a silent member before it moves its partitions: 30 s by default. */
   sessionTimeoutMs?: number;
-  /** Gives up the wait for the first join. It has no effect after that. */
-  signal?: AbortSignal;
   log: Log;
   health: Health;
 }
@@ -49,10 +50,10 @@ export interface Consumer {
   lag(): number;
 }
 
-/** Resolves once the group is joined. Faults, before that and after, are retried for ever and reported to `health`. */
+/** Resolves once the group is joined. Faults, before that and after, are reported and retried until `kafka` closes. */
 export async function consume(options: ConsumeOptions): Promise<Consumer> {
   const consumer = new GroupConsumer(options);
-  await consumer.join(options.signal);
+  await consumer.join();
   return consumer;
 }
 
@@ -74,6 +75,7 @@ class GroupConsumer implements Consumer {
     this.#window = new Window({
       maxRecords: options.maxRecords ?? 10_000,
       maxBytes: options.maxBytes ?? 64 * 1024 * 1024,
+      demand: options.demand,
       laneOf: options.laneOf ? total(options.laneOf, log) : laneOfKey,
       handle: persistent(options.handle, this.#part('handler'), log, health),
     });
@@ -111,12 +113,10 @@ class GroupConsumer implements Consumer {
     return lag;
   }
 
-  async join(signal?: AbortSignal): Promise<void> {
+  async join(): Promise<void> {
     try {
-      const joined = unlessAborted(this.#membership.joined, this.#cluster.closed).then(() =>
-        this.#fetcher.refreshEnds(),
-      );
-      await (signal ? unlessAborted(joined, signal) : joined);
+      await unlessAborted(this.#membership.joined, this.#cluster.closed);
+      await this.#fetcher.refreshEnds();
     } catch (error) {
       await this.stop(0);
       throw error;

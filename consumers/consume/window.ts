@@ -1,10 +1,11 @@
 import { weightOf } from '../../src/adapters/kafka/index.ts';
+import type { Latch } from '../../src/core/latch.ts';
 import type { Message } from '../../src/core/message.ts';
 import type { Handle, LaneOf } from './delivery.ts';
 import { Unfinished, type Entry } from './unfinished.ts';
 
 /** Handing out more at once would hold up timers and sockets. */
-const RECORDS_A_TURN = 500;
+const RECORDS_A_TURN = 128;
 
 /** Where a partition's records come from. */
 export interface Source {
@@ -35,11 +36,14 @@ export interface WindowOptions {
   laneOf: LaneOf;
   /** A rejection abandons the record. */
   handle: Handle;
+  /** Nothing is handed out while it is shut. */
+  demand?: Latch;
 }
 
 /**
  * Hands out records while the unfinished ones are within bounds. Half of the room is reserved, in equal parts, so that
- * a stuck partition cannot crowd out the others. The rest goes to whichever partition holds the fewest.
+ * a stuck partition cannot crowd out the others. Partitions take the rest in turn, and the last of it goes to whichever
+ * holds the fewest.
  */
 export class Window {
   /** Handlers that are running, including those of partitions that have been removed. */
@@ -54,6 +58,7 @@ export class Window {
 
   constructor(options: WindowOptions) {
     this.#options = options;
+    options.demand?.onOpen(() => this.wake());
   }
 
   add(share: Share): void {
@@ -84,7 +89,8 @@ export class Window {
   }
 
   #fill(): void {
-    const { maxRecords, maxBytes } = this.#options;
+    const { maxRecords, maxBytes, demand } = this.#options;
+    if (demand?.isShut) return;
     const shares = [...this.#shares];
     const parts = Math.max(shares.length, this.assigned);
     const ownRecords = Math.floor(maxRecords / 2 / parts);
@@ -99,15 +105,19 @@ export class Window {
       source.ready && (count < ownRecords || freeRecords > 0) && (bytes < ownBytes || freeBytes > 0);
     for (const { unfinished } of shares) charge(unfinished, 1);
 
+    // While there is room, favouring the emptiest would starve every key that shares a partition with a stuck one.
+    const isScarce = freeRecords <= RECORDS_A_TURN;
+    const heightOf = (share?: Share) => (isScarce && share ? share.unfinished.count : 0);
+
     // Each pass gives one record to each of the emptiest, and takes in the next emptiest when they are level with it.
     const takers = shares
       .filter(mayTake)
-      .sort((a, b) => a.unfinished.count - b.unfinished.count)
+      .sort((a, b) => heightOf(a) - heightOf(b))
       .reverse();
     let level: Share[] = [];
     for (let budget = RECORDS_A_TURN; level.length > 0 || takers.length > 0;) {
-      const height = (level[0] ?? takers.at(-1))?.unfinished.count ?? 0;
-      for (let next; (next = takers.at(-1)) && next.unfinished.count <= height; takers.pop()) level.push(next);
+      const height = heightOf(level[0] ?? takers.at(-1));
+      for (let next; (next = takers.at(-1)) && heightOf(next) <= height; takers.pop()) level.push(next);
       level = level.filter((share) => {
         if (!mayTake(share) || !this.#shares.delete(share)) return false;
         // Of equally empty partitions, the one that was served last goes last.

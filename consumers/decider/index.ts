@@ -31,6 +31,7 @@ export async function startDecider(runtime: Runtime, access: ModelAccess): Promi
           topics: pipeline.definition.sources.map(({ topic, from }) => ({ topic, from })),
           handle: async (delivery) => telemetry.outcome(await items.handle(delivery)),
           maxRecords: Math.max(10_000, 4 * pipeline.settings.concurrency),
+          demand: claude.demand,
           sessionTimeoutMs: sessionMs(runtime),
           log,
           health,

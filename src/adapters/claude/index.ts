@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Health, Log } from '../../core/health.ts';
+import type { Latch } from '../../core/latch.ts';
 import type { Answer, Question, Rejection, RequestPrefix } from '../../core/model.ts';
 import { sleep, unlessAborted } from '../../core/waiting.ts';
 import { Background, Case } from './blame.ts';
@@ -120,6 +121,11 @@ export class Claude {
       }
       await unlessAborted(sleep(Math.max(0, retryAt - performance.now()), closed), signal);
     }
+  }
+
+  /** Shut while enough questions wait to keep every slot busy. */
+  get demand(): Latch {
+    return this.#slots.demand;
   }
 
   /** While on, one request runs at a time, about one a second. */

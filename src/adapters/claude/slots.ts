@@ -1,3 +1,4 @@
+import { Latch } from '../../core/latch.ts';
 import { onAbort } from '../../core/waiting.ts';
 import { Heap } from './heap.ts';
 
@@ -13,9 +14,13 @@ interface Waiter {
 
 /** While other items wait, suspects get one start and one slot in this many. */
 const SUSPECT_SHARE = 8;
+/** Enough waiting items to fill the slots that come free while more are fetched and opened. */
+const LEAST_RESERVE = 256;
 
 /** Runs at most `concurrency` requests at once, the lowest `order` first, whenever `waitMs` allows. */
 export class Slots {
+  /** Shut while enough items wait for a slot. More would only take up memory, and the collector's time. */
+  readonly demand = new Latch();
   readonly #concurrency: number;
   readonly #waitMs: (lane: Lane, inFlight: number) => number;
   readonly #lanes: Record<Lane, Heap<Waiter>> = { probe: new Heap(), item: new Heap(), suspect: new Heap() };
@@ -64,6 +69,11 @@ export class Slots {
 
   /** Starts what may start. Call it when something that `waitMs` reads has changed. */
   wake(): void {
+    this.#startWhatMay();
+    this.demand.set(this.#hasWaiter('item') && this.#lanes.item.size >= Math.max(LEAST_RESERVE, this.#concurrency / 2));
+  }
+
+  #startWhatMay(): void {
     while (this.#inFlight < this.#concurrency) {
       const lane = this.#nextLane();
       if (!lane) return;
@@ -107,6 +117,7 @@ export class Slots {
     if (++this.#abandoned < (item.size + suspect.size) / 2) return;
     this.#abandoned = 0;
     for (const heap of [item, suspect]) heap.keep((waiter) => waiter.start !== undefined);
+    this.demand.set(false);
   }
 
   #wakeIn(ms: number): void {
