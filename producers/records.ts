@@ -63,7 +63,7 @@ export function signRecord({ pipeline, keys }: Signer, any: AnyRecord, { key, jo
     ...(any.kind === 'intent' && !key && { [HEADERS.itemRef]: any.record.itemRef }),
   };
   const message: OutgoingMessage = { topic, key, value, headers, route };
-  const signed: SignedRecord = { ...any, value, signature, journal };
+  const signed: SignedRecord = { value, signature, journal, ...any };
   return { message, signed };
 }
 
@@ -100,5 +100,5 @@ export function verifyRecord(
   const any = { kind, record } as AnyRecord;
   if (!checkers().get(kind)?.Check(record) || authorOf(any) !== signer) return undefined;
   const journal = headerText({ headers: message.headers ?? [] }, HEADERS.journal);
-  return { ...any, value: message.value, signature, journal };
+  return { value: message.value, signature, journal, ...any };
 }

@@ -26,22 +26,37 @@ export class HookFailed extends Error {
 
 export class DeadlinePassed extends Error {}
 
+/** Most hooks never look at their signal, so it is made on demand. A getter for each call would cost a hidden class. */
+class Abortable {
+  #controller: AbortController | undefined;
+
+  static readonly #signal = {
+    enumerable: true,
+    get(this: Abortable) {
+      return Abortable.controllerOf(this).signal;
+    },
+  };
+
+  static with<Args extends object>(args: Args) {
+    const own = Object.defineProperty(Object.assign(new Abortable(), args), 'signal', Abortable.#signal);
+    return own as typeof own & { signal: AbortSignal };
+  }
+
+  static controllerOf(args: Abortable): AbortController {
+    return (args.#controller ??= new AbortController());
+  }
+}
+
 /** Calls the author's code with a signal, and stops waiting for it at the deadline. */
 export function withDeadline<Args extends object, T>(ms: number, code: Hook<Args, T>, args: Args): Awaitable<T> {
-  // Most hooks are synchronous and never look at the signal, so neither it nor a timer is made in advance.
-  let controller: AbortController | undefined;
-  const returned = code({
-    ...args,
-    get signal() {
-      return (controller ??= new AbortController()).signal;
-    },
-  });
+  const given = Abortable.with(args);
+  const returned = code(given);
   if (typeof (returned as Partial<PromiseLike<T>> | undefined)?.then !== 'function') return returned;
   return new Promise<T>((resolve, reject) => {
     const timer = setTimeout(() => {
       const passed = new DeadlinePassed();
       reject(passed);
-      (controller ??= new AbortController()).abort(passed);
+      Abortable.controllerOf(given).abort(passed);
     }, ms);
     Promise.resolve(returned)
       .then(resolve, reject)

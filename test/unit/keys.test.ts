@@ -1,3 +1,4 @@
+import { createHmac, randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import {
   formatKeys,
@@ -7,6 +8,7 @@ import {
   withNextKeys,
   withNextKeysActive,
 } from '../../src/adapters/keys/format.ts';
+import { hmacSha256 } from '../../src/adapters/keys/hmac.ts';
 import { Keyring } from '../../src/adapters/keys/index.ts';
 
 const all = generateKeys();
@@ -60,4 +62,11 @@ test('through two rotations, each step’s processes understand the step before 
   }
   expect(new Set(rings.map((ring) => ring.sign('decider', record))).size).toBe(3);
   expect(() => withNextKeysActive(steps.at(-1))).toThrow('--rotate');
+});
+
+test('the keyed hash is HMAC-SHA256, for short, long and non-ASCII text in any order', () => {
+  const key = randomBytes(32);
+  const hmac = hmacSha256(key);
+  const texts = ['', 'a', '€'.repeat(5461), '€'.repeat(5462), '😀 \ud800', 'x'.repeat(100_000), 'a'];
+  expect(texts.map(hmac)).toEqual(texts.map((text) => createHmac('sha256', key).update(text).digest('hex')));
 });

@@ -33,7 +33,7 @@ export function byTopic<T extends Partition>(partitions: Iterable<T>): { topic: 
 
 /** The reverse of `byTopic`, for replies. */
 export function flatten<T>(topics: { topic: string; partitions: T[] }[]): (T & { topic: string })[] {
-  return topics.flatMap(({ topic, partitions }) => partitions.map((each) => ({ ...each, topic })));
+  return topics.flatMap(({ topic, partitions }) => partitions.map((each) => ({ topic, ...each })));
 }
 
 /** The partition that Kafka's Java producer picks for a key: 32-bit MurmurHash2 with Kafka's seed. */

@@ -1,8 +1,9 @@
-import { createHmac, createSecretKey, sign, verify, type KeyObject } from 'node:crypto';
+import { sign, verify, type KeyObject } from 'node:crypto';
 import { UsageError } from '../../core/errors.ts';
 import { parseJson, stringifyJson } from '../../core/json.ts';
 import type { Message } from '../../core/message.ts';
 import { privateKeyOf, publicKeyOf, ROLES, SEALS, type Key, type Role, type Seal, type Use } from './format.ts';
+import { hmacSha256 } from './hmac.ts';
 import { Sealer } from './sealing.ts';
 
 export type Signed = Pick<Message, 'topic' | 'key' | 'value'>;
@@ -10,7 +11,7 @@ export type Signed = Pick<Message, 'topic' | 'key' | 'value'>;
 /** Hashes, seals and signs, with whichever of the keys this process was given. */
 export class Keyring {
   readonly #keys: readonly Key[];
-  readonly #idKey: KeyObject;
+  readonly #hmac: (text: string) => string;
   readonly #sealers: Record<Seal, Sealer>;
   readonly #signers = new Map<Role, { id: string; key: KeyObject }>();
   readonly #verifiers = new Map<string, { role: Role; key: KeyObject }>();
@@ -21,7 +22,7 @@ export class Keyring {
     const [idKey, ...others] = of('id');
     if (!idKey || others.length > 0)
       throw new UsageError('INTENTGATE_KEYS needs exactly one id key. It never rotates.');
-    this.#idKey = createSecretKey(idKey.material);
+    this.#hmac = hmacSha256(idKey.material);
     const sealers = SEALS.map((seal) => [seal, new Sealer(`seal-${seal}`, of(`seal-${seal}`))]);
     this.#sealers = Object.fromEntries(sealers) as Record<Seal, Sealer>;
     for (const role of ROLES) {
@@ -42,7 +43,7 @@ export class Keyring {
 
   /** 128 bits of HMAC-SHA256, in hex. Without the id key, it cannot be checked against guesses. */
   hash(...parts: (string | number)[]): string {
-    return createHmac('sha256', this.#idKey).update(JSON.stringify(parts)).digest('hex').slice(0, 32);
+    return this.#hmac(JSON.stringify(parts)).slice(0, 32);
   }
 
   sealer(seal: Seal): Sealer {
@@ -62,6 +63,17 @@ export class Keyring {
     this.demand([`sign-${role}`], role);
     const { id, key } = this.#signers.get(role) as { id: string; key: KeyObject };
     return `${id}.${sign(null, signedBytes(record), key).toString('base64url')}`;
+  }
+
+  /** The id of the id key. It is no secret, and tells one set of keys from another. */
+  get setId(): string {
+    return this.#keys.find(({ use }) => use === 'id')?.id ?? '';
+  }
+
+  /** The id of the key behind a signature, if it has the form of one and is not in this set. */
+  unknownSigner(signature: string | undefined): string | undefined {
+    const id = /^[0-9a-f]{8}(?=\.)/.exec(signature ?? '')?.[0];
+    return id && !this.#verifiers.has(id) ? id : undefined;
   }
 
   /** The role that signed the record, if the signature is good. */
