@@ -21,13 +21,22 @@ end`;
 /**
  * A script that runs only while Redis still holds everything that the caller believes it does.
  * It sees its own keys as K and its own arguments as A. Each must be safe to run twice.
+ * One command carries many calls: after the epoch, ARGV has each one's counts of keys and arguments, then those arguments.
  */
 export function guardedScript(name: string, body: string): Script {
   const lua = `
 local epoch, workers = ARGV[1], KEYS[2]
-if redis.call('GET', KEYS[1]) ~= epoch then return redis.error_reply('STALE epoch') end
-local K, A = { unpack(KEYS, 3) }, { unpack(ARGV, 2) }${LUA_NOW}
-${body}`;
+if redis.call('GET', KEYS[1]) ~= epoch then return redis.error_reply('STALE epoch') end${LUA_NOW}
+local function run(K, A)
+${body}
+end
+local replies, k, a = {}, 3, 2
+while a <= #ARGV do
+  local nextK, nextA = k + ARGV[a], a + 2 + ARGV[a + 1]
+  replies[#replies + 1] = run({ unpack(KEYS, k, nextK - 1) }, { unpack(ARGV, a + 2, nextA - 1) }) or false
+  k, a = nextK, nextA
+end
+return replies`;
   return { name: `intentgate_${name}`, lua };
 }
 

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { UsageError } from '../../core/errors.ts';
 import type { Health } from '../../core/health.ts';
 import { backoffMs, sleep } from '../../core/waiting.ts';
+import { Batches } from './batches.ts';
 import { connect, redisCause, type Connection } from './connection.ts';
 import { evaluate, LUA_NOW, type Argument, type Script, type ScriptRunner } from './script.ts';
 
@@ -65,6 +66,7 @@ export class Store implements ScriptRunner {
   readonly prefix: string;
   readonly #options: StoreOptions;
   readonly #guardKeys: [ready: string, workers: string];
+  readonly #batches: Batches;
   readonly #closed = new AbortController();
   #epoch: string | undefined;
   #recovery: Promise<string> | undefined;
@@ -75,6 +77,7 @@ export class Store implements ScriptRunner {
     this.leaseMs = options.leaseMs;
     this.prefix = `intentgate:{${options.pipelineName}}:`;
     this.#guardKeys = [`${this.prefix}ready`, `${this.prefix}workers`];
+    this.#batches = new Batches(this.connection, this.#guardKeys);
     for (const event of ['close', 'node error', '-node']) this.connection.on(event, () => (this.#epoch = undefined));
   }
 
@@ -132,8 +135,8 @@ export class Store implements ScriptRunner {
   }
 
   #evaluate(epoch: string, script: Script, keys: readonly string[], args: readonly Argument[]): Promise<unknown> {
-    const allKeys = [...this.#guardKeys, ...keys.map((key) => this.prefix + key)];
-    return evaluate(this.connection, script, allKeys, [epoch, ...args]);
+    const prefixed = keys.map((key) => this.prefix + key);
+    return this.#batches.call(epoch, script, prefixed, args);
   }
 
   async #beat(): Promise<string | null> {
