@@ -1,0 +1,37 @@
+import { readFileSync } from 'node:fs';
+
+interface Profile {
+  nodes: { id: number; callFrame: { functionName: string; url: string }; children?: number[] }[];
+  samples: number[];
+}
+
+/** The first match of a frame's file and function, or else its caller's, says where a sample counts. */
+const PARTS: [name: string, pattern: RegExp][] = [
+  ['garbage collection', /\(garbage collector\)/],
+  ['Ed25519', /crypto\/sig/],
+  ['sealing', /keys\/sealing/],
+  ['keyed hashes', /keys\/hmac|keys\/index.js hash/],
+  ['JSON', /core\/json/],
+  ['model call', /undici|@anthropic-ai|adapters\/claude/],
+  ['Redis client', /ioredis|adapters\/redis/],
+  ['Kafka client', /kafkajs|adapters\/kafka|producers\/publisher/],
+  ['gate, records and ordering', /dist\//],
+];
+const REST = 'promises and the event loop';
+
+/** Each part's percentage of the samples in which a process's main thread was busy, over the later half of them. */
+export function partsOfProfile(file: string): Map<string, number> {
+  const { nodes, samples } = JSON.parse(readFileSync(file, 'utf8')) as Profile;
+  const callers = new Map(nodes.flatMap((node) => (node.children ?? []).map((child) => [child, node] as const)));
+  const partOf = (node: Profile['nodes'][number] | undefined): string => {
+    if (!node) return REST;
+    const frame = `${node.callFrame.url} ${node.callFrame.functionName}`;
+    return PARTS.find(([, pattern]) => pattern.test(frame))?.[0] ?? partOf(callers.get(node.id));
+  };
+  const parts = new Map(nodes.filter((node) => node.callFrame.functionName !== '(idle)').map((n) => [n.id, partOf(n)]));
+  const busy = samples.flatMap((id) => parts.get(id) ?? []);
+  const counted = busy.slice(busy.length / 2);
+  const shares = new Map<string, number>();
+  for (const part of counted) shares.set(part, (shares.get(part) ?? 0) + 100 / counted.length);
+  return new Map([...shares].sort(([, a], [, b]) => b - a));
+}

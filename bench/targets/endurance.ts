@@ -1,0 +1,101 @@
+import assert from 'node:assert/strict';
+import { setPriority } from 'node:os';
+import { sleep } from '../../src/core/waiting.ts';
+import { OURS } from '../harness/contenders.ts';
+import { figure, median, spread } from '../harness/figures.ts';
+import { cpuSeconds, peakMegabytes } from '../harness/processes.ts';
+import { withTrial, type Place } from '../harness/trial.ts';
+import { workload, type Work } from '../harness/workload.ts';
+import { inTurn, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
+
+const LOWEST_PRIORITY = 19;
+
+function drain({ brokers }: Bench, count: number, seed: string): Promise<number> {
+  return withTrial({ brokers }, async (trial) => {
+    const items = workload(seed, { count, keys: 'even', latencyMs: 0 });
+    await trial.send(items);
+    const worker = trial.start(OURS);
+    // Nothing is timed here, so it takes only the CPU that the runs beside it leave.
+    setPriority(worker.pid as number, LOWEST_PRIORITY);
+    await trial.finished(trial.pipeline.topics.decisions);
+    return noted(`memory, ${figure(count)}`, { megabytes: peakMegabytes(worker) }).megabytes;
+  });
+}
+
+/** Each backlog is worked off to its end. The large one takes minutes, and is run once. */
+export const memory: Scenario = async (bench) => async () => {
+  const large = await drain(bench, 1_000_000, 'large');
+  const small = await oneByOne(bench.seeds, (seed) => drain(bench, 100_000, seed));
+  const ratio = large / median(small);
+  return [
+    { measure: 'backlog of 100,000, peak MB', figure: spread(small) },
+    { measure: 'backlog of 1,000,000, peak MB', figure: figure(large), target: 'under 300', met: large < 300 },
+    { measure: 'large over small', figure: figure(ratio, 2), target: 'under 1.2', met: ratio <= 1.2 },
+  ];
+};
+
+const STUCK = { count: 82_000, after: 14_000, ms: 60_000 };
+/** At a backlog's start, only the quick answers have come. */
+const SETTLING_MS = 3000;
+
+/** An item of the hottest key sticks, so the most items pile up behind it. The control is the time before that. */
+export const stuck: Scenario = async ({ brokers, seeds }) => {
+  const runs = await oneByOne(seeds, (seed) =>
+    withTrial({ brokers }, async (trial) => {
+      const items = workload(seed, { count: STUCK.count, keys: 'skewed' });
+      const index = items.findIndex(({ key }, each) => each >= STUCK.after && key === 0);
+      (items[index] as Work).latencyMs = STUCK.ms;
+      await trial.warmUp(OURS);
+      const releasedAt = await trial.backlog(items);
+      await trial.finished();
+      const intents = await trial.intents(items);
+      const { timestamp: freedAt, partition } = intents[index] as Place;
+      const others = intents.filter((_, each) => items[each]?.key !== 0);
+      const kept = (places: Place[]) => {
+        const rate = (from: number, to: number) =>
+          places.filter(({ timestamp }) => timestamp >= from && timestamp < to).length / (to - from);
+        assert(
+          places.some(({ timestamp }) => timestamp > freedAt),
+          'The backlog ran out too soon.',
+        );
+        return (100 * rate(freedAt - STUCK.ms, freedAt)) / rate(releasedAt + SETTLING_MS, freedAt - STUCK.ms);
+      };
+      const neighbours = others.filter((place) => place.partition === partition);
+      return noted('stuck', { others: kept(others), neighbours: kept(neighbours) });
+    }),
+  );
+  const row = (measure: string, kept: number[]) => ({
+    measure,
+    figure: spread(kept, 1),
+    target: '95',
+    met: median(kept) >= 95,
+  });
+  return () => [
+    row(
+      'other keys, % of their rate',
+      runs.map(({ others }) => others),
+    ),
+    row(
+      'those on its partition, %',
+      runs.map(({ neighbours }) => neighbours),
+    ),
+  ];
+};
+
+const IDLE = { settlingMs: 45_000, measuredMs: 60_000 };
+
+/** A worker that has been busy, once its connections have timed out and its heap has shrunk. */
+export const idle: Scenario =
+  async ({ brokers, seeds }) =>
+  async () => {
+    const run = () =>
+      withTrial({ brokers }, async (trial) => {
+        const { worker } = await inTurn(() => trial.warmUp(OURS));
+        await sleep(IDLE.settlingMs);
+        const before = cpuSeconds(worker);
+        await sleep(IDLE.measuredMs);
+        return noted('idle', { percent: (100_000 * (cpuSeconds(worker) - before)) / IDLE.measuredMs }).percent;
+      });
+    const percents = await Promise.all(seeds.map(run));
+    return [{ measure: '% of a core', figure: spread(percents, 2), target: 'under 1', met: median(percents) < 1 }];
+  };

@@ -1,0 +1,49 @@
+import { OURS, PEERS, type Contender } from '../harness/contenders.ts';
+import { figure, median, quantile, spread } from '../harness/figures.ts';
+import { idealSchedule } from '../harness/ideal.ts';
+import { withTrial } from '../harness/trial.ts';
+import { workload } from '../harness/workload.ts';
+import { inTurn, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
+
+/** The hottest key gets items faster than one call at a time can take them, so a peer's p99 grows with the count. */
+const SHAPE = { count: 10_000, keys: 'skewed', perSecond: 100 } as const;
+
+const p99Seconds = (ends: number[], starts: number[]) =>
+  quantile(
+    ends.map((at, index) => (at - (starts[index] as number)) / 1000),
+    0.99,
+  );
+
+function run({ brokers }: Bench, contender: Contender, seed: string) {
+  return withTrial({ brokers }, async (trial) => {
+    const items = workload(seed, SHAPE);
+    await inTurn(() => trial.warmUp(contender));
+    await trial.arrivals(items);
+    await trial.finished();
+    const p99 = p99Seconds(await trial.intentTimes(items), await trial.arrivalTimes(items));
+    return noted(`latency, ${contender.name}`, { p99 }).p99;
+  });
+}
+
+/** From an item's arrival to its intent. The three contenders of a seed run side by side. */
+export const latency: Scenario = async (bench) => async () => {
+  const contenders = [OURS, ...PEERS];
+  const rounds = await oneByOne(bench.seeds, (seed) => Promise.all(contenders.map((each) => run(bench, each, seed))));
+  const figures = contenders.map((_, index) => rounds.map((round) => round[index] as number));
+  const [ours = NaN, ...theirs] = figures.map(median);
+  const ratio = Math.min(...theirs) / ours;
+  const ideal = (asking: 'early' | 'serial') =>
+    bench.seeds.map((seed) => {
+      const items = workload(seed, SHAPE);
+      return p99Seconds(
+        idealSchedule(items, asking),
+        items.map(({ atMs }) => atMs),
+      );
+    });
+  return [
+    { measure: 'ideal, asking early, p99 in s', figure: spread(ideal('early'), 2) },
+    { measure: 'ideal, serial within a key, p99 in s', figure: spread(ideal('serial'), 2) },
+    ...contenders.map(({ name }, index) => ({ measure: `${name}, p99 in s`, figure: spread(figures[index] ?? [], 2) })),
+    { measure: 'times lower than the best peer', figure: figure(ratio, 1), target: '3', met: ratio >= 3 },
+  ];
+};
