@@ -23,13 +23,8 @@ const ME: Operator = { actor: 'bench', roles: ['view'] };
 // Servers of its own, since it leaves much in Redis.
 const stack = await startStack({ env: {} });
 const simulator = await startSimulator({ script: () => reply.decision({ cents: 500 }), log: false });
-const name = `recovery-${Date.now()}`;
-const settings = { INTENTGATE_KEYS: testKeys(), INTENTGATE_LOG: 'warn', PIPELINE_NAME: name };
+const settings = { INTENTGATE_KEYS: testKeys(), INTENTGATE_LOG: 'error', PIPELINE_NAME: 'many' };
 const env = { ...process.env, ...stack.env, ...simulator.env, ...settings };
-const pipeline = refunds(name, 'refunds');
-await setup(pipeline, { env });
-const desk = await openDesk(pipeline, { env });
-const { kafka, publisher } = desk.runtime;
 
 const children: ChildProcess[] = [];
 process.once('exit', () => children.forEach((child) => child.kill('SIGKILL')));
@@ -55,51 +50,66 @@ async function timed<T>(work: () => Promise<T>): Promise<[ms: number, result: T]
   return [performance.now() - began, result];
 }
 
-async function medianMs(samples: number, work: () => Promise<unknown>): Promise<string> {
-  const times: number[] = [];
-  while (times.length < samples) times.push((await timed(work))[0]);
-  return (times.sort((a, b) => a - b)[samples >> 1] as number).toFixed(1);
-}
+/** Deploys a decider whose source has the wrong scope, until every item is a dead letter. */
+async function afterBadDeploy(name: string, count: number) {
+  const pipeline = refunds(name, 'refunds');
+  await setup(pipeline, { env });
+  const desk = await openDesk(pipeline, { env });
+  const { kafka, publisher } = desk.runtime;
+  const openCount = async () => (await desk.list(ME, 'deadLetters', { limit: 1 })).total;
+  const drained = (group: string, topic: string) => until(group, async () => (await kafka.lag(group, [topic])) === 0);
 
-const openCount = async () => (await desk.list(ME, 'deadLetters', { limit: 1 })).total;
-const drained = (group: string, topic: string) => until(group, async () => (await kafka.lag(group, [topic])) === 0);
-
-async function recordsOn(topic: string): Promise<number> {
-  return [...(await kafka.endOffsets(topic)).values()].reduce((sum, end) => sum + Number(end), 0);
-}
-
-/** Sends items until so many are dead letters, and times the listings. */
-async function failUpTo(count: number) {
-  const first = await openCount();
-  const items = Array.from({ length: count - first }, (_, index) => {
-    const order = first + index;
-    const value = Buffer.from(JSON.stringify({ ticket_id: `T${order}`, order, text: 'It arrived broken.' }));
-    return { topic: `${name}.items`, key: Buffer.from(`customer-${order % KEYS}`), value, headers: {} };
-  });
-  await publisher.send(items);
+  await publisher.send(
+    Array.from({ length: count }, (_, order) => {
+      const value = Buffer.from(JSON.stringify({ ticket_id: `T${order}`, order, text: 'It arrived broken.' }));
+      return { topic: `${name}.items`, key: Buffer.from(`customer-${order % KEYS}`), value, headers: {} };
+    }),
+  );
+  const bad = start('run', [], { PIPELINE_NAME: name, PIPELINE_SCOPE: 'refund' });
   await until(`${count} dead letters`, async () => (await openCount()) === count);
   await drained(pipeline.groups.decider, `${name}.items`);
+  bad.child.kill('SIGTERM');
+  await bad.output;
+
   let after: string | undefined;
-  for (let page = 0; page < 10; page++)
-    ({ next: after } = await desk.list(ME, 'deadLetters', { limit: Math.min(1000, count / 20), after }));
-  return [
-    count,
-    await medianMs(SAMPLES, () => desk.causes(ME, 'deadLetters')),
-    await medianMs(SAMPLES, () => desk.list(ME, 'deadLetters')),
-    await medianMs(SAMPLES, () => desk.list(ME, 'deadLetters', { after })),
-    await medianMs(5, () => start('dlq list').output),
-  ];
+  for (let passed = 0; passed < count / 2; passed += FEW / 2) {
+    after = (await desk.list(ME, 'deadLetters', { limit: FEW / 2, after })).next;
+  }
+  return { pipeline, desk, openCount, drained, middle: after };
+}
+
+remark('Making dead letters.');
+const [few, many] = [await afterBadDeploy('few', FEW), await afterBadDeploy('many', COUNT)];
+const { pipeline, desk, openCount, drained } = many;
+
+/** The two sizes take turns, so that warm-up and the machine's other work weigh on both alike. */
+async function mediansMs(samples: number, work: (scene: typeof few) => Promise<unknown>): Promise<string[]> {
+  const pairs: number[][] = [];
+  while (pairs.length < samples) pairs.push([(await timed(() => work(few)))[0], (await timed(() => work(many)))[0]]);
+  const median = (side: number) => pairs.map((pair) => pair[side] ?? NaN).sort((a, b) => a - b)[samples >> 1] ?? NaN;
+  return [median(0).toFixed(1), median(1).toFixed(1)];
+}
+
+const listings = {
+  Causes: await mediansMs(SAMPLES, (scene) => scene.desk.causes(ME, 'deadLetters')),
+  'The first 50 holds': await mediansMs(SAMPLES, (scene) => scene.desk.list(ME, 'deadLetters')),
+  '50 from the middle': await mediansMs(SAMPLES, (scene) =>
+    scene.desk.list(ME, 'deadLetters', { after: scene.middle }),
+  ),
+  'The whole dlq list command': await mediansMs(
+    11,
+    (scene) => start('dlq list', [], { PIPELINE_NAME: scene.pipeline.name }).output,
+  ),
+};
+
+async function recordsOn(topic: string): Promise<number> {
+  return [...(await desk.runtime.kafka.endOffsets(topic)).values()].reduce((sum, end) => sum + Number(end), 0);
 }
 
 const effects: number[] = [];
 const target = { refund_order: { run: ({ input }: { input: { order: number } }) => void effects.push(input.order) } };
 const executor = await execute(defineExecutor(pipeline, target), { env });
 
-remark('Deploying a decider whose source has the wrong scope.');
-const bad = start('run', [], { PIPELINE_SCOPE: 'refund' });
-const listings = [await failUpTo(FEW), await failUpTo(COUNT)];
-bad.child.kill('SIGTERM');
-await bad.output;
 const asked = simulator.stats.requests;
 const good = start('run');
 await until('the mended decider', async () => (await desk.stages(ME)).every(({ running }) => running));
@@ -144,7 +154,10 @@ print(
   `Load average over the last five minutes: ${loadavg()[1]?.toFixed(1)}`,
   '',
 );
-printTable([['OPEN HOLDS', 'CAUSES, MS', 'FIRST 50, MS', '50 FURTHER IN, MS', '`dlq list`, MS'], ...listings]);
+printTable([
+  ['MEDIAN MS', ...[FEW, COUNT].map((count) => `${count} HOLDS`)],
+  ...Object.entries(listings).map(([what, medians]) => [what, ...medians]),
+]);
 print('');
 printTable([
   ['Dead letters', COUNT],
@@ -157,6 +170,6 @@ printTable([
 
 good.child.kill('SIGTERM');
 await Promise.all([good.output, executor.stop()]);
-await desk.close();
+await Promise.all([few.desk.close(), desk.close()]);
 await Promise.all([simulator.close(), stack.stop()]);
 process.exitCode = Object.values(faults).some((count) => count > 0) ? 1 : 0;
