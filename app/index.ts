@@ -5,6 +5,8 @@ export { webhook, type WebhookOptions } from '../src/adapters/webhook.ts';
 export { ToolError, Unavailable } from '../src/core/errors.ts';
 export { defineExecutor, type Executor, type Handler } from '../src/core/execute/definition.ts';
 export { parseJsonBytes } from '../src/core/json.ts';
+// A project that emits declarations must be able to name every part of a pipeline's type.
+export type { ToolDefinition } from '../src/core/pipeline/definition.ts';
 export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
 export { fromMcp, type McpTool } from '../src/core/pipeline/mcp.ts';
 export type { Desk, Operator } from './desk/api.ts';

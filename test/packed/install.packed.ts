@@ -95,7 +95,7 @@ describe.for([
     copyFileSync(join(CHECKOUT, 'test/fixtures/typed-pipelines.ts'), join(project, 'typed-pipelines.ts'));
     writeFileSync(join(project, 'testing.ts'), "export * from 'intentgate/testing';");
     const { compilerOptions } = JSON.parse(readFileSync(join(project, 'tsconfig.json'), 'utf8'));
-    const strictest = { ...compilerOptions, module: 'nodenext', skipLibCheck: false, noUncheckedIndexedAccess: true };
+    const strictest = { ...compilerOptions, module: 'nodenext', skipLibCheck: false, declaration: true };
     const tsconfig = { compilerOptions: strictest, include: ['*.ts'], exclude: ['*.test.ts'] };
     writeFileSync(join(project, 'tsconfig.strict.json'), JSON.stringify(tsconfig));
     expect(await exec(project, join(CHECKOUT, 'node_modules/.bin/tsc'), '--project', 'tsconfig.strict.json')).toBe('');
