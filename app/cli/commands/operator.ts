@@ -138,6 +138,9 @@ async function serveUntilInterrupted(start: (signal: AbortSignal) => Promise<Run
   const givenUp = new AbortController();
   void untilAborted(interrupted).then(() => setTimeout(() => givenUp.abort(), START_UP_GRACE_MS));
   const running = await start(givenUp.signal);
+  // Work that waits for a model outlives the young generation, and V8 would let its remains grow to four times the
+  // live heap. A flag that is set earlier voids the compiled code that Node ships with, which slows the start.
+  (await import('node:v8')).setFlagsFromString('--heap-growing-percent=70');
   await untilAborted(interrupted);
   await running.stop();
 }
