@@ -47,7 +47,7 @@ const SHORT: Plan[] = [
 
 const options = new Command('npm run chaos --')
   .description('Runs a pipeline under seeded faults on servers of its own, and checks the seven promises.')
-  .option('--short', 'a minute or so, for CI')
+  .option('--short', 'two small runs, for CI')
   .option('--seed <seeds...>', 'only these; one that the full run lacks gets every kind of fault')
   .option('--breaks', 'break each promise in a copy of the build, and fail unless the checker notices')
   .parse()
@@ -94,8 +94,7 @@ async function measure(run: (plan: Plan) => Promise<Ran>): Promise<boolean> {
   return runs.every(({ violations }) => Object.values(violations).flat().length === 0);
 }
 
-async function breakEach(run: (plan: Plan) => Promise<Ran>, built: string): Promise<boolean> {
-  for (const { patch } of BREAKS) patched(readFileSync(join(built, 'dist', patch.file), 'utf8'), patch);
+async function breakEach(run: (plan: Plan) => Promise<Ran>): Promise<boolean> {
   const rows = [];
   for (const { promise, what, patch, kinds, caughtAs } of BREAKS) {
     const { violations } = await run({
@@ -116,6 +115,8 @@ async function breakEach(run: (plan: Plan) => Promise<Ran>, built: string): Prom
 
 const workspace = new Workspace();
 const built = copyBuild(join(workspace.dir, 'build'));
+// On every run, so that CI notices a break that no longer applies.
+for (const { patch } of BREAKS) patched(readFileSync(join(built, 'dist', patch.file), 'utf8'), patch);
 const brokers = await startBrokers();
 const startedAt = Date.now();
 const run = (plan: Plan) =>
@@ -123,7 +124,7 @@ const run = (plan: Plan) =>
     console.error(`${String(Math.round((Date.now() - startedAt) / 1000)).padStart(4)} s  seed ${plan.seed}: ${line}`),
   );
 try {
-  const passed = await (options.breaks ? breakEach(run, built) : measure(run));
+  const passed = await (options.breaks ? breakEach(run) : measure(run));
   const hardware = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
   console.log(`\n${passed ? 'Passed' : 'FAILED'} on ${hardware}, Node ${process.version}.`);
   process.exitCode = passed ? 0 : 1;
