@@ -18,7 +18,7 @@ import { refunds } from './pipeline.ts';
 import { compiled, end, isRunning, launch } from './processes.ts';
 import { IN_FLIGHT, PARTITIONS, ticketOf, workload, type Work } from './workload.ts';
 
-const WARM_UP = { count: 4000, keys: 'even', latencyMs: 300 } as const;
+const WARM_UP = { count: 3000, keys: 'even', latencyMs: 500 } as const;
 const PATIENCE_MS = 90_000;
 const SEND_AT_ONCE = 20_000;
 

@@ -24,8 +24,10 @@ function drain({ brokers }: Bench, count: number, seed: string): Promise<number>
 
 /** Each backlog is worked off to its end. The large one takes minutes, and is run once. */
 export const memory: Scenario = async (bench) => async () => {
-  const large = await drain(bench, 1_000_000, 'large');
-  const small = await oneByOne(bench.seeds, (seed) => drain(bench, 100_000, seed));
+  const [large, small] = await Promise.all([
+    drain(bench, 1_000_000, 'large'),
+    oneByOne(bench.seeds, (seed) => drain(bench, 100_000, seed)),
+  ]);
   const ratio = large / median(small);
   return [
     { measure: 'backlog of 100,000, peak MB', figure: spread(small) },

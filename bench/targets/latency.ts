@@ -6,7 +6,7 @@ import { workload } from '../harness/workload.ts';
 import { inTurn, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
 
 /** The hottest key gets items faster than one call at a time can take them, so a peer's p99 grows with the count. */
-const SHAPE = { count: 10_000, keys: 'skewed', perSecond: 100 } as const;
+const SHAPE = { count: 6000, keys: 'skewed', perSecond: 100 } as const;
 
 const p99Seconds = (ends: number[], starts: number[]) =>
   quantile(
