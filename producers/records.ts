@@ -80,13 +80,33 @@ export const KIND_BY_TOPIC: Record<keyof Topics, RecordKind> = {
   verdicts: 'verdict',
 };
 
+type Received = Signed & Partial<Pick<Message, 'headers'>>;
+
 /** The record, if the role that may write it signed it for this topic and key. */
 export function verifyRecord(
   { pipeline, keys }: Signer,
-  message: Signed & Partial<Pick<Message, 'headers'>>,
+  message: Received,
   signature = headerText({ headers: message.headers ?? [] }, HEADERS.signature),
 ): SignedRecord | undefined {
-  const signer = keys.signerOf(message, signature);
+  return readSigned(pipeline, message, signature, keys.signerOf(message, signature));
+}
+
+/** `verifyRecord` for each message, in their order, on several cores. */
+export function verifyRecords({ pipeline, keys }: Signer, messages: readonly Message[]) {
+  return Promise.all(
+    messages.map(async (message) => {
+      const signature = headerText(message, HEADERS.signature);
+      return readSigned(pipeline, message, signature, await keys.signerInPool(message, signature));
+    }),
+  );
+}
+
+function readSigned(
+  pipeline: Pipeline,
+  message: Received,
+  signature?: string,
+  signer?: Role,
+): SignedRecord | undefined {
   const name = (Object.keys(KIND_BY_TOPIC) as (keyof Topics)[]).find((each) => pipeline.topics[each] === message.topic);
   if (!signer || !signature || !name || !message.value) return undefined;
   let record: unknown;

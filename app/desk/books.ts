@@ -1,7 +1,7 @@
 import { projectMany } from '../../consumers/indexer/rebuild.ts';
 import type { Runtime } from '../../consumers/runtime.ts';
 import { isGenuine } from '../../consumers/verdicts.ts';
-import { verifyRecord } from '../../producers/records.ts';
+import { verifyRecords } from '../../producers/records.ts';
 import type { IndexedHold } from '../../src/adapters/redis/hold-index.ts';
 import { HoldLists } from '../../src/adapters/redis/hold-lists.ts';
 import { entries } from '../../src/adapters/redis/ledger.ts';
@@ -77,7 +77,7 @@ export class Books {
     for await (const messages of kafka.read(topic, { from })) {
       await projectMany(
         this.runtime,
-        messages.flatMap((message) => verifyRecord(this.runtime, message) ?? []),
+        (await verifyRecords(this.runtime, messages)).flatMap((signed) => signed ?? []),
       );
       await advance(
         Object.fromEntries(messages.map(({ partition, offset }) => [`p${partition}`, `${BigInt(offset) + 1n}`])),

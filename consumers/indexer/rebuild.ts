@@ -1,8 +1,9 @@
-import { HEADERS, verifyRecord, type SignedRecord, type Signer } from '../../producers/records.ts';
+import { HEADERS, verifyRecords, type SignedRecord, type Signer } from '../../producers/records.ts';
 import type { Hold, Verdict } from '../../schemas/index.ts';
 import type { Kafka } from '../../src/adapters/kafka/index.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import type { Log } from '../../src/core/health.ts';
+import { parseJsonBytes, valueAt } from '../../src/core/json.ts';
 import { headerText, type Message } from '../../src/core/message.ts';
 import type { Topics } from '../../src/core/pipeline/definition.ts';
 import { canClose, project, type Projection } from './project.ts';
@@ -25,17 +26,22 @@ export async function rebuild(source: Source, projection: Projection, signal: Ab
   const counts = { records: 0, unverified: 0 };
   const passOver = unverifiedRecords(source);
   const isForgotten = await forgottenHolds(source, signal);
+  let projecting = Promise.resolve();
   for (const use of ORDER) {
     for await (const messages of source.kafka.read(source.pipeline.topics[use], { signal })) {
-      const records = messages.flatMap((message) => verifyRecord(source, message) ?? passOver(message));
+      // Redis takes one batch while the next is verified.
+      const [verified] = await Promise.all([verifyRecords(source, messages), projecting]);
+      const records = messages.flatMap((message, index) => verified[index] ?? passOver(message));
       counts.records += records.length;
       counts.unverified += messages.length - records.length;
-      await projectMany(
+      projecting = projectMany(
         projection,
         records.filter(({ kind, record }) => kind !== 'hold' || !isForgotten(record)),
       );
+      projecting.catch(() => {});
     }
   }
+  await projecting;
   source.log.info(counts, 'Redis was rebuilt from the topics');
   if (counts.unverified > 0)
     source.log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
@@ -63,12 +69,22 @@ async function forgottenHolds(source: Source, signal: AbortSignal): Promise<(hol
   const windowStart = Date.now() - settings.dedupeWindowMs;
   const old = new Map<string, Verdict[]>();
   for await (const messages of source.kafka.read(topics.verdicts, { signal })) {
-    for (const { kind, record } of messages.flatMap((message) => verifyRecord(source, message) ?? [])) {
-      if (kind !== 'verdict' || Date.parse(record.time) >= windowStart) continue;
+    const candidates = messages.filter((message) => claimedTime(message) < windowStart);
+    for (const { kind, record } of (await verifyRecords(source, candidates)).flatMap((signed) => signed ?? [])) {
+      if (kind !== 'verdict') continue;
       old.set(record.holdId, [...(old.get(record.holdId) ?? []), record]);
     }
   }
   return (hold) => old.get(hold.id)?.some((verdict) => canClose(hold, verdict)) ?? false;
+}
+
+/** Not yet verified, so it serves only to pass records over. */
+function claimedTime({ value }: Message): number {
+  try {
+    return Date.parse(String(valueAt(value && parseJsonBytes(value), ['time'])));
+  } catch {
+    return NaN;
+  }
 }
 
 /** In parallel, but with the verdicts for one hold together and in order. */

@@ -14,21 +14,23 @@ import { Keyring } from '../../src/adapters/keys/index.ts';
 const all = generateKeys();
 const record = { topic: 'p.intents', key: Buffer.from('ab'), value: Buffer.from('c') };
 
-test('a signature covers the topic, the key and the value, and where each ends', () => {
-  const keys = new Keyring(parseKeys(formatKeys(all)));
-  const signature = keys.sign('decider', record);
-  expect(keys.signerOf(record, signature)).toBe('decider');
-  const changes = [
-    { topic: 'q.intents' },
-    { key: null },
-    { value: Buffer.from('d') },
-    { key: Buffer.from('a'), value: Buffer.from('bc') },
-  ];
-  expect(changes.map((change) => keys.signerOf({ ...record, ...change }, signature))).toEqual(Array(4).fill(undefined));
-  expect([undefined, '', '.', signature.slice(0, -2)].map((bad) => keys.signerOf(record, bad))).toEqual(
-    Array(4).fill(undefined),
-  );
-});
+test.each(['signerOf', 'signerInPool'] as const)(
+  'a signature covers the topic, the key and the value, and where each ends (%s)',
+  async (verify) => {
+    const keys = new Keyring(parseKeys(formatKeys(all)));
+    const signature = keys.sign('decider', record);
+    expect(await keys[verify](record, signature)).toBe('decider');
+    const changes = [
+      { topic: 'q.intents' },
+      { key: null },
+      { value: Buffer.from('d') },
+      { key: Buffer.from('a'), value: Buffer.from('bc') },
+    ];
+    for (const change of changes) expect(await keys[verify]({ ...record, ...change }, signature)).toBeUndefined();
+    for (const bad of [undefined, '', '.', signature.slice(0, -2)])
+      expect(await keys[verify](record, bad)).toBeUndefined();
+  },
+);
 
 test('an executor can neither sign for another role, nor seal a journal, nor open an item', () => {
   const executor = new Keyring(keysOfRole(all, 'executor'));

@@ -1,4 +1,5 @@
 import { sign, verify, type KeyObject } from 'node:crypto';
+import { promisify } from 'node:util';
 import { UsageError } from '../../core/errors.ts';
 import { parseJson, stringifyJson } from '../../core/json.ts';
 import type { Message } from '../../core/message.ts';
@@ -7,6 +8,8 @@ import { hmacSha256 } from './hmac.ts';
 import { Sealer } from './sealing.ts';
 
 export type Signed = Pick<Message, 'topic' | 'key' | 'value'>;
+
+const verifyInPool = promisify(verify);
 
 /** Hashes, seals and signs, with whichever of the keys this process was given. */
 export class Keyring {
@@ -78,10 +81,20 @@ export class Keyring {
 
   /** The role that signed the record, if the signature is good. */
   signerOf(record: Signed, signature: string | undefined): Role | undefined {
+    const claim = this.#claimOf(signature);
+    return claim && verify(null, signedBytes(record), claim.key, claim.bytes) ? claim.role : undefined;
+  }
+
+  /** The same on Node's thread pool, where many records share the cores. For one record it is slower. */
+  async signerInPool(record: Signed, signature: string | undefined): Promise<Role | undefined> {
+    const claim = this.#claimOf(signature);
+    return claim && (await verifyInPool(null, signedBytes(record), claim.key, claim.bytes)) ? claim.role : undefined;
+  }
+
+  #claimOf(signature: string | undefined) {
     const [id = '', bytes = ''] = signature?.split('.') ?? [];
     const verifier = this.#verifiers.get(id);
-    const good = verifier && verify(null, signedBytes(record), verifier.key, Buffer.from(bytes, 'base64url'));
-    return good ? verifier.role : undefined;
+    return verifier && { role: verifier.role, key: verifier.key, bytes: Buffer.from(bytes, 'base64url') };
   }
 }
 
