@@ -41,6 +41,11 @@ export class HandlerPool {
     });
   }
 
+  /** Shut while enough calls wait for a slot. */
+  get demand(): Latch {
+    return this.#slots.demand;
+  }
+
   run<T>({ order, signal }: Delivery, code: () => Promise<T>): Promise<T> {
     return this.#slots.run('item', order, signal, () => {
       this.#lastStartAt = performance.now();

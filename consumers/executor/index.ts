@@ -88,8 +88,9 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
       const group = executorGroup(executor);
       const topics = [{ topic: pipeline.topics.intents }];
       const handle = async (delivery: Delivery) => telemetry.outcome(await take(delivery));
+      const [{ demand }, sessionTimeoutMs] = [pool, sessionMs(runtime)];
       return [
-        consume({ kafka, group, topics, handle, laneOf, sessionTimeoutMs: sessionMs(runtime), log, health }),
+        consume({ kafka, group, topics, handle, laneOf, demand, sessionTimeoutMs, log, health }),
         consumeVerdicts(runtime, { stages: ['executor'], group, reopen: take, notice }),
       ];
     },
