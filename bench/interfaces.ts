@@ -1,0 +1,33 @@
+// Times the built commands on small and large inputs, each beside its floor: npm run bench:interfaces [-- PART...]
+import assert from 'node:assert/strict';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { cpus, loadavg, tmpdir, totalmem } from 'node:os';
+import { join } from 'node:path';
+import { startStack, testKeys } from 'intentgate/testing';
+import { print, printTable } from '../app/cli/terminal.ts';
+import { converse } from './interfaces/converse.ts';
+import { incident } from './interfaces/incident.ts';
+import { publish } from './interfaces/publish.ts';
+import type { Part } from './interfaces/scene.ts';
+import { startUp } from './interfaces/start-up.ts';
+
+const PARTS: Record<string, Part> = { 'start-up': startUp, publish, incident, converse };
+const parts = (process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)).map((name) => {
+  assert(PARTS[name], `There is no part ${name}. Choose from ${Object.keys(PARTS).join(', ')}.`);
+  return PARTS[name];
+});
+
+const folder = mkdtempSync(join(tmpdir(), 'intentgate-bench-'));
+process.once('exit', () => rmSync(folder, { recursive: true }));
+const stack = await startStack({ env: {} });
+const env = { PATH: process.env.PATH, ...stack.env, INTENTGATE_KEYS: testKeys(), INTENTGATE_LOG: 'error' };
+
+print(
+  `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
+);
+for (const part of parts) {
+  print('');
+  printTable(await part({ env, folder }));
+}
+print('', `Load average over the last five minutes: ${loadavg()[1]?.toFixed(1)}`);
+await stack.stop();

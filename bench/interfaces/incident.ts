@@ -1,0 +1,82 @@
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { openDesk, setup, type Operator } from 'intentgate';
+import { reply, startSimulator } from 'intentgate/testing';
+import { Redis } from 'ioredis';
+import type { JobReport } from '../../app/desk/api.ts';
+import { figure } from '../harness/figures.ts';
+import { end, peakMegabytes } from '../harness/processes.ts';
+import { refunds } from '../recovery/pipeline.ts';
+import { writeItems } from './publish.ts';
+import { cell, cli, medianOf, REFUNDS, sideBySide, startWorker, subject, time, until } from './scene.ts';
+import type { Env, Part } from './scene.ts';
+import { signatureSeconds } from './signatures.ts';
+
+const SIZES = [2000, 20_000];
+const ME: Operator = { actor: 'bench', roles: ['view'] };
+
+/** A bad deploy dead-letters every item. They are listed, replayed and executed, and then Redis is lost. */
+export const incident: Part = async (scene) => {
+  const simulator = await startSimulator({ script: () => reply.decision({ cents: 500 }), log: false });
+  const columns = new Map<string, Record<string, string>>();
+  for (const count of SIZES) {
+    const [name, file] = [`incident-${count}`, join(scene.folder, 'items')];
+    await writeItems(file, count);
+    const env = { ...scene.env, ...simulator.env, PIPELINE_NAME: name };
+    columns.set(`${figure(count)} ITEMS`, await play(name, count, file, env));
+  }
+  await simulator.close();
+  return sideBySide('AN INCIDENT', columns);
+};
+
+async function play(name: string, count: number, file: string, env: Env): Promise<Record<string, string>> {
+  const pipeline = refunds(name, 'refunds');
+  await setup(pipeline, { env });
+  const desk = await openDesk(pipeline, { env });
+  const { topics } = pipeline;
+  async function recordsOn(...names: string[]): Promise<number> {
+    const ends = await Promise.all(names.map((topic) => desk.runtime.kafka.endOffsets(topic)));
+    return ends.flatMap((each) => [...each.values()]).reduce((sum, offset) => sum + Number(offset), 0);
+  }
+  const { signing, verifying } = signatureSeconds();
+  const floor = (signed: number, verified: number) => `${figure(signed * signing + verified * verifying, 2)} s`;
+  const column: Record<string, string> = {};
+
+  await time(cli('publish', REFUNDS, file, '--key', 'ticket_id'), env);
+  const bad = startWorker(cli('run', REFUNDS), { ...env, PIPELINE_SCOPE: 'refund' });
+  await until('the dead letters', async () => (await desk.list(ME, 'deadLetters', { limit: 1 })).total === count);
+  await end(bad, 'SIGTERM');
+
+  const replay = (...options: string[]) => cli('dlq', 'replay', REFUNDS, '--all', '--json', ...options);
+  column['dlq list'] = cell(await medianOf(3, cli('dlq', 'list', REFUNDS), env));
+  column['dlq replay --dry-run'] = cell(await medianOf(3, replay('--dry-run'), env));
+
+  const good = startWorker(cli('run', REFUNDS), env);
+  await until('the decider', async () => (await desk.stages(ME)).some(({ running }) => running));
+  const replayed = await time(replay('--reason', 'scope mended'), env);
+  assert.equal((JSON.parse(replayed.output) as JobReport).recovered, count);
+  await end(good, 'SIGTERM');
+  column['dlq replay, to the last outcome'] = cell(replayed);
+  // The command and the decider each verify the hold and the verdict. They sign a verdict, an intent and a decision.
+  column['  its signatures, on one core'] = floor(3 * count, 4 * count);
+
+  const began = performance.now();
+  const executor = startWorker(cli('execute', subject('executor')), env);
+  await until('the results', async () => (await recordsOn(topics.results)) >= 2 * count);
+  column['execute, to the last result'] = cell({
+    seconds: (performance.now() - began) / 1000,
+    megabytes: peakMegabytes(executor),
+  });
+  // It also reads the verdicts, in case one is its own.
+  column['  its signatures, on one core '] = floor(2 * count, 2 * count);
+  await end(executor, 'SIGTERM');
+
+  const records = await recordsOn(...Object.values(topics));
+  await desk.close();
+  const redis = new Redis(env.REDIS_URL ?? '');
+  await redis.flushall().finally(() => redis.disconnect());
+  column['Records on the topics'] = figure(records);
+  column['rebuild, into an empty Redis'] = cell(await time(cli('rebuild', REFUNDS), env));
+  column['  its signatures, on one core  '] = floor(0, records);
+  return column;
+}

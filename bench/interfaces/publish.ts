@@ -1,0 +1,53 @@
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import { createWriteStream } from 'node:fs';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import type { Published } from 'intentgate';
+import { figure } from '../harness/figures.ts';
+import { ticketOf } from '../harness/workload.ts';
+import { cell, cli, medianOf, REFUNDS, sideBySide, time, type Part } from './scene.ts';
+
+const SIZES = [10_000, 500_000];
+const RUNS = 3;
+
+const { text } = ticketOf({ id: '', key: 0, latencyMs: 0, atMs: 0 });
+const jsonLine = (row: number, order: number | bigint) => `{"ticket_id":"T${row}","order":${order},"text":"${text}"}\n`;
+
+const FORMS = {
+  'JSON Lines': (row: number) => jsonLine(row, row),
+  'JSON Lines with 64-bit ids': (row: number) => jsonLine(row, 2n ** 62n + BigInt(row)),
+  CSV: (row: number) => `${row === 0 ? 'ticket_id,order,text\n' : ''}T${row},${row},"${text}"\n`,
+};
+
+export async function writeItems(file: string, count: number, lineOf = FORMS['JSON Lines']): Promise<void> {
+  await pipeline(
+    function* () {
+      for (let row = 0; row < count; row++) yield lineOf(row);
+    },
+    createWriteStream(file, { highWaterMark: 2 ** 20 }),
+  );
+}
+
+export const publish: Part = async (scene) => {
+  const [env, file] = [{ ...scene.env, PIPELINE_NAME: 'published' }, join(scene.folder, 'items')];
+  const brokers = scene.env.KAFKA_BROKERS ?? '';
+  await time(cli('setup', REFUNDS), env);
+  const columns = new Map<string, Record<string, string>>();
+  for (const count of SIZES) {
+    const column: Record<string, string> = {};
+    for (const [form, lineOf] of Object.entries(FORMS)) {
+      await writeItems(file, count, lineOf);
+      const timing = await medianOf(RUNS, cli('publish', REFUNDS, file, '--key', 'ticket_id', '--json'), env);
+      assert.equal((JSON.parse(timing.output) as Published).items, count);
+      column[form] = cell(timing);
+    }
+    await writeItems(file, count);
+    const kcat = ['-P', '-b', brokers, '-t', 'published.items', '-X', 'acks=all', '-l', file];
+    column['floor: kcat, which checks nothing'] = spawnSync('kcat', ['-V']).error
+      ? 'not installed'
+      : cell(await medianOf(RUNS, ['kcat', ...kcat], env));
+    columns.set(`${figure(count)} ROWS`, column);
+  }
+  return sideBySide(`PUBLISH, MEDIAN OF ${RUNS}`, columns);
+};

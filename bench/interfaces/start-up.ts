@@ -1,0 +1,23 @@
+import { figure } from '../harness/figures.ts';
+import type { Command } from '../harness/processes.ts';
+import { cell, cli, medianOf, REFUNDS, subject, time, type Part, type Table } from './scene.ts';
+
+const RUNS = 7;
+
+export const startUp: Part = async (scene) => {
+  const env = { ...scene.env, PIPELINE_NAME: 'empty' };
+  await time(cli('setup', REFUNDS), env);
+  const table: Table = [['START-UP AND CHECK', `MEDIAN OF ${RUNS}`]];
+  async function row(name: string, command: Command, extra = {}): Promise<void> {
+    table.push([name, cell(await medianOf(RUNS, command, { ...env, ...extra }))]);
+  }
+  await row('floor: node, with nothing to run', [process.execPath, '-e', '0']);
+  await row('--help', cli('--help'));
+  await row('check, 1 tool', cli('check', REFUNDS));
+  await row('check, 1 tool, the file never seen before', cli('check', REFUNDS), { JITI_FS_CACHE: 'false' });
+  for (const tools of [100, 1000]) {
+    await row(`check, ${figure(tools)} tools`, cli('check', subject('catalogue')), { TOOLS: String(tools) });
+  }
+  await row('status', cli('status', REFUNDS));
+  return table;
+};
