@@ -67,6 +67,7 @@ describe.concurrent('an item is blamed', () => {
     const { intents, deadLetters } = await rig.everything();
     expect(deadLetters).toMatchObject([{ code: 'hook_failed', issues: [{ code: 'rule' }] }]);
     expect(intents.map(({ itemId }) => itemId)).toEqual(['T0', 'T2']);
+    expect(rig.logLines.join()).toMatch(/"hook":"rule","error":"(SyntaxError|DeadlinePassed)"/);
     expect(rig.asked).toHaveLength(3);
   });
 });

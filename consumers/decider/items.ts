@@ -45,7 +45,7 @@ export class Items {
     const { pipeline, health } = runtime;
     this.#runtime = runtime;
     this.#claude = claude;
-    this.#hooks = new Hooks(pipeline.settings.hookTimeoutMs, health);
+    this.#hooks = new Hooks(pipeline.settings.hookTimeoutMs, runtime);
     this.#breaker = new Breaker((tripped) => {
       claude.trickle(tripped);
       if (!tripped) return health.clear('answers');

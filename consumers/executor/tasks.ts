@@ -28,7 +28,7 @@ export class Tasks {
     this.#runtime = runtime;
     this.#executor = executor;
     this.#pool = pool;
-    this.#hooks = new Hooks(runtime.pipeline.settings.hookTimeoutMs, runtime.health);
+    this.#hooks = new Hooks(runtime.pipeline.settings.hookTimeoutMs, runtime);
     this.#others = new OtherDeployments(runtime);
   }
 

@@ -1,6 +1,6 @@
 import { describeError, networkCode, Unavailable } from './errors.ts';
 import { failure, type Failure } from './gate/failure.ts';
-import type { Health } from './health.ts';
+import type { Health, Log } from './health.ts';
 import { cloneData } from './json.ts';
 import type { Awaitable } from './pipeline/definition.ts';
 import { backoffMs, sleep } from './waiting.ts';
@@ -101,12 +101,14 @@ async function attempt<T>(call: () => Awaitable<T>): Promise<Tried<T>> {
 export class Hooks {
   readonly #timeoutMs: number;
   readonly #health: Health;
+  readonly #log: Log;
   readonly #witnesses = new Map<string, Witness>();
   readonly #waiting = new Map<string, number>();
 
-  constructor(timeoutMs: number, health: Health) {
+  constructor(timeoutMs: number, { health, log }: { health: Health; log: Log }) {
     this.#timeoutMs = timeoutMs;
     this.#health = health;
+    this.#log = log;
   }
 
   runner(signal: AbortSignal): RunHook {
@@ -116,7 +118,10 @@ export class Hooks {
       const call = () => withDeadline(this.#timeoutMs, hook, cloneData(args));
       let tried = await attempt(call);
       if ('error' in tried) tried = await this.#persist(label, call, tried, signal);
-      if ('error' in tried) throw new HookFailed(name, tool, tried.error);
+      if ('error' in tried) {
+        this.#log.warn({ hook: label, ...describeError(tried.error) }, 'a hook keeps failing for one item');
+        throw new HookFailed(name, tool, tried.error);
+      }
       const { returned, waited } = tried;
       if (waited || !this.#witnesses.get(label)?.waited) this.#witnesses.set(label, { call, waited });
       return returned;
