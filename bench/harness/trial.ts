@@ -136,12 +136,8 @@ export class Trial {
     }
   }
 
+  /** When each item's intent first appeared. Fails if one is missing, or out of its key's order. */
   async intentTimes(items: readonly Work[]): Promise<number[]> {
-    return (await this.intents(items)).map(({ timestamp }) => timestamp);
-  }
-
-  /** Where and when each item's intent first appeared. Fails if one is missing, or out of its key's order. */
-  async intents(items: readonly Work[]): Promise<Place[]> {
     const found = await this.#firstRecords(this.pipeline.topics.intents, 'itemId');
     const latest = new Map<number, Place>();
     return items.map(({ id, key }) => {
@@ -152,7 +148,7 @@ export class Trial {
         `${id} is out of order.`,
       );
       latest.set(key, place);
-      return place;
+      return place.timestamp;
     });
   }
 
@@ -191,4 +187,4 @@ export class Trial {
   }
 }
 
-export type Place = Record<'partition' | 'offset' | 'timestamp', number>;
+type Place = Record<'partition' | 'offset' | 'timestamp', number>;

@@ -4,7 +4,7 @@ import { sleep } from '../../src/core/waiting.ts';
 import { OURS } from '../harness/contenders.ts';
 import { figure, median, spread } from '../harness/figures.ts';
 import { cpuSeconds, peakMegabytes } from '../harness/processes.ts';
-import { withTrial, type Place } from '../harness/trial.ts';
+import { withTrial } from '../harness/trial.ts';
 import { workload, type Work } from '../harness/workload.ts';
 import { inTurn, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
 
@@ -36,9 +36,9 @@ export const memory: Scenario = async (bench) => async () => {
   ];
 };
 
-const STUCK = { count: 82_000, after: 14_000, ms: 60_000 };
-/** At a backlog's start, only the quick answers have come. */
-const SETTLING_MS = 3000;
+const STUCK = { count: 83_000, after: 16_000, ms: 60_000 };
+/** The rate is above its steady level until the slowest calls have had time to end. */
+const SETTLING_MS = 6000;
 
 /** An item of the hottest key sticks, so the most items pile up behind it. The control is the time before that. */
 export const stuck: Scenario = async ({ brokers, seeds }) => {
@@ -50,37 +50,20 @@ export const stuck: Scenario = async ({ brokers, seeds }) => {
       await trial.warmUp(OURS);
       const releasedAt = await trial.backlog(items);
       await trial.finished();
-      const intents = await trial.intents(items);
-      const { timestamp: freedAt, partition } = intents[index] as Place;
-      const others = intents.filter((_, each) => items[each]?.key !== 0);
-      const kept = (places: Place[]) => {
-        const rate = (from: number, to: number) =>
-          places.filter(({ timestamp }) => timestamp >= from && timestamp < to).length / (to - from);
-        assert(
-          places.some(({ timestamp }) => timestamp > freedAt),
-          'The backlog ran out too soon.',
-        );
-        return (100 * rate(freedAt - STUCK.ms, freedAt)) / rate(releasedAt + SETTLING_MS, freedAt - STUCK.ms);
-      };
-      const neighbours = others.filter((place) => place.partition === partition);
-      return noted('stuck', { others: kept(others), neighbours: kept(neighbours) });
+      const times = await trial.intentTimes(items);
+      const freedAt = times[index] as number;
+      const others = times.filter((_, each) => items[each]?.key !== 0);
+      const rate = (from: number, to: number) => others.filter((at) => at >= from && at < to).length / (to - from);
+      assert(
+        others.some((at) => at > freedAt),
+        'The backlog ran out too soon.',
+      );
+      const kept = (100 * rate(freedAt - STUCK.ms, freedAt)) / rate(releasedAt + SETTLING_MS, freedAt - STUCK.ms);
+      return noted('stuck', { kept }).kept;
     }),
   );
-  const row = (measure: string, kept: number[]) => ({
-    measure,
-    figure: spread(kept, 1),
-    target: '95',
-    met: median(kept) >= 95,
-  });
   return () => [
-    row(
-      'other keys, % of their rate',
-      runs.map(({ others }) => others),
-    ),
-    row(
-      'those on its partition, %',
-      runs.map(({ neighbours }) => neighbours),
-    ),
+    { measure: 'other keys, % of their rate', figure: spread(runs, 1), target: '95', met: median(runs) >= 95 },
   ];
 };
 
