@@ -4,7 +4,7 @@ import { sourceNeeds, topicConfig } from '../src/core/topic-plan.ts';
 import { describeTopics, needsOfOwnTopics, refuse, topicProblems, type Described } from './preflight.ts';
 import { createLog, type ConnectOptions } from './settings.ts';
 
-export const DEFAULT_PARTITIONS = 6;
+const DEFAULT_PARTITIONS = 6;
 
 export interface SetupOptions extends ConnectOptions {
   /** Of each topic that is created. Default: 6. */

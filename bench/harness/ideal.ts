@@ -1,4 +1,4 @@
-import { Heap } from '../../src/adapters/claude/heap.ts';
+import { Heap } from '../../src/core/heap.ts';
 import { IN_FLIGHT, type Work } from './workload.ts';
 
 /**

@@ -5,7 +5,7 @@ import { Ajv } from 'ajv';
 import { Redis } from 'ioredis';
 import kafkajs, { type KafkaMessage, type Message } from 'kafkajs';
 import { Pool } from 'undici';
-import { Heap } from '../../src/adapters/claude/heap.ts';
+import { Heap } from '../../src/core/heap.ts';
 import type { Ticket } from '../harness/workload.ts';
 
 /** Room for a whole workload, so that a hot key never keeps other keys out. */

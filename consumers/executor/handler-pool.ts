@@ -1,4 +1,4 @@
-import { Slots } from '../../src/adapters/claude/slots.ts';
+import { Slots } from '../../src/core/slots.ts';
 import { Breaker } from '../../src/core/breaker.ts';
 import { describeError } from '../../src/core/errors.ts';
 import type { Health } from '../../src/core/health.ts';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { Heap } from '../../src/adapters/claude/heap.ts';
+import { Heap } from '../../src/core/heap.ts';
 import { Claude } from '../../src/adapters/claude/index.ts';
 import { fairShare } from '../../src/adapters/claude/quota-bucket.ts';
 import { Health } from '../../src/core/health.ts';

@@ -11,7 +11,7 @@ import { OutageWatch } from './outage-watch.ts';
 import { readError, readReply, type Outcome } from './outcome.ts';
 import { PooledClient } from './pooled-client.ts';
 import { Quota } from './quota.ts';
-import { Slots, type Lane } from './slots.ts';
+import { Slots, type Lane } from '../../core/slots.ts';
 import { SpendCap } from './spend-cap.ts';
 import { StrictFallback } from './strict-fallback.ts';
 import type { Head, SdkClient, Transport } from './transport.ts';

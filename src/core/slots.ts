@@ -1,5 +1,5 @@
-import { Latch } from '../../core/latch.ts';
-import { onAbort } from '../../core/waiting.ts';
+import { Latch } from './latch.ts';
+import { onAbort } from './waiting.ts';
 import { Heap } from './heap.ts';
 
 /** Probes go first. Suspects are items that keep failing: they get a small share, so that they cannot slow the rest. */
