@@ -16,13 +16,21 @@ export function parseJson(text: string): unknown {
   return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }
 
+/** Looking for a bigint costs every value a little, and the error that finds one costs more than the writing. */
+let hasMetBigint = false;
+
+function holdsBigint(value: unknown): boolean {
+  return typeof value === 'object' && value ? Object.values(value).some(holdsBigint) : typeof value === 'bigint';
+}
+
 /** `JSON.stringify`, except that a bigint is written as an exact integer. */
 export function stringifyJson(value: unknown, indent?: number): string {
   try {
-    return JSON.stringify(value, null, indent);
+    if (!hasMetBigint || !holdsBigint(value)) return JSON.stringify(value, null, indent);
   } catch {
-    return stringify(value, null, indent) as string;
+    hasMetBigint = true;
   }
+  return stringify(value, null, indent) as string;
 }
 
 /** The same text for the same data, whatever the order of its properties. */
