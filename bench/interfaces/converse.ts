@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { openDesk, setup } from 'intentgate';
 import { reply, startSimulator } from 'intentgate/testing';
+import { unlessAborted } from '../../src/core/waiting.ts';
 import { figure, median, quantile } from '../harness/figures.ts';
 import { end } from '../harness/processes.ts';
 import { cli, sideBySide, startWorker, subject, until, type Part } from './scene.ts';
@@ -37,7 +38,8 @@ export const converse: Part = async (scene) => {
   async function turnsOf(turns: number): Promise<number[]> {
     for (gaps = []; gaps.length < TURNS_TIMED;) {
       const finished = new Promise<void>((resolve) => (finish = resolve));
-      await Promise.all([send('look-ups.items', JSON.stringify({ turns })), finished]);
+      await send('look-ups.items', JSON.stringify({ turns }));
+      await unlessAborted(finished, AbortSignal.timeout(60_000));
     }
     return gaps;
   }

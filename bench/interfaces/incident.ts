@@ -58,7 +58,7 @@ async function play(name: string, count: number, file: string, env: Env): Promis
   await end(good, 'SIGTERM');
   column['dlq replay, to the last outcome'] = cell(replayed);
   // The command and the decider each verify the hold and the verdict. They sign a verdict, an intent and a decision.
-  column['  its signatures, on one core'] = floor(3 * count, 4 * count);
+  column['  floor: 3 signatures and 4 verifications an item'] = floor(3 * count, 4 * count);
 
   const began = performance.now();
   const executor = startWorker(cli('execute', subject('executor')), env);
@@ -68,7 +68,7 @@ async function play(name: string, count: number, file: string, env: Env): Promis
     megabytes: peakMegabytes(executor),
   });
   // It also reads the verdicts, in case one is its own.
-  column['  its signatures, on one core '] = floor(2 * count, 2 * count);
+  column['  floor: 2 signatures and 2 verifications an item'] = floor(2 * count, 2 * count);
   await end(executor, 'SIGTERM');
 
   const records = await recordsOn(...Object.values(topics));
@@ -77,6 +77,6 @@ async function play(name: string, count: number, file: string, env: Env): Promis
   await redis.flushall().finally(() => redis.disconnect());
   column['Records on the topics'] = figure(records);
   column['rebuild, into an empty Redis'] = cell(await time(cli('rebuild', REFUNDS), env));
-  column['  its signatures, on one core  '] = floor(0, records);
+  column['  floor: a verification a record'] = floor(0, records);
   return column;
 }

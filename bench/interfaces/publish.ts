@@ -6,21 +6,22 @@ import { pipeline } from 'node:stream/promises';
 import type { Published } from 'intentgate';
 import { figure } from '../harness/figures.ts';
 import { ticketOf } from '../harness/workload.ts';
-import { cell, cli, medianOf, REFUNDS, sideBySide, time, type Part } from './scene.ts';
+import { cell, cli, medianOf, REFUNDS, sideBySide, subject, time, type Part } from './scene.ts';
 
 const SIZES = [10_000, 500_000];
 const RUNS = 3;
 
 const { text } = ticketOf({ id: '', key: 0, latencyMs: 0, atMs: 0 });
 const jsonLine = (row: number, order: number | bigint) => `{"ticket_id":"T${row}","order":${order},"text":"${text}"}\n`;
+const plainLine = (row: number) => jsonLine(row, row);
 
-const FORMS = {
-  'JSON Lines': (row: number) => jsonLine(row, row),
-  'JSON Lines with 64-bit ids': (row: number) => jsonLine(row, 2n ** 62n + BigInt(row)),
-  CSV: (row: number) => `${row === 0 ? 'ticket_id,order,text\n' : ''}T${row},${row},"${text}"\n`,
-};
+const FORMS: [name: string, pipeline: string, lineOf: (row: number) => string][] = [
+  ['JSON Lines', REFUNDS, plainLine],
+  ['JSON Lines with 64-bit ids', subject('long-ids'), (row) => jsonLine(row, 2n ** 62n + BigInt(row))],
+  ['CSV', REFUNDS, (row) => `${row === 0 ? 'ticket_id,order,text\n' : ''}T${row},${row},"${text}"\n`],
+];
 
-export async function writeItems(file: string, count: number, lineOf = FORMS['JSON Lines']): Promise<void> {
+export async function writeItems(file: string, count: number, lineOf = plainLine): Promise<void> {
   await pipeline(
     function* () {
       for (let row = 0; row < count; row++) yield lineOf(row);
@@ -36,9 +37,9 @@ export const publish: Part = async (scene) => {
   const columns = new Map<string, Record<string, string>>();
   for (const count of SIZES) {
     const column: Record<string, string> = {};
-    for (const [form, lineOf] of Object.entries(FORMS)) {
+    for (const [form, definition, lineOf] of FORMS) {
       await writeItems(file, count, lineOf);
-      const timing = await medianOf(RUNS, cli('publish', REFUNDS, file, '--key', 'ticket_id', '--json'), env);
+      const timing = await medianOf(RUNS, cli('publish', definition, file, '--key', 'ticket_id', '--json'), env);
       assert.equal((JSON.parse(timing.output) as Published).items, count);
       column[form] = cell(timing);
     }
