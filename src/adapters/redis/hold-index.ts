@@ -81,7 +81,7 @@ export interface IndexedHold {
   reveals: Reveal[];
 }
 
-export function toIndexedHold(reply: unknown): IndexedHold | undefined {
+function toIndexedHold(reply: unknown): IndexedHold | undefined {
   const { value, signature = '', verdict, outcome, ...others } = Object.fromEntries(toFields(reply));
   if (!value) return undefined;
   return {
