@@ -82,6 +82,7 @@ services:
     environment:
       <<: *settings
       INTENTGATE_KEYS: ${EXECUTOR_KEYS:-}
+      REFUNDS_FILE: /home/node/refunds.jsonl
 
   console:
     <<: *intentgate

@@ -47,8 +47,8 @@ describe.concurrent('the demo', () => {
         ' held 6 0 3 needs_approval, 3 needs_review',
         ' dead-lettered 3 0 1 malformed, 1 refused, 1 unauthorized',
         'Model calls 42 0',
-        'Intents 16 0',
-        ' executed 14 0',
+        'Intents 24 0',
+        ' executed 22 0',
         ' deduplicated 2 0 the order had been refunded',
       ]);
     context.expect(stdout).toContain('The model was simulated');

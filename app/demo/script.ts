@@ -15,6 +15,7 @@ function decide({ text, order_id, paid_cents }: Ticket) {
   const faulty = /\b(broken|cracked|damaged|wrong|never arrived)\b/i.test(text);
   if (faulty && order_id && paid_cents) return { action: 'refund', cents: paid_cents, reason: 'A faulty order.' };
   if (/\brefund\b/i.test(text)) return { action: 'review', cents: 0, reason: 'Too little to go on.' };
+  if (text.includes('?')) return { action: 'forward', cents: 0, reason: 'A question.' };
   return { action: 'decline', cents: 0, reason: 'No refund is due.' };
 }
 

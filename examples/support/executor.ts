@@ -14,7 +14,8 @@ interface Entry {
   key: string;
 }
 
-const enter = (entry: Entry) => appendFile(books(), `${JSON.stringify(entry)}\n`, { flush: true });
+const enter = (entry: Entry | { question: string }) =>
+  appendFile(books(), `${JSON.stringify(entry)}\n`, { flush: true });
 
 async function entries(): Promise<Entry[]> {
   const lines = (await readFile(books(), { encoding: 'utf8', flag: 'a+' })).split('\n');
@@ -38,4 +39,5 @@ export default defineExecutor(pipeline, {
     compensate: ({ input, intent }) =>
       enter({ refund_id: randomUUID(), order_id: input.order_id, cents: -input.cents, key: intent.idempotencyKey }),
   },
+  forward_question: { run: ({ input }) => enter(input) },
 });

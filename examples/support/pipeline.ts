@@ -17,11 +17,17 @@ export default definePipeline({
   show: ['ticket_id', 'paid_cents'],
   instructions: `Decide whether a support ticket asks for a refund that the policy allows.
 - refund: the order arrived damaged or wrong, or never arrived. Refund what was paid.
-- decline: the ticket asks for no refund, or the customer changed their mind about something used.
+- forward: the ticket asks a question, for the support team to answer.
+- decline: the ticket asks for nothing, or the customer changed their mind about something used.
 - review: a legal or safety matter, or a request for money back that names no order.
 Unless you refund, give 0 cents.`,
   decision: Type.Object({
-    action: Type.Union([Type.Literal('refund'), Type.Literal('decline'), Type.Literal('review')]),
+    action: Type.Union([
+      Type.Literal('refund'),
+      Type.Literal('forward'),
+      Type.Literal('decline'),
+      Type.Literal('review'),
+    ]),
     cents: Type.Integer({ minimum: 0 }),
     reason: Type.String({ maxLength: 300, description: 'One sentence for the support team.' }),
   }),
@@ -39,9 +45,17 @@ Unless you refund, give 0 cents.`,
       // One refund an order, however many tickets ask for it.
       idempotencyKey: ({ input }) => input.order_id,
     }),
+    tool({
+      name: 'forward_question',
+      description: 'Pass a question on to the support team.',
+      input: Type.Object({ question: Type.String() }),
+      effect: 'write',
+      allow: ({ principal }) => principal.id === 'helpdesk',
+    }),
   ],
   act: ({ item, decision }) => {
     if (decision.action === 'decline') return [];
+    if (decision.action === 'forward') return [{ tool: 'forward_question', input: { question: item.text } }];
     if (decision.action === 'review' || !item.order_id) return 'review';
     return [{ tool: 'refund_order', input: { order_id: item.order_id, cents: decision.cents } }];
   },
