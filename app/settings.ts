@@ -1,8 +1,9 @@
 import { destination, pino } from 'pino';
+import type { Env } from '../src/adapters/env.ts';
 import { UsageError } from '../src/core/errors.ts';
 import type { Log } from '../src/core/health.ts';
 
-export type Env = Readonly<Record<string, string | undefined>>;
+export type { Env };
 
 export interface ConnectOptions {
   /** Settings, by the names of their environment variables. Default: `process.env`. */

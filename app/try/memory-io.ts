@@ -1,8 +1,8 @@
 import type { Claude } from '../../src/adapters/claude/index.ts';
 import type { DecideIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Outcome } from '../../src/core/decide/outcome.ts';
-import { ToolError, UsageError } from '../../src/core/errors.ts';
-import { DeadlinePassed, HookFailed, withDeadline, type RunHook } from '../../src/core/hooks.ts';
+import { DeadlinePassed, ToolError, UsageError } from '../../src/core/errors.ts';
+import { HookFailed, withDeadline, type RunHook } from '../../src/core/hooks.ts';
 import { cloneData, copyJson } from '../../src/core/json.ts';
 import type { Question } from '../../src/core/model.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';

@@ -2,7 +2,7 @@ import { costOfAnswer } from '../core/cost.ts';
 import { UsageError } from '../core/errors.ts';
 import type { Pipeline } from '../core/pipeline/index.ts';
 import type { ClaudeOptions } from './claude/index.ts';
-import type { Env } from './redis/connection.ts';
+import type { Env } from './env.ts';
 
 export type ModelAccess = Pick<ClaudeOptions, 'apiKey' | 'baseURL' | 'client'>;
 

@@ -38,6 +38,9 @@ export class UsageError extends Error {
   }
 }
 
+/** A hook, a handler or a request has not ended in time. */
+export class DeadlinePassed extends Error {}
+
 const NETWORK_CODE =
   /^(ECONN(REFUSED|RESET|ABORTED)|ETIMEDOUT|EPIPE|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_(SOCKET|\w+_TIMEOUT))$/;
 

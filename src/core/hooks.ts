@@ -1,4 +1,4 @@
-import { describeError, networkCode, Unavailable } from './errors.ts';
+import { DeadlinePassed, describeError, networkCode, Unavailable } from './errors.ts';
 import { failure, type Failure } from './gate/failure.ts';
 import type { Health, Log } from './health.ts';
 import { cloneData } from './json.ts';
@@ -23,8 +23,6 @@ export class HookFailed extends Error {
     this.failure = failure('hook_failed', hook, { tool });
   }
 }
-
-export class DeadlinePassed extends Error {}
 
 /** Most hooks never look at their signal, so it is made on demand. A getter for each call would cost a hidden class. */
 class Abortable {

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import type { Principal } from '../../schemas/index.ts';
 import { idText } from './gate/admit.ts';
 import { failure, type Failure } from './gate/failure.ts';
-import { DeadlinePassed, isOutage, withDeadline, type RunHook } from './hooks.ts';
+import { isOutage, withDeadline, type RunHook } from './hooks.ts';
 import { copyJson, isObject, parseJsonBytes } from './json.ts';
 import { LIMITS } from './limits.ts';
 import { headerText, type Message } from './message.ts';
@@ -10,6 +10,7 @@ import type { Awaitable, Source, SourceRecord } from './pipeline/definition.ts';
 import type { Pipeline } from './pipeline/index.ts';
 import { isPrincipal } from './pipeline/validate.ts';
 import { exceedsNesting } from './schema/checker.ts';
+import { DeadlinePassed } from './errors.ts';
 
 export interface Item {
   value: unknown;

@@ -1,4 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
+import type { Usage } from '../../schemas/index.ts';
 
 export type ChatMessage = Anthropic.MessageParam;
 
@@ -10,12 +11,7 @@ export interface Question {
   maxTokens: number;
 }
 
-export interface Usage {
-  inputTokens: number;
-  outputTokens: number;
-  cacheReadTokens: number;
-  cacheWriteTokens: number;
-}
+export type { Usage };
 
 /** What the model said, unchecked. Integers beyond 2^53 in `content` are bigints. */
 export interface Answer {

@@ -1,6 +1,7 @@
 import { LIMITS } from '../../core/limits.ts';
 import { unlessAborted } from '../../core/waiting.ts';
-import { DeadlinePassed, type Body, type Reply, type SdkClient, type Transport } from './transport.ts';
+import type { Body, Reply, SdkClient, Transport } from './transport.ts';
+import { DeadlinePassed } from '../../core/errors.ts';
 
 /** Sends through a client that the author built, with its own credentials, middleware and fetch. */
 export class GivenClient implements Transport {

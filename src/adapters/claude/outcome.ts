@@ -1,10 +1,10 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { describeError, networkCode } from '../../core/errors.ts';
+import { DeadlinePassed, describeError, networkCode } from '../../core/errors.ts';
 import { isObject, parseJson } from '../../core/json.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { Answer } from '../../core/model.ts';
 import { exceedsNesting } from '../../core/schema/nesting.ts';
-import { DeadlinePassed, type Reply, type ReplyHeaders } from './transport.ts';
+import type { Reply, ReplyHeaders } from './transport.ts';
 
 export interface Failure {
   /**

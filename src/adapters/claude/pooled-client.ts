@@ -1,8 +1,8 @@
 import { BaseAnthropic } from '@anthropic-ai/sdk/client';
 import { Agent, EnvHttpProxyAgent, type Dispatcher } from 'undici';
-import { UsageError } from '../../core/errors.ts';
+import { DeadlinePassed, UsageError } from '../../core/errors.ts';
 import { LIMITS } from '../../core/limits.ts';
-import { DeadlinePassed, type Body, type Reply, type Transport } from './transport.ts';
+import type { Body, Reply, Transport } from './transport.ts';
 
 type BuiltRequest = Awaited<ReturnType<BaseAnthropic['buildRequest']>>;
 type RawHeaders = Record<string, string | string[] | undefined>;

@@ -50,8 +50,6 @@ export interface Transport {
   close(): void;
 }
 
-export class DeadlinePassed extends Error {}
-
 /** The part of an SDK client that is used. The Bedrock, Vertex and Foundry clients have it too. */
 export interface SdkClient {
   baseURL?: string;

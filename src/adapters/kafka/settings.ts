@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import { UsageError } from '../../core/errors.ts';
+import type { Env } from '../env.ts';
 
 export interface Address {
   host: string;
@@ -16,8 +17,6 @@ export interface KafkaSettings {
     | { mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512'; username: string; password: string }
     | { mechanism: 'OAUTHBEARER'; tokenFile: string };
 }
-
-type Env = Record<string, string | undefined>;
 
 export function kafkaSettings(env: Env): KafkaSettings {
   return { brokers: brokers(env), tls: tls(env), sasl: sasl(env) };

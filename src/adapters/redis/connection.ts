@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { networkCode, UsageError } from '../../core/errors.ts';
+import type { Env } from '../env.ts';
 
 export type Connection = Redis | Cluster;
-export type Env = Readonly<Record<string, string | undefined>>;
 
 const URL_PARTS = /^redis(s?)(?:\+(sentinel|cluster))?:\/\/(?:(.*)@)?([^/@?]+)(?:\/([^/?]*))?(?:\/(\d+))?$/;
 const FORMS =

@@ -1,16 +1,16 @@
 import { createHash } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
 import { DEMAND_LIFE_MS, type Demand, type Fleet, type QuotaReport } from '../claude/fleet.ts';
+import { LUA_NOW } from './script.ts';
 
 const DAY_MS = 86_400_000;
 
-const NOW = `
-local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
+const NOW = `${LUA_NOW}
+local time = now()`;
 
 /** KEYS: demands (worker to "expiry demand"), hold. ARGV: worker, demand, hold in ms. */
 const SHARE_QUOTA = `${NOW}
-redis.call('HSET', KEYS[1], ARGV[1], string.format('%.0f %s', now + ${DEMAND_LIFE_MS}, ARGV[2]))
+redis.call('HSET', KEYS[1], ARGV[1], string.format('%.0f %s', time + ${DEMAND_LIFE_MS}, ARGV[2]))
 redis.call('PEXPIRE', KEYS[1], ${DEMAND_LIFE_MS})
 local hold = redis.call('PTTL', KEYS[2])
 if tonumber(ARGV[3]) > math.max(hold, 0) then
@@ -20,14 +20,14 @@ end
 local others, fields = {}, redis.call('HGETALL', KEYS[1])
 for i = 1, #fields, 2 do
   local expiry, demand = string.match(fields[i + 1], '(%d+) (.*)')
-  if tonumber(expiry) < now then redis.call('HDEL', KEYS[1], fields[i])
+  if tonumber(expiry) < time then redis.call('HDEL', KEYS[1], fields[i])
   elseif fields[i] ~= ARGV[1] then others[#others + 1] = demand end
 end
 return { hold, others }`;
 
 /** KEYS: spend (worker to dollars), which expires at midnight. ARGV: worker, day, dollars. */
 const SHARE_SPEND = `${NOW}
-local today = math.floor(now / ${DAY_MS})
+local today = math.floor(time / ${DAY_MS})
 local own = tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or 0)
 if tonumber(ARGV[2]) == today and tonumber(ARGV[3]) > own then
   redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
@@ -37,7 +37,7 @@ local others, fields = 0, redis.call('HGETALL', KEYS[1])
 for i = 1, #fields, 2 do
   if fields[i] ~= ARGV[1] then others = others + fields[i + 1] end
 end
-return { now, tostring(others) }`;
+return { time, tostring(others) }`;
 
 /** KEYS: step. ARGV: step. It expires, so that a limit which the API has since raised is tried again. */
 const SHARE_STRICT_STEP = `
