@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config';
-import { freePort, LOOPBACK } from './app/testing/stack/ports.ts';
+import { freePort, LOOPBACK } from './testing/stack/ports.ts';
 
 export default defineConfig({
   test: {

@@ -9,7 +9,7 @@ export { parseJsonBytes } from '../src/core/json.ts';
 export type { ToolDefinition } from '../src/core/pipeline/definition.ts';
 export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
 export { fromMcp, type McpTool } from '../src/core/pipeline/mcp.ts';
-export type { Desk, Operator } from './desk/api.ts';
+export type { Desk, Operator } from '../src/oncall/api.ts';
 export type { Published, PublishOptions } from './publish.ts';
 export type { Running, RunOptions } from './run.ts';
 
@@ -18,7 +18,7 @@ export const run: typeof import('./run.ts').run = async (...args) => (await impo
 export const execute: typeof import('./run.ts').execute = async (...args) =>
   (await import('./run.ts')).execute(...args);
 export const setup: typeof import('./setup.ts').setup = async (...args) => (await import('./setup.ts')).setup(...args);
-export const openDesk: typeof import('./desk/index.ts').openDesk = async (...args) =>
-  (await import('./desk/index.ts')).openDesk(...args);
+export const openDesk: typeof import('./desk.ts').openDesk = async (...args) =>
+  (await import('./desk.ts')).openDesk(...args);
 export const publish: typeof import('./publish.ts').publish = async (...args) =>
   (await import('./publish.ts')).publish(...args);

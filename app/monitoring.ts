@@ -1,10 +1,10 @@
 import { createServer } from 'node:http';
-import type { WorkerRole } from '../src/adapters/redis/activity.ts';
+import type { WorkerRole } from '../src/state/activity.ts';
 import type { Observer } from '../src/adapters/telemetry/events.ts';
 import type { Present } from '../src/adapters/telemetry/metrics.ts';
 import { UsageError } from '../src/core/errors.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
-import { listen, stopListening } from './listen.ts';
+import { listen, stopListening } from '../src/adapters/listen.ts';
 import type { Env } from './settings.ts';
 
 export interface MonitoringOptions {

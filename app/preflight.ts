@@ -1,7 +1,7 @@
 import type { Runtime } from '../consumers/runtime.ts';
 import type { Kafka, TopicDescription } from '../src/adapters/kafka/index.ts';
-import { entries } from '../src/adapters/redis/ledger.ts';
-import type { Store } from '../src/adapters/redis/store.ts';
+import { entries } from '../src/state/entries.ts';
+import type { Store } from '../src/state/store.ts';
 import { UsageError } from '../src/core/errors.ts';
 import type { Log } from '../src/core/health.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';

@@ -1,12 +1,12 @@
 import { hostname } from 'node:os';
 import { startDecider } from '../consumers/decider/index.ts';
 import { executorGroup, startExecutor } from '../consumers/executor/index.ts';
-import { startIndexer } from '../consumers/indexer/index.ts';
+import { startIndexer } from '../consumers/housekeeping.ts';
 import { Reporter } from '../consumers/reporter.ts';
 import type { Runtime, Worker } from '../consumers/runtime.ts';
 import { startTogether } from '../consumers/workers.ts';
 import { modelAccess } from '../src/adapters/model-access.ts';
-import type { WorkerReport } from '../src/adapters/redis/activity.ts';
+import type { WorkerReport } from '../src/state/activity.ts';
 import { Counter } from '../src/adapters/telemetry/counter.ts';
 import { Telemetry, type OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 import { demandChecked } from '../src/core/check/index.ts';

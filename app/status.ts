@@ -7,7 +7,7 @@ import {
   type OpenHolds,
   type WorkerReport,
   type WorkerRole,
-} from '../src/adapters/redis/activity.ts';
+} from '../src/state/activity.ts';
 import {
   outcomesIn,
   requestsIn,

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { print, printTable, remark } from '../app/cli/terminal.ts';
-import { checkPipeline, startStack } from '../app/testing/index.ts';
+import { checkPipeline, startStack } from '../app/testing.ts';
 import { readBfcl } from './catalogue/bfcl.ts';
 import { cataloguePipeline } from './catalogue/define.ts';
 import { confirmedFlaw, judgeFidelity } from './catalogue/fidelity.ts';

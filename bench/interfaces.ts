@@ -8,7 +8,7 @@ import { print, printTable } from '../app/cli/terminal.ts';
 import { converse } from './interfaces/converse.ts';
 import { incident } from './interfaces/incident.ts';
 import { publish } from './interfaces/publish.ts';
-import type { Part } from './interfaces/scene.ts';
+import type { Part } from './interfaces/setting.ts';
 import { startUp } from './interfaces/start-up.ts';
 
 const PARTS: Record<string, Part> = { 'start-up': startUp, publish, incident, converse };

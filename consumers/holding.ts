@@ -1,8 +1,8 @@
 import { buildHold, originOf, toOriginal, type HoldContents, type HoldFacts } from '../producers/holds.ts';
 import type { Hold, Stage } from '../schemas/index.ts';
-import { Claimant } from '../src/adapters/redis/claimant.ts';
-import { AlreadyFinished, Journal } from '../src/adapters/redis/journal.ts';
-import { entries } from '../src/adapters/redis/ledger.ts';
+import { Claimant } from '../src/state/claim.ts';
+import { AlreadyFinished, Journal } from '../src/state/journal.ts';
+import { entries } from '../src/state/entries.ts';
 import type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 import { queueOf } from '../src/core/holds.ts';
 import type { Delivery } from './consume/index.ts';

@@ -1,5 +1,5 @@
 import type { Notice, Stage } from '../schemas/index.ts';
-import { entries, type Ledger } from '../src/adapters/redis/ledger.ts';
+import { entries, type Ledger } from '../src/state/entries.ts';
 import { sleep } from '../src/core/waiting.ts';
 import type { Runtime } from './runtime.ts';
 

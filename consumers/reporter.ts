@@ -1,5 +1,5 @@
-import { Activity, REPORT_EVERY_MS, type OpenHolds, type WorkerReport } from '../src/adapters/redis/activity.ts';
-import type { Store } from '../src/adapters/redis/store.ts';
+import { Activity, REPORT_EVERY_MS, type OpenHolds, type WorkerReport } from '../src/state/activity.ts';
+import type { Store } from '../src/state/store.ts';
 import type { Counter } from '../src/adapters/telemetry/counter.ts';
 import { unlessAborted } from '../src/core/waiting.ts';
 import { repeat } from './pauses.ts';

@@ -2,14 +2,14 @@ import type { Publisher } from '../producers/publisher.ts';
 import { signRecord, type AnyRecord, type Extras } from '../producers/records.ts';
 import type { Kafka } from '../src/adapters/kafka/index.ts';
 import type { Keyring } from '../src/adapters/keys/index.ts';
-import type { Announcements } from '../src/adapters/redis/announcements.ts';
-import type { HoldIndex } from '../src/adapters/redis/hold-index.ts';
-import type { Ledger } from '../src/adapters/redis/ledger.ts';
-import type { Store } from '../src/adapters/redis/store.ts';
+import type { Announcements } from '../src/state/announcements.ts';
+import type { HoldIndex } from '../src/state/holds.ts';
+import type { Ledger } from '../src/state/entries.ts';
+import type { Store } from '../src/state/store.ts';
 import type { Telemetry } from '../src/adapters/telemetry/index.ts';
 import type { Health, Log } from '../src/core/health.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
-import { project } from './indexer/project.ts';
+import { project } from '../src/state/project.ts';
 
 /** One process's connections for one pipeline. */
 export interface Runtime {

@@ -2,12 +2,12 @@ import { openHold, originOf, toMessage, type HoldContents } from '../producers/h
 import { verifyRecord } from '../producers/records.ts';
 import { suppliedWith } from '../producers/verdicts.ts';
 import type { Hold, Notice, Stage, Verdict } from '../schemas/index.ts';
-import type { IndexedHold } from '../src/adapters/redis/hold-index.ts';
+import type { IndexedHold } from '../src/state/holds.ts';
 import type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 import { queueOf } from '../src/core/holds.ts';
 import type { Message } from '../src/core/message.ts';
 import { consume, type Consumer, type Delivery } from './consume/index.ts';
-import { project, projectVerdict } from './indexer/project.ts';
+import { project, projectVerdict } from '../src/state/project.ts';
 import type { Runtime } from './runtime.ts';
 
 /** A hold whose verdict sets the work going again. */
@@ -41,7 +41,7 @@ export function isGenuine(
 }
 
 function redeliver(delivery: Delivery, message: Message): Delivery {
-  return { message, order: delivery.order, signal: delivery.signal, turn: () => delivery.turn() };
+  return { message, order: delivery.order, signal: delivery.signal, waitForLane: () => delivery.waitForLane() };
 }
 
 /** Verdicts have a consumer of their own, so that a backlog of items never holds them up. */

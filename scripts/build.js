@@ -15,7 +15,9 @@ const { status } = spawnSync(
   { stdio: 'inherit' },
 );
 const page = join('app', 'console', 'page');
-cpSync('app', 'dist/app', { recursive: true, filter: (path) => !path.endsWith('.ts') && path !== page });
+for (const folder of ['app', 'testing']) {
+  cpSync(folder, join('dist', folder), { recursive: true, filter: (path) => !path.endsWith('.ts') && path !== page });
+}
 await build({
   entryPoints: ['index.html', 'icon.svg', 'main.tsx', 'main.css'].map((name) => join(page, name)),
   outdir: join('dist', page),

@@ -5,7 +5,7 @@ import { UsageError } from '../../src/core/errors.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
 import { isObject } from '../../src/core/json.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
-import type { Script } from '../testing/simulator/index.ts';
+import type { Script } from '../../testing/simulator/index.ts';
 import type { ScriptedResults } from '../try/index.ts';
 import { loadDotEnv } from './dot-env.ts';
 

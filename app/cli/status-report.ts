@@ -1,4 +1,4 @@
-import { REPORT_EVERY_MS } from '../../src/adapters/redis/activity.ts';
+import { REPORT_EVERY_MS } from '../../src/state/activity.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import { sleep } from '../../src/core/waiting.ts';
 import { connect } from '../connect.ts';

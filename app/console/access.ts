@@ -1,6 +1,6 @@
 import { createHash, randomBytes, timingSafeEqual } from 'node:crypto';
 import { UsageError } from '../../src/core/errors.ts';
-import { DESK_ROLES, type DeskRole, type Operator } from '../desk/api.ts';
+import { DESK_ROLES, type DeskRole, type Operator } from '../../src/oncall/api.ts';
 
 export interface Grant extends Operator {
   token: string;

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { JobReport, Watch } from '../desk/api.ts';
+import type { JobReport, Watch } from '../../src/oncall/api.ts';
 import { Refusal } from './http.ts';
 
 const MOST_RUNNING = 8;

@@ -2,9 +2,9 @@ import { Type, type Static, type TObject, type TProperties } from '@sinclair/typ
 import { TypeCompiler } from '@sinclair/typebox/compiler';
 import { oneOf } from '../../schemas/codes.ts';
 import { Resolution } from '../../schemas/verdict.ts';
-import type { DeskRole, Operator, ReplayRequest, Ruled, Watch } from '../desk/api.ts';
-import type { OpenDesk } from '../desk/index.ts';
-import { demandRole } from '../desk/refusals.ts';
+import type { DeskRole, Operator, ReplayRequest, Ruled, Watch } from '../../src/oncall/api.ts';
+import type { OpenDesk } from '../desk.ts';
+import { demandRole } from '../../src/oncall/refusals.ts';
 import { MOST_HISTORY_MINUTES, readHistory, readStatus } from '../status.ts';
 import { Refusal } from './http.ts';
 import type { Jobs } from './jobs.ts';

@@ -18,7 +18,7 @@ import { publish } from '../publish.ts';
 import { execute, run, type Running } from '../run.ts';
 import { createLog } from '../settings.ts';
 import { setup } from '../setup.ts';
-import { startSimulator, startStack, testKeys } from '../testing/index.ts';
+import { startSimulator, startStack, testKeys } from '../testing.ts';
 import { causes, check, count, since, takeSnapshot } from './audit.ts';
 import type { Report } from './report.ts';
 import { demoScript } from './script.ts';

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { reply, type Reply, type Script } from '../testing/simulator/index.ts';
+import { reply, type Reply, type Script } from '../../testing/simulator/index.ts';
 
 /** The example's item. */
 export interface Ticket {

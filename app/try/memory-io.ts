@@ -43,7 +43,7 @@ export class MemoryIo implements DecideIo {
     return value;
   }
 
-  async turn(): Promise<void> {}
+  async waitForLane(): Promise<void> {}
 
   /** A worker would wait for a failing hook to recover. The author wants to see the failure. */
   readonly hook: RunHook = async (name, hook, args, tool) => {

@@ -5,7 +5,7 @@ import { Health, type Log } from '../../src/core/health.ts';
 import { modelFacts, MODELS } from '../../src/core/models.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import type { Env } from '../settings.ts';
-import { startSimulator, type Script } from '../testing/simulator/index.ts';
+import { startSimulator, type Script } from '../../testing/simulator/index.ts';
 
 export interface ModelOptions<Item> {
   /** Asks the API that these settings name, as in `process.env`, at its prices. Default: a simulator. */

@@ -1,7 +1,7 @@
 // Judges the product's wire schemas and gate by Ajv, which is given the original and shares none of their code.
 import { Ajv } from 'ajv';
-import { Random } from '../../app/testing/simulator/random.ts';
-import { schemaRefusal } from '../../app/testing/simulator/index.ts';
+import { Random } from '../../testing/simulator/random.ts';
+import { schemaRefusal } from '../../testing/simulator/index.ts';
 import type { Finding } from '../../src/core/check/finding.ts';
 import { readCalls } from '../../src/core/gate/read.ts';
 import { isObject } from '../../src/core/json.ts';

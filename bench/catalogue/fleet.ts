@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { setup, type McpTool } from '../../app/index.ts';
 import { createLog } from '../../app/settings.ts';
-import { startSimulator, testKeys, type Stack } from '../../app/testing/index.ts';
+import { startSimulator, testKeys, type Stack } from '../../app/testing.ts';
 import { Publisher } from '../../producers/publisher.ts';
 import { Kafka, kafkaSettings } from '../../src/adapters/kafka/index.ts';
 import { Health } from '../../src/core/health.ts';

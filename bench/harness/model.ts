@@ -1,7 +1,7 @@
 // The simulator, in a process of its own. It answers each message from its parent with a reading.
-import { reply, startSimulator } from '../../app/testing/index.ts';
-import type { RateLimits } from '../../app/testing/simulator/rate-limits.ts';
-import type { SimulatorStats } from '../../app/testing/simulator/types.ts';
+import { reply, startSimulator } from '../../app/testing.ts';
+import type { RateLimits } from '../../testing/simulator/rate-limits.ts';
+import type { SimulatorStats } from '../../testing/simulator/types.ts';
 import { IN_FLIGHT, type Ticket } from './workload.ts';
 
 export interface ModelReading extends SimulatorStats {

@@ -1,4 +1,4 @@
-import { Random } from '../../app/testing/simulator/random.ts';
+import { Random } from '../../testing/simulator/random.ts';
 
 export const [PARTITIONS, KEYS, IN_FLIGHT] = [6, 5000, 512];
 

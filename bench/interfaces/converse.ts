@@ -4,7 +4,7 @@ import { reply, startSimulator } from 'intentgate/testing';
 import { unlessAborted } from '../../src/core/waiting.ts';
 import { figure, median, quantile } from '../harness/figures.ts';
 import { end } from '../harness/processes.ts';
-import { cli, sideBySide, startWorker, subject, until, type Part } from './scene.ts';
+import { cli, sideBySide, startWorker, subject, until, type Part } from './setting.ts';
 import lookUps from './subjects/look-ups.ts';
 
 const SIZES = [4, 40];

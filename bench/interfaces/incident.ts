@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import { openDesk, setup, type Operator } from 'intentgate';
 import { reply, startSimulator } from 'intentgate/testing';
 import { Redis } from 'ioredis';
-import type { JobReport } from '../../app/desk/api.ts';
+import type { JobReport } from '../../src/oncall/api.ts';
 import { figure } from '../harness/figures.ts';
 import { end, peakMegabytes } from '../harness/processes.ts';
 import { refunds } from '../recovery/pipeline.ts';
 import { writeItems } from './publish.ts';
-import { cell, cli, medianOf, REFUNDS, sideBySide, startWorker, subject, time, until } from './scene.ts';
-import type { Env, Part } from './scene.ts';
+import { cell, cli, medianOf, REFUNDS, sideBySide, startWorker, subject, time, until } from './setting.ts';
+import type { Env, Part } from './setting.ts';
 import { signatureSeconds } from './signatures.ts';
 
 const SIZES = [2000, 20_000];

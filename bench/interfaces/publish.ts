@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import type { Published } from 'intentgate';
 import { figure } from '../harness/figures.ts';
 import { ticketOf } from '../harness/workload.ts';
-import { cell, cli, medianOf, REFUNDS, sideBySide, subject, time, type Part } from './scene.ts';
+import { cell, cli, medianOf, REFUNDS, sideBySide, subject, time, type Part } from './setting.ts';
 
 const SIZES = [10_000, 500_000];
 const RUNS = 3;

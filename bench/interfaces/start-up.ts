@@ -1,6 +1,6 @@
 import { figure } from '../harness/figures.ts';
 import type { Command } from '../harness/processes.ts';
-import { cell, cli, medianOf, REFUNDS, subject, time, type Part, type Table } from './scene.ts';
+import { cell, cli, medianOf, REFUNDS, subject, time, type Part, type Table } from './setting.ts';
 
 const RUNS = 7;
 

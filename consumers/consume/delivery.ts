@@ -7,7 +7,7 @@ export interface Delivery {
   /** Aborts when the partition is lost or the consumer begins to stop. */
   readonly signal: AbortSignal;
   /** Resolves when every earlier record of the lane has finished. Rejects if the signal aborts first. */
-  readonly turn: () => Promise<void>;
+  readonly waitForLane: () => Promise<void>;
 }
 
 /**

@@ -9,7 +9,7 @@ import {
   type Position,
 } from '../../src/adapters/kafka/index.ts';
 import type { Health, Log } from '../../src/core/health.ts';
-import type { Latch } from '../../src/core/latch.ts';
+import type { Flag } from '../../src/core/flag.ts';
 import { onAbort, unlessAborted } from '../../src/core/waiting.ts';
 import { laneOfKey, type Handle, type LaneOf } from './delivery.ts';
 import { persistent, total } from './guards.ts';
@@ -31,7 +31,7 @@ export interface ConsumeOptions {
   /** Their most bytes, give or take a record for each partition: 64 MB by default. */
   maxBytes?: number;
   /** No more records are handed out while it is shut, though there is room for them. */
-  demand?: Latch;
+  backpressure?: Flag;
   /** How long the group waits for a silent member before it moves its partitions: 30 s by default. */
   sessionTimeoutMs?: number;
   log: Log;
@@ -75,7 +75,7 @@ class GroupConsumer implements Consumer {
     this.#window = new Window({
       maxRecords: options.maxRecords ?? 10_000,
       maxBytes: options.maxBytes ?? 64 * 1024 * 1024,
-      demand: options.demand,
+      backpressure: options.backpressure,
       laneOf: options.laneOf ? total(options.laneOf, log) : laneOfKey,
       handle: persistent(options.handle, this.#part('handler'), log, health),
     });

@@ -15,7 +15,7 @@ export class Entry implements Delivery {
   ahead: Entry | undefined;
   behind: Entry | undefined;
   waiter: { resolve(): void; reject(reason: unknown): void } | undefined;
-  #turn: Promise<void> | undefined;
+  #atFront: Promise<void> | undefined;
 
   constructor(message: Message, order: number, signal: AbortSignal, lane: string | undefined, bytes: number) {
     this.message = message;
@@ -25,10 +25,12 @@ export class Entry implements Delivery {
     this.bytes = bytes;
   }
 
-  readonly turn = (): Promise<void> => {
-    if (this.#turn) return this.#turn;
+  readonly waitForLane = (): Promise<void> => {
+    if (this.#atFront) return this.#atFront;
     if (this.signal.aborted) return Promise.reject(this.signal.reason);
-    return (this.#turn = this.ahead ? new Promise((resolve, reject) => (this.waiter = { resolve, reject })) : AT_ONCE);
+    return (this.#atFront = this.ahead
+      ? new Promise((resolve, reject) => (this.waiter = { resolve, reject }))
+      : AT_ONCE);
   };
 }
 

@@ -1,5 +1,5 @@
 import { weightOf } from '../../src/adapters/kafka/index.ts';
-import type { Latch } from '../../src/core/latch.ts';
+import type { Flag } from '../../src/core/flag.ts';
 import type { Message } from '../../src/core/message.ts';
 import type { Handle, LaneOf } from './delivery.ts';
 import { Unfinished, type Entry } from './unfinished.ts';
@@ -37,7 +37,7 @@ export interface WindowOptions {
   /** A rejection abandons the record. */
   handle: Handle;
   /** Nothing is handed out while it is shut. */
-  demand?: Latch;
+  backpressure?: Flag;
 }
 
 /**
@@ -58,7 +58,7 @@ export class Window {
 
   constructor(options: WindowOptions) {
     this.#options = options;
-    options.demand?.onOpen(() => this.wake());
+    options.backpressure?.onClear(() => this.wake());
   }
 
   add(share: Share): void {
@@ -89,8 +89,8 @@ export class Window {
   }
 
   #fill(): void {
-    const { maxRecords, maxBytes, demand } = this.#options;
-    if (demand?.isShut) return;
+    const { maxRecords, maxBytes, backpressure } = this.#options;
+    if (backpressure?.isSet) return;
     const shares = [...this.#shares];
     const parts = Math.max(shares.length, this.assigned);
     const ownRecords = Math.floor(maxRecords / 2 / parts);

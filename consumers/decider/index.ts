@@ -1,5 +1,5 @@
 import { Claude } from '../../src/adapters/claude/index.ts';
-import { RedisFleet } from '../../src/adapters/redis/fleet.ts';
+import { RedisFleet } from '../../src/state/fleet.ts';
 import { claudeOptions, type ModelAccess } from '../../src/adapters/model-access.ts';
 import { consume } from '../consume/index.ts';
 import { followPauses } from '../pauses.ts';
@@ -31,7 +31,7 @@ export async function startDecider(runtime: Runtime, access: ModelAccess): Promi
           topics: pipeline.definition.sources.map(({ topic, from }) => ({ topic, from })),
           handle: async (delivery) => telemetry.outcome(await items.handle(delivery)),
           maxRecords: Math.max(10_000, 4 * pipeline.settings.concurrency),
-          demand: claude.demand,
+          backpressure: claude.backpressure,
           sessionTimeoutMs: sessionMs(runtime),
           log,
           health,

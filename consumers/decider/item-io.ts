@@ -2,16 +2,16 @@ import { buildHold, originOf, toOriginal, type HoldContents } from '../../produc
 import { buildTurn, hashOfCalls, type Stamp } from '../../producers/turns.ts';
 import type { Hold, Lane, Principal } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
-import { OUTCOME, type Journal } from '../../src/adapters/redis/journal.ts';
-import { entries } from '../../src/adapters/redis/ledger.ts';
+import { OUTCOME, type Journal } from '../../src/state/journal.ts';
+import { entries } from '../../src/state/entries.ts';
 import type { DecideIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Held, Outcome } from '../../src/core/decide/outcome.ts';
 import { queueOf } from '../../src/core/holds.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
-import type { Latch } from '../../src/core/latch.ts';
+import type { Flag } from '../../src/core/flag.ts';
 import type { Answer, Question, Rejection } from '../../src/core/model.ts';
 import { preview } from '../../src/core/schema/preview.ts';
-import { ItemCalls } from '../calls.ts';
+import { ItemCalls } from '../../src/state/calls.ts';
 import type { Delivery } from '../consume/index.ts';
 import { outgoingHold } from '../holding.ts';
 import { publishInOrder, type Outgoing, type Runtime } from '../runtime.ts';
@@ -21,7 +21,7 @@ const MOST_JOURNAL_HEADER_BYTES = 2 * 1024 * 1024;
 
 export interface Work {
   delivery: Delivery;
-  pause: Latch;
+  pause: Flag;
   trace: Record<string, string>;
   journal: Journal;
   hook: RunHook;
@@ -71,11 +71,11 @@ export class ItemIo implements DecideIo {
     return this.#work.journal.keep(step, name, value);
   }
 
-  async turn(): Promise<void> {
+  async waitForLane(): Promise<void> {
     const { journal, delivery, pause } = this.#work;
     if (journal.claimant.holds) await journal.claimant.release();
-    await delivery.turn();
-    if (pause.isShut) await pause.pass(delivery.signal);
+    await delivery.waitForLane();
+    if (pause.isSet) await pause.whenClear(delivery.signal);
   }
 
   async settle(step: number, turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome> {
@@ -83,7 +83,7 @@ export class ItemIo implements DecideIo {
     const fixed = journal.outcome(step) as Frozen | undefined;
     if (fixed && 'turn' in fixed && journal.isPast(step)) return fixed.turn;
     const outcome = fixed ?? (await work());
-    await this.turn();
+    await this.waitForLane();
     const frozen = 'kind' in outcome ? this.#freeze(step, turns, outcome) : outcome;
     const settled = await journal.fix(step, frozen, delivery.signal);
     this.#answers = [];

@@ -1,8 +1,8 @@
 import type { Hold, Lane, Tally } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
-import { Claimant } from '../../src/adapters/redis/claimant.ts';
-import { AlreadyFinished, Journal } from '../../src/adapters/redis/journal.ts';
-import { entries } from '../../src/adapters/redis/ledger.ts';
+import { Claimant } from '../../src/state/claim.ts';
+import { AlreadyFinished, Journal } from '../../src/state/journal.ts';
+import { entries } from '../../src/state/entries.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import { Breaker } from '../../src/core/breaker.ts';
 import { decide } from '../../src/core/decide/index.ts';
@@ -11,7 +11,7 @@ import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from
 import { HookFailed, Hooks, type RunHook } from '../../src/core/hooks.ts';
 import { readItem, type Amendments, type BadItem, type Item } from '../../src/core/item.ts';
 import { canonicalJson } from '../../src/core/json.ts';
-import { Latch } from '../../src/core/latch.ts';
+import { Flag } from '../../src/core/flag.ts';
 import type { Message } from '../../src/core/message.ts';
 import { preview } from '../../src/core/schema/preview.ts';
 import type { Delivery } from '../consume/index.ts';
@@ -38,7 +38,7 @@ export class Items {
   readonly #claude: Claude;
   readonly #hooks: Hooks;
   readonly #breaker: Breaker;
-  readonly #pause = new Latch();
+  readonly #pause = new Flag();
   readonly #ids = new UnfinishedIds();
 
   constructor(runtime: Runtime, claude: Claude) {

@@ -1,4 +1,4 @@
-import type { Claim } from '../../src/adapters/redis/ledger.ts';
+import type { Claim } from '../../src/state/entries.ts';
 
 interface Id {
   records: number;

@@ -4,7 +4,7 @@ import type { Hold, Result } from '../../schemas/index.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import type { Replay, Settlement, Task } from '../../src/core/execute/task.ts';
 import { preview } from '../../src/core/schema/preview.ts';
-import { sealCall } from '../calls.ts';
+import { sealCall } from '../../src/state/calls.ts';
 import type { Delivery } from '../consume/index.ts';
 import { holdEvent, outgoingHold } from '../holding.ts';
 import { publishInOrder, type Runtime } from '../runtime.ts';

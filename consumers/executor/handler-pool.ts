@@ -2,7 +2,7 @@ import { Slots } from '../../src/core/slots.ts';
 import { Breaker } from '../../src/core/breaker.ts';
 import { describeError } from '../../src/core/errors.ts';
 import type { Health } from '../../src/core/health.ts';
-import { Latch } from '../../src/core/latch.ts';
+import { Flag } from '../../src/core/flag.ts';
 import { backoffMs, sleep, unlessAborted } from '../../src/core/waiting.ts';
 import type { Delivery } from '../consume/index.ts';
 
@@ -22,7 +22,7 @@ export class HandlerPool {
   readonly #slots: Slots;
   readonly #health: Health;
   readonly #breaker: Breaker;
-  readonly #down = new Map<string, { waiting: number; latch: Latch }>();
+  readonly #down = new Map<string, { waiting: number; latch: Flag }>();
   #paused = false;
   #trickling = false;
   #lastStartAt = 0;
@@ -42,8 +42,8 @@ export class HandlerPool {
   }
 
   /** Shut while enough calls wait for a slot. */
-  get demand(): Latch {
-    return this.#slots.demand;
+  get backpressure(): Flag {
+    return this.#slots.backpressure;
   }
 
   run<T>({ order, signal }: Delivery, code: () => Promise<T>): Promise<T> {
@@ -59,7 +59,7 @@ export class HandlerPool {
   }
 
   async backOff(tool: string, failures: number, error: unknown, signal: AbortSignal): Promise<void> {
-    const down = this.#down.get(tool) ?? { waiting: 0, latch: new Latch() };
+    const down = this.#down.get(tool) ?? { waiting: 0, latch: new Flag() };
     this.#down.set(tool, down);
     down.latch.set(true);
     const ms = backoffMs(failures) * Math.max(1, ++down.waiting / TRIES_A_BACKOFF);
@@ -71,7 +71,7 @@ export class HandlerPool {
     const done = new AbortController();
     try {
       // Another call's success shortens the wait, and does not end it: this call may be the only one that fails.
-      const recovered = down.latch.pass(done.signal).then(() => sleep(backoffMs(failures) / 4, done.signal));
+      const recovered = down.latch.whenClear(done.signal).then(() => sleep(backoffMs(failures) / 4, done.signal));
       await unlessAborted(Promise.race([sleep(ms, done.signal), recovered]), signal);
     } finally {
       done.abort();

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { toBase64 } from '../../producers/holds.ts';
 import { HEADERS, verifyRecord } from '../../producers/records.ts';
 import type { Notice } from '../../schemas/index.ts';
-import { entries } from '../../src/adapters/redis/ledger.ts';
+import { entries } from '../../src/state/entries.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
 import type { Task } from '../../src/core/execute/task.ts';
@@ -88,9 +88,9 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
       const group = executorGroup(executor);
       const topics = [{ topic: pipeline.topics.intents }];
       const handle = async (delivery: Delivery) => telemetry.outcome(await take(delivery));
-      const [{ demand }, sessionTimeoutMs] = [pool, sessionMs(runtime)];
+      const [{ backpressure }, sessionTimeoutMs] = [pool, sessionMs(runtime)];
       return [
-        consume({ kafka, group, topics, handle, laneOf, demand, sessionTimeoutMs, log, health }),
+        consume({ kafka, group, topics, handle, laneOf, backpressure, sessionTimeoutMs, log, health }),
         consumeVerdicts(runtime, { stages: ['executor'], group, reopen: take, notice }),
       ];
     },

@@ -1,4 +1,4 @@
-import { entries } from '../../src/adapters/redis/ledger.ts';
+import { entries } from '../../src/state/entries.ts';
 import type { Task } from '../../src/core/execute/task.ts';
 import type { Runtime } from '../runtime.ts';
 

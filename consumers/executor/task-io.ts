@@ -1,14 +1,14 @@
 import { fromBase64 } from '../../producers/holds.ts';
 import { signRecord } from '../../producers/records.ts';
 import { buildResult, hashOfInput } from '../../producers/results.ts';
-import { Claimant } from '../../src/adapters/redis/claimant.ts';
-import { entries } from '../../src/adapters/redis/ledger.ts';
+import { Claimant } from '../../src/state/claim.ts';
+import { entries } from '../../src/state/entries.ts';
 import type { EffectState, ExecuteIo, Settlement, Task } from '../../src/core/execute/task.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { Awaitable, PastCall } from '../../src/core/pipeline/definition.ts';
-import { openCall } from '../calls.ts';
+import { openCall } from '../../src/state/calls.ts';
 import type { Delivery } from '../consume/index.ts';
-import { startField } from '../indexer/project.ts';
+import { startField } from '../../src/state/project.ts';
 import type { Runtime } from '../runtime.ts';
 import { describeFailure, type HandlerPool } from './handler-pool.ts';
 

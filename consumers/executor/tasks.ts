@@ -1,5 +1,5 @@
-import { journalField, OUTCOME } from '../../src/adapters/redis/journal.ts';
-import { entries } from '../../src/adapters/redis/ledger.ts';
+import { journalField, OUTCOME } from '../../src/state/journal.ts';
+import { entries } from '../../src/state/entries.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import { retyped } from '../../src/core/decide/conversation.ts';
 import { describeError } from '../../src/core/errors.ts';
@@ -8,8 +8,8 @@ import { execute } from '../../src/core/execute/index.ts';
 import type { Service } from '../../src/core/execute/runner.ts';
 import { refusal, type Settlement, type Task } from '../../src/core/execute/task.ts';
 import { Hooks } from '../../src/core/hooks.ts';
-import { ItemCalls } from '../calls.ts';
-import { callFields, effectUpdate } from '../indexer/project.ts';
+import { ItemCalls } from '../../src/state/calls.ts';
+import { callFields, effectUpdate } from '../../src/state/project.ts';
 import type { Runtime } from '../runtime.ts';
 import { buildEnding, publishEnding, type Assignment, type Ending } from './ending.ts';
 import type { HandlerPool } from './handler-pool.ts';
@@ -36,7 +36,7 @@ export class Tasks {
     const { task, delivery, trace, replay } = assignment;
     const { tool: name, expiresAt } = task.intent;
     const step = replay?.step ?? 0;
-    await delivery.turn();
+    await delivery.waitForLane();
 
     const [tool, handler] = [this.#runtime.pipeline.tools.get(name), this.#executor.handlers.get(name)];
     const deadline = replay || task.undoes ? Infinity : Date.parse(expiresAt);

@@ -1,8 +1,8 @@
 import type { Notice } from '../../schemas/index.ts';
 import type { Keyring } from '../../src/adapters/keys/index.ts';
-import { entries } from '../../src/adapters/redis/ledger.ts';
+import { entries } from '../../src/state/entries.ts';
 import type { Task } from '../../src/core/execute/task.ts';
-import { ItemCalls } from '../calls.ts';
+import { ItemCalls } from '../../src/state/calls.ts';
 import type { Runtime } from '../runtime.ts';
 
 /** The same for every undo of one write, which is what makes its compensation run once. */

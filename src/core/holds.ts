@@ -40,7 +40,7 @@ function isInDoubt({ stage, code }: Hold): boolean {
 type Ruling = Pick<Verdict, 'action' | 'callsHash' | 'resolution'> & { sealed?: unknown };
 
 /** Why a verdict cannot close a hold. One that cannot is ignored, and does not count as the first. */
-export function misfit(hold: Hold, { action, callsHash, resolution, sealed }: Ruling): string | undefined {
+export function whyInapplicable(hold: Hold, { action, callsHash, resolution, sealed }: Ruling): string | undefined {
   const isApproval = queueOf(hold) === 'approvals';
   if (isApproval !== ['approve', 'reject', 'expire'].includes(action)) {
     return isApproval ? 'it awaits approval: approve or reject it' : 'it is a dead letter: replay or discard it';

@@ -1,9 +1,9 @@
-import { Latch } from './latch.ts';
+import { Flag } from './flag.ts';
 import { onAbort } from './waiting.ts';
 import { Heap } from './heap.ts';
 
 /** Probes go first. Suspects are items that keep failing: they get a small share, so that they cannot slow the rest. */
-export type Lane = 'probe' | 'item' | 'suspect';
+export type Priority = 'probe' | 'item' | 'suspect';
 
 interface Waiter {
   order: number;
@@ -20,10 +20,10 @@ const LEAST_RESERVE = 256;
 /** Runs at most `concurrency` requests at once, the lowest `order` first, whenever `waitMs` allows. */
 export class Slots {
   /** Shut while enough items wait for a slot. More would only take up memory, and the collector's time. */
-  readonly demand = new Latch();
+  readonly backpressure = new Flag();
   readonly #concurrency: number;
-  readonly #waitMs: (lane: Lane, inFlight: number) => number;
-  readonly #lanes: Record<Lane, Heap<Waiter>> = { probe: new Heap(), item: new Heap(), suspect: new Heap() };
+  readonly #waitMs: (priority: Priority, inFlight: number) => number;
+  readonly #queues: Record<Priority, Heap<Waiter>> = { probe: new Heap(), item: new Heap(), suspect: new Heap() };
   #inFlight = 0;
   #suspectsInFlight = 0;
   #startsSinceSuspect = 0;
@@ -32,18 +32,18 @@ export class Slots {
   #timerAt = Infinity;
 
   /** `waitMs` gives the time until a request may start: 0 for now, Infinity for "until `wake` is called". */
-  constructor(concurrency: number, waitMs: (lane: Lane, inFlight: number) => number) {
+  constructor(concurrency: number, waitMs: (priority: Priority, inFlight: number) => number) {
     this.#concurrency = concurrency;
     this.#waitMs = waitMs;
   }
 
   /** The signal ends the wait for a slot, and has no effect once the request has started. */
-  run<T>(lane: Lane, order: number, signal: AbortSignal, request: () => Promise<T>): Promise<T> {
+  run<T>(priority: Priority, order: number, signal: AbortSignal, request: () => Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const release = () => {
         this.#inFlight--;
-        if (lane === 'suspect') this.#suspectsInFlight--;
+        if (priority === 'suspect') this.#suspectsInFlight--;
         this.wake();
       };
       const waiter: Waiter = {
@@ -62,7 +62,7 @@ export class Slots {
         waiter.reject(signal.reason);
         this.#sweep();
       });
-      this.#lanes[lane].push(waiter);
+      this.#queues[priority].push(waiter);
       this.wake();
     });
   }
@@ -70,31 +70,33 @@ export class Slots {
   /** Starts what may start. Call it when something that `waitMs` reads has changed. */
   wake(): void {
     this.#startWhatMay();
-    this.demand.set(this.#hasWaiter('item') && this.#lanes.item.size >= Math.max(LEAST_RESERVE, this.#concurrency / 2));
+    this.backpressure.set(
+      this.#hasWaiter('item') && this.#queues.item.size >= Math.max(LEAST_RESERVE, this.#concurrency / 2),
+    );
   }
 
   #startWhatMay(): void {
     while (this.#inFlight < this.#concurrency) {
-      const lane = this.#nextLane();
-      if (!lane) return;
-      const ms = this.#waitMs(lane, this.#inFlight);
+      const priority = this.#nextPriority();
+      if (!priority) return;
+      const ms = this.#waitMs(priority, this.#inFlight);
       if (ms > 0) return this.#wakeIn(ms);
       this.#inFlight++;
       this.#startsSinceSuspect++;
-      if (lane === 'suspect') {
+      if (priority === 'suspect') {
         this.#suspectsInFlight++;
         this.#startsSinceSuspect = 0;
       }
-      this.#lanes[lane].pop()?.start?.();
+      this.#queues[priority].pop()?.start?.();
     }
   }
 
   close(reason: unknown): void {
     clearTimeout(this.#timer);
-    for (const heap of Object.values(this.#lanes)) while (heap.size > 0) heap.pop()?.reject(reason);
+    for (const heap of Object.values(this.#queues)) while (heap.size > 0) heap.pop()?.reject(reason);
   }
 
-  #nextLane(): Lane | undefined {
+  #nextPriority(): Priority | undefined {
     if (this.#hasWaiter('probe')) return 'probe';
     const items = this.#hasWaiter('item');
     if (this.#hasWaiter('suspect')) {
@@ -105,19 +107,19 @@ export class Slots {
     return items ? 'item' : undefined;
   }
 
-  #hasWaiter(lane: Lane): boolean {
-    const heap = this.#lanes[lane];
+  #hasWaiter(priority: Priority): boolean {
+    const heap = this.#queues[priority];
     while (heap.size > 0 && !heap.peek()?.start) heap.pop();
     return heap.size > 0;
   }
 
   /** Drops waiters that gave up, which would otherwise pile up during a long pause. */
   #sweep(): void {
-    const { item, suspect } = this.#lanes;
+    const { item, suspect } = this.#queues;
     if (++this.#abandoned < (item.size + suspect.size) / 2) return;
     this.#abandoned = 0;
     for (const heap of [item, suspect]) heap.keep((waiter) => waiter.start !== undefined);
-    this.demand.set(false);
+    this.backpressure.set(false);
   }
 
   #wakeIn(ms: number): void {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { reply } from '../../app/testing/simulator/index.ts';
+import { reply } from '../../testing/simulator/index.ts';
 import type { TcpProxy } from '../support/proxy.ts';
 import type { Harm } from './checker/evidence.ts';
 import { readiness, until, type Fleet, type Role, type Worker } from './fleet.ts';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { freePort, LOOPBACK } from '../../app/testing/stack/ports.ts';
-import type { Launched, Workspace } from '../../app/testing/stack/workspace.ts';
+import { freePort, LOOPBACK } from '../../testing/stack/ports.ts';
+import type { Launched, Workspace } from '../../testing/stack/workspace.ts';
 import type { TcpProxy } from '../support/proxy.ts';
 import type { Model } from './model.ts';
 import type { RedisPair } from './servers.ts';

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { join } from 'node:path';
 import { Command } from 'commander';
-import { Workspace } from '../../app/testing/stack/workspace.ts';
+import { Workspace } from '../../testing/stack/workspace.ts';
 import { BREAKS } from './breaks.ts';
 import { copyBuild, patched } from './build.ts';
 import { FAULTS, OUTAGES, type FaultName } from './faults.ts';

@@ -1,5 +1,5 @@
-import { reply, startSimulator } from '../../app/testing/simulator/index.ts';
-import type { LoggedRequest, Reply, SimulatedRequest, Simulator } from '../../app/testing/simulator/index.ts';
+import { reply, startSimulator } from '../../testing/simulator/index.ts';
+import type { LoggedRequest, Reply, SimulatedRequest, Simulator } from '../../testing/simulator/index.ts';
 import type { Call, Paid } from './checker/evidence.ts';
 import { seeded, type Random } from './random.ts';
 import { DECLINED_CENTS } from './target.ts';

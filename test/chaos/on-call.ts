@@ -2,7 +2,7 @@ import type { Publisher } from '../../producers/publisher.ts';
 import type { Signer } from '../../producers/records.ts';
 import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
 import type { Hold } from '../../schemas/index.ts';
-import { holdKeys } from '../../src/adapters/redis/hold-index.ts';
+import { holdKeys } from '../../src/state/holds.ts';
 import { seeded } from './random.ts';
 import type { RedisPair } from './servers.ts';
 import type { Target } from './target.ts';

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { pino } from 'pino';
-import { Workspace } from '../../app/testing/stack/workspace.ts';
+import { Workspace } from '../../testing/stack/workspace.ts';
 import { Publisher } from '../../producers/publisher.ts';
 import { Kafka, kafkaSettings } from '../../src/adapters/kafka/index.ts';
 import { formatKeys, generateKeys } from '../../src/adapters/keys/format.ts';

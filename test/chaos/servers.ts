@@ -2,8 +2,8 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import { startKafka, startRedis } from '../../app/testing/stack/index.ts';
-import { LOOPBACK } from '../../app/testing/stack/ports.ts';
+import { startKafka, startRedis } from '../../testing/stack/index.ts';
+import { LOOPBACK } from '../../testing/stack/ports.ts';
 import { startProxy, type TcpProxy } from '../support/proxy.ts';
 import { findMarker } from './checker/leaks.ts';
 

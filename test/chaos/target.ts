@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { freePort, LOOPBACK } from '../../app/testing/stack/ports.ts';
+import { freePort, LOOPBACK } from '../../testing/stack/ports.ts';
 import type { Effect } from './checker/evidence.ts';
 import { seeded } from './random.ts';
 import { MARKER } from './workload.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { definePipeline } from '../../app/index.ts';
-import { tryPipeline } from '../../app/testing/index.ts';
+import { tryPipeline } from '../../app/testing.ts';
 import { callMode, converseMode, lookUpTool, refundTool, support, ticket } from '../support/support-pipeline.ts';
 
 // These check that the API accepts the product's requests and that the gate can read its answers. They cost cents.

@@ -1,12 +1,12 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { reply } from '../../app/testing/index.ts';
-import { startRedis } from '../../app/testing/stack/index.ts';
+import { reply } from '../../app/testing.ts';
+import { startRedis } from '../../testing/stack/index.ts';
 import { openHold, toMessage } from '../../producers/holds.ts';
 import { verifyRecord } from '../../producers/records.ts';
 import { startRig, until } from '../support/rig.ts';
 import { refund, ticket } from '../support/support-pipeline.ts';
-import { captureSample, restoreRedis, storedPipeline, tickets } from './scene.ts';
+import { captureSample, restoreRedis, storedPipeline, tickets } from './capture.ts';
 
 // A released sample is never changed. A new format gets a new one: CAPTURE_SAMPLE=v2.json npm test -- stored
 const FOLDER = 'test/stored/samples';

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { expect, onTestFinished } from 'vitest';
 import { parseGrants } from '../../app/console/access.ts';
 import { startConsole } from '../../app/console/server.ts';
-import { openDesk } from '../../app/desk/index.ts';
+import { openDesk } from '../../app/desk.ts';
 import { startRig, until } from './rig.ts';
 
 const ROLES = {

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
 import { definePipeline, openDesk } from '../../app/index.ts';
-import { reply } from '../../app/testing/index.ts';
+import { reply } from '../../app/testing.ts';
 import { startCommand, startRig, until } from './rig.ts';
 import { refund, refundTool, support } from './support-pipeline.ts';
 

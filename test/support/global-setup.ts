@@ -1,5 +1,5 @@
 import { basename, dirname } from 'node:path';
-import { startStack, type ComposeProject } from '../../app/testing/stack/index.ts';
+import { startStack, type ComposeProject } from '../../testing/stack/index.ts';
 
 async function launchWithTestcontainers({ file, name, services, env }: ComposeProject) {
   // Loaded here because it is slow to load, and of no use without Docker.

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
-import { freePort, LOOPBACK } from '../../app/testing/stack/ports.ts';
+import { freePort, LOOPBACK } from '../../testing/stack/ports.ts';
 
 export type TcpProxy = Awaited<ReturnType<typeof startProxy>>;
 

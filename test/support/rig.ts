@@ -7,7 +7,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, vi } from 'vitest';
 import { connect } from '../../app/connect.ts';
 import { definePipeline, defineExecutor, execute, run, setup } from '../../app/index.ts';
-import { startSimulator, testKeys } from '../../app/testing/index.ts';
+import { startSimulator, testKeys } from '../../app/testing.ts';
 import { Publisher } from '../../producers/publisher.ts';
 import { signVerdict } from '../../producers/verdicts.ts';
 import { Kafka, kafkaSettings } from '../../src/adapters/kafka/index.ts';

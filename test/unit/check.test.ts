@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { definePipeline, fromMcp, run, Type } from '../../app/index.ts';
-import { checkPipeline, startSimulator, tryPipeline } from '../../app/testing/index.ts';
+import { checkPipeline, startSimulator, tryPipeline } from '../../app/testing.ts';
 import { callMode, converseMode, lookUpTool, refundTool, support, ticket } from '../support/support-pipeline.ts';
 
 const define = (overrides = {}) => definePipeline({ ...support('shop'), ...overrides });

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { laneOfKey, type Delivery } from '../../consumers/consume/delivery.ts';
 import { Share, Window } from '../../consumers/consume/window.ts';
-import { Latch } from '../../src/core/latch.ts';
+import { Flag } from '../../src/core/flag.ts';
 import type { Message } from '../../src/core/message.ts';
 
 const SEEDED = { seed: 20_270_102, numRuns: 150 };
@@ -42,7 +42,7 @@ function partitionOf(specs: Spec[], partition: number, lastGap = 0) {
 }
 
 /** A window whose handlers end only when told to. */
-function steered(limits: { maxRecords: number; maxBytes: number; demand?: Latch }, shares: Share[]) {
+function steered(limits: { maxRecords: number; maxBytes: number; backpressure?: Flag }, shares: Share[]) {
   const running: { delivery: Delivery; finish: () => void; abandon: () => void }[] = [];
   const window = new Window({
     ...limits,
@@ -120,7 +120,7 @@ test('whatever the order of finishing and abandoning: commits, turns and bounds 
         if (act === 'finish') end(pick % running.length, pick % 3 > 0);
         if (act === 'ask') {
           turns.set(delivery, 'waiting');
-          delivery.turn().then(
+          delivery.waitForLane().then(
             () => turns.set(delivery, 'given'),
             () => turns.set(delivery, 'refused'),
           );
@@ -173,17 +173,17 @@ test('a window of one record takes the partitions in turn', async () => {
   expect(running.slice(0, 6).map(({ delivery }) => delivery.message.partition)).toEqual([0, 1, 2, 0, 1, 2]);
 });
 
-test('records are handed out only on demand, and a partition that holds many still gets its turn', async () => {
-  const demand = new Latch();
+test('records are handed out only on backpressure, and a partition that holds many still gets its turn', async () => {
+  const backpressure = new Flag();
   const { running, settle } = steered(
-    { maxRecords: 10_000, maxBytes: 1e6, demand },
+    { maxRecords: 10_000, maxBytes: 1e6, backpressure },
     [0, 1].map((each) => backlog(each).share),
   );
   let stuck = 0;
   for (let round = 0; round < 5; round++) {
-    demand.set(false);
+    backpressure.set(false);
     await nextTurn();
-    demand.set(true);
+    backpressure.set(true);
     const handed = running.splice(0);
     const moving = handed.filter(({ delivery }) => delivery.message.partition === 1);
     expect(moving.length * 2).toBe(handed.length);

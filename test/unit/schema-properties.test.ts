@@ -3,7 +3,7 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import formats from 'ajv-formats';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { schemaRefusal } from '../../app/testing/simulator/index.ts';
+import { schemaRefusal } from '../../testing/simulator/index.ts';
 import { isObject, stringifyJson } from '../../src/core/json.ts';
 import { compileChecker } from '../../src/core/schema/checker.ts';
 import { compileWithAjv } from '../../src/core/schema/engine-ajv.ts';

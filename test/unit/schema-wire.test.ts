@@ -1,6 +1,6 @@
 import { Type } from '@sinclair/typebox';
 import { describe, expect, it } from 'vitest';
-import { schemaRefusal } from '../../app/testing/simulator/index.ts';
+import { schemaRefusal } from '../../testing/simulator/index.ts';
 import { toJsonSchema } from '../../src/core/schema/plain.ts';
 import { toWire } from '../../src/core/schema/wire.ts';
 

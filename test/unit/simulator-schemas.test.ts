@@ -2,7 +2,7 @@ import { Type } from '@sinclair/typebox';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import addFormats from 'ajv-formats';
 import { afterAll, describe, expect, test } from 'vitest';
-import { schemaRefusal, startSimulator } from '../../app/testing/simulator/index.ts';
+import { schemaRefusal, startSimulator } from '../../testing/simulator/index.ts';
 import { toWire } from '../../src/core/schema/wire.ts';
 
 const object = (properties, more = {}) => ({

@@ -1,6 +1,6 @@
 import Anthropic from '@anthropic-ai/sdk';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { reply, startSimulator } from '../../app/testing/simulator/index.ts';
+import { reply, startSimulator } from '../../testing/simulator/index.ts';
 
 const object = (properties, required = Object.keys(properties)) => ({
   type: 'object',

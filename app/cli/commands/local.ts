@@ -12,14 +12,14 @@ export function addLocalCommands(program: Command): void {
     .description('Starts Kafka and Redis on loopback, and returns once they answer. They run until `stack down`.')
     .option('--no-docker', 'start plain processes even if a Docker engine answers')
     .action(async ({ docker }: { docker: boolean }) => {
-      const { stackUp } = await import('../../testing/stack/index.ts');
+      const { stackUp } = await import('../../../testing/stack/index.ts');
       printSettings((await stackUp({ docker, onProgress: remark, signal: interruption() })).env);
     });
 
   withExample(stack.command('down'), 'intentgate stack down')
     .description('stop what `stack up` started, and delete its data')
     .action(async () => {
-      const { stackDown } = await import('../../testing/stack/index.ts');
+      const { stackDown } = await import('../../../testing/stack/index.ts');
       remark((await stackDown()) ? 'The local stack is stopped.' : 'No local stack is running.');
     });
 
@@ -31,7 +31,7 @@ export function addLocalCommands(program: Command): void {
     .option('--latency <ms>', 'before each answer', wholeNumber(0))
     .action(async (file: string | undefined, options: { port?: number; latency?: number }) => {
       const [{ startSimulator }, { loadScript }] = await Promise.all([
-        import('../../testing/simulator/index.ts'),
+        import('../../../testing/simulator/index.ts'),
         import('../load.ts'),
       ]);
       const simulator = await startSimulator({

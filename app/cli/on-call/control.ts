@@ -1,5 +1,5 @@
 import { UsageError } from '../../../src/core/errors.ts';
-import type { PauseRequest, UndoRequest } from '../../desk/index.ts';
+import type { PauseRequest, UndoRequest } from '../../desk.ts';
 import { counted } from '../../wording.ts';
 import { interruption, print, printJson, printTable, remark } from '../terminal.ts';
 import type { DeskOptions } from './options.ts';

@@ -1,5 +1,5 @@
 import { UsageError } from '../../../src/core/errors.ts';
-import type { Filter, JobReport, ReplayRequest } from '../../desk/index.ts';
+import type { Filter, JobReport, ReplayRequest } from '../../desk.ts';
 import { counted, figure } from '../../wording.ts';
 import { startProgress, type Progress } from '../progress.ts';
 import { interruption, print, printJson, printTable, remark } from '../terminal.ts';

@@ -1,4 +1,4 @@
-import type { CauseGroup, HoldPage, Queue } from '../../desk/index.ts';
+import type { CauseGroup, HoldPage, Queue } from '../../desk.ts';
 import { counted, figure } from '../../wording.ts';
 import { print, printJson, printTable } from '../terminal.ts';
 import { filterOf, type ListOptions } from './options.ts';

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import type { Filter, PageRequest } from '../../desk/api.ts';
+import type { Filter, PageRequest } from '../../../src/oncall/api.ts';
 import { wholeNumber } from '../terminal.ts';
 
 export interface DeskOptions {

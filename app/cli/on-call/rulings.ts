@@ -1,5 +1,5 @@
 import { UsageError } from '../../../src/core/errors.ts';
-import { adviceFor, type Ruled } from '../../desk/index.ts';
+import { adviceFor, type Ruled } from '../../desk.ts';
 import { interruption, print, printJson, remark } from '../terminal.ts';
 import type { DeskOptions } from './options.ts';
 import { atDesk, jsonArgument } from './session.ts';

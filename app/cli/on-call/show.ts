@@ -1,5 +1,5 @@
 import { UsageError } from '../../../src/core/errors.ts';
-import type { Bytes, HoldDetail, Proposal, Remedy, Revealed } from '../../desk/index.ts';
+import type { Bytes, HoldDetail, Proposal, Remedy, Revealed } from '../../desk.ts';
 import { dollars, issuesText, tokensText } from '../../wording.ts';
 import { print, printJson, printTable } from '../terminal.ts';
 import type { ShowOptions } from './options.ts';

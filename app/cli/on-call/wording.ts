@@ -1,4 +1,4 @@
-import type { Cause } from '../../desk/index.ts';
+import type { Cause } from '../../desk.ts';
 import { issueText } from '../../wording.ts';
 
 const SHORT_ID = 12;

@@ -1,6 +1,6 @@
 import { createContext } from 'preact';
 import { useContext, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { DeskRole, Operator } from '../../desk/api.ts';
+import type { DeskRole, Operator } from '../../../src/oncall/api.ts';
 import type { Api } from '../routes.ts';
 import { call, type ApiError, type Input, type Output } from './api.ts';
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Health, Log } from '../../core/health.ts';
-import type { Latch } from '../../core/latch.ts';
+import type { Flag } from '../../core/flag.ts';
 import type { Answer, Question, Rejection, RequestPrefix } from '../../core/model.ts';
 import { sleep, unlessAborted } from '../../core/waiting.ts';
 import { Background, Case } from './blame.ts';
@@ -11,7 +11,7 @@ import { OutageWatch } from './outage-watch.ts';
 import { readError, readReply, type Outcome } from './outcome.ts';
 import { PooledClient } from './pooled-client.ts';
 import { Quota } from './quota.ts';
-import { Slots, type Lane } from '../../core/slots.ts';
+import { Slots, type Priority } from '../../core/slots.ts';
 import { SpendCap } from './spend-cap.ts';
 import { StrictFallback } from './strict-fallback.ts';
 import type { Head, SdkClient, Transport } from './transport.ts';
@@ -79,7 +79,7 @@ export class Claude {
     const shared = { worker: randomUUID(), fleet, health, wake: () => this.#slots.wake() };
     this.#options = options;
     this.#transport = sdk instanceof PooledClient ? sdk : new GivenClient(sdk);
-    this.#slots = new Slots(options.concurrency, (lane, inFlight) => this.#waitMs(lane, inFlight));
+    this.#slots = new Slots(options.concurrency, (priority, inFlight) => this.#waitMs(priority, inFlight));
     this.#watch = new OutageWatch(() => this.#slots.run('probe', 0, this.#closed.signal, () => this.#probe()), health);
     this.#warmth = new CacheWarmth(options.prefix);
     this.#strict = new StrictFallback(options, shared.wake);
@@ -105,8 +105,8 @@ export class Claude {
     };
     for (let against: Case | undefined; ;) {
       closed.throwIfAborted();
-      const lane = against?.suspect ? 'suspect' : 'item';
-      const { outcome, request, mended } = await this.#slots.run(lane, order, signal, attempt);
+      const priority = against?.suspect ? 'suspect' : 'item';
+      const { outcome, request, mended } = await this.#slots.run(priority, order, signal, attempt);
       if (mended) continue;
       if (outcome.answer) {
         against?.acquit();
@@ -124,8 +124,8 @@ export class Claude {
   }
 
   /** Shut while enough questions wait to keep every slot busy. */
-  get demand(): Latch {
-    return this.#slots.demand;
+  get backpressure(): Flag {
+    return this.#slots.backpressure;
   }
 
   /** While on, one request runs at a time, about one a second. */
@@ -149,14 +149,15 @@ export class Claude {
     this.#spend?.close();
   }
 
-  #waitMs(lane: Lane, inFlight: number): number {
-    if (this.#paused || (this.#trickling && inFlight > 0) || (this.#watch.down && lane !== 'probe')) return Infinity;
+  #waitMs(priority: Priority, inFlight: number): number {
+    if (this.#paused || (this.#trickling && inFlight > 0) || (this.#watch.down && priority !== 'probe'))
+      return Infinity;
     const now = performance.now();
     const ms = Math.max(
       this.#trickling ? this.#lastStartAt + TRICKLE_GAP_MS - now : 0,
       this.#strict.waitMs(now),
       this.#spend?.waitMs(now, inFlight) ?? 0,
-      lane === 'probe' ? 0 : this.#warmth.waitMs(now, inFlight),
+      priority === 'probe' ? 0 : this.#warmth.waitMs(now, inFlight),
     );
     // The quota is asked last, as it takes being asked for demand.
     return ms > 0 ? ms : this.#quota.waitMs(now);

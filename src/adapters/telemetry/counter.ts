@@ -1,5 +1,5 @@
 import type { RequestEvent } from '../claude/index.ts';
-import type { Counts, WorkerRole } from '../redis/activity.ts';
+import type { Counts, WorkerRole } from '../../state/activity.ts';
 import { OUTCOMES, type Observer, type OutcomeEvent } from './events.ts';
 
 export type Outcomes = Record<OutcomeEvent['outcome'], number>;

@@ -1,7 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Pipeline } from '../../core/pipeline/index.ts';
 import type { RequestEvent } from '../claude/index.ts';
-import type { OpenHolds, WorkerReport, WorkerRole } from '../redis/activity.ts';
+import type { OpenHolds, WorkerReport, WorkerRole } from '../../state/activity.ts';
 import { declaredTool, type Observer, type OutcomeEvent } from './events.ts';
 
 const LATENCY_BUCKETS = [0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600];

@@ -9,7 +9,7 @@ export interface DecideIo {
   /** The first value ever offered under this name. */
   keep<T>(step: number, name: string, value: T): Promise<T>;
   /** Resolves when the earlier items of the key are finished. */
-  turn(): Promise<void>;
+  waitForLane(): Promise<void>;
   hook: RunHook;
   /** Publishes the step's journaled outcome, or else journals and publishes what `work` gives. */
   settle(step: number, turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome>;

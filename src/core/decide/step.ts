@@ -1,6 +1,6 @@
 import type { Approval, Tally } from '../../../schemas/index.ts';
 import { costOfAnswer } from '../cost.ts';
-import { admit, admitApproved, reread, type Admitted, type Refusal, type Scene } from '../gate/admit.ts';
+import { admit, admitApproved, reread, type Admitted, type Refusal, type ItemFacts } from '../gate/admit.ts';
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../gate/failure.ts';
 import { readAnswer, readDecision, type Proposal } from '../gate/read.ts';
 import { HookFailed } from '../hooks.ts';
@@ -32,7 +32,7 @@ export class Step {
   readonly #pipeline: Pipeline;
   readonly #io: DecideIo;
   readonly #start: Start;
-  readonly #scene: Scene;
+  readonly #facts: ItemFacts;
   #tally: Tally;
   #before: PastCall[] = [];
   /** The messages since the last turn. */
@@ -45,7 +45,7 @@ export class Step {
     this.#io = io;
     this.#start = start;
     this.#tally = start.tally;
-    this.#scene = { item: value, principal, context: undefined, history: [] };
+    this.#facts = { item: value, principal, context: undefined, history: [] };
   }
 
   async run(): Promise<Outcome> {
@@ -68,12 +68,12 @@ export class Step {
       this.#messages = [report.message];
       this.#before = report.calls;
       const history = [...turns.flatMap((turn) => turn.before), ...report.calls];
-      this.#scene.history = history.map((call) => retyped(this.#pipeline, call));
+      this.#facts.history = history.map((call) => retyped(this.#pipeline, call));
     }
     const { context } = this.#pipeline.definition;
     if (context) {
-      await this.#io.turn();
-      this.#scene.context = await this.#io.hook('context', context, this.#scene);
+      await this.#io.waitForLane();
+      this.#facts.context = await this.#io.hook('context', context, this.#facts);
     }
     if (last) return undefined;
     const opening: ChatMessage = { role: 'user', content: await this.#prompt() };
@@ -83,11 +83,11 @@ export class Step {
   }
 
   async #prompt(): Promise<ChatMessage['content']> {
-    const { item, context } = this.#scene;
+    const { item, context } = this.#facts;
     const { prompt } = this.#pipeline.definition;
     if (!prompt && context === undefined) return defaultPrompt(item, context);
     // Blocks go through JSON here, where a failure is the hook's, and not later in the request or the journal.
-    const write = (given: Pick<Scene, 'item' | 'context'>) => {
+    const write = (given: Pick<ItemFacts, 'item' | 'context'>) => {
       const content = (prompt ?? defaultPrompt)(given.item, given.context);
       return typeof content === 'string' ? content : (copyJson(content) as ChatMessage['content']);
     };
@@ -101,8 +101,8 @@ export class Step {
     if (!held?.candidate) return undefined;
     if (approval && held.pending && decision === undefined) {
       this.#candidate = held.candidate;
-      await this.#io.turn();
-      return this.#conclude(await admitApproved(pipeline, this.#scene, held.pending, hook), approval);
+      await this.#io.waitForLane();
+      return this.#conclude(await admitApproved(pipeline, this.#facts, held.pending, hook), approval);
     }
     if (approval) {
       const proposal = readDecision(pipeline, decision);
@@ -165,8 +165,8 @@ export class Step {
   async #admit(proposal: Proposal): Promise<Admitted | Refusal> {
     const { turns, lastTurn } = this.#start;
     if (turns.length === lastTurn && this.#isAwaited(proposal)) return failure('max_turns');
-    await this.#io.turn();
-    return admit(this.#pipeline, this.#scene, proposal, this.#io.hook);
+    await this.#io.waitForLane();
+    return admit(this.#pipeline, this.#facts, proposal, this.#io.hook);
   }
 
   #isAwaited({ decision, text }: Proposal): boolean {

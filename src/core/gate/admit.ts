@@ -8,7 +8,7 @@ import { failure, isFailure, type Failure } from './failure.ts';
 import { readCalls, readDecision, type Call, type Proposal } from './read.ts';
 
 /** What hooks may know of an item. */
-export interface Scene {
+export interface ItemFacts {
   item: unknown;
   principal: Principal;
   context: unknown;
@@ -33,16 +33,16 @@ export interface Refusal extends Failure {
 /** The second half of the gate: the decision's rule, `act`, and then the calls. */
 export async function admit(
   pipeline: Pipeline,
-  scene: Scene,
+  facts: ItemFacts,
   proposal: Proposal,
   hook: RunHook,
 ): Promise<Admitted | Refusal> {
-  const broken = await checkDecisionRule(pipeline, scene, proposal, hook);
+  const broken = await checkDecisionRule(pipeline, facts, proposal, hook);
   if (broken) return broken;
   const { act } = pipeline.definition;
-  if (proposal.decision === undefined || !act) return admitCalls(pipeline, scene, proposal, hook, false);
+  if (proposal.decision === undefined || !act) return admitCalls(pipeline, facts, proposal, hook, false);
 
-  const acted: unknown = await hook('act', act, { decision: proposal.decision, ...scene });
+  const acted: unknown = await hook('act', act, { decision: proposal.decision, ...facts });
   if (acted === 'review') return { ...failure('needs_review'), pending: proposal };
   // Through JSON first, so that what is checked is what would be published.
   const json = listAsJson(acted);
@@ -54,7 +54,7 @@ export async function admit(
     uses: [],
   }));
   const read = readCalls(pipeline, calls);
-  return isFailure(read) ? read : admitCalls(pipeline, scene, { ...proposal, calls: read.calls }, hook, false);
+  return isFailure(read) ? read : admitCalls(pipeline, facts, { ...proposal, calls: read.calls }, hook, false);
 }
 
 function listAsJson(value: unknown): string | undefined {
@@ -68,14 +68,14 @@ function listAsJson(value: unknown): string | undefined {
 /** A person has approved these exact calls. That stands in for `needsApproval`, and for no other check. */
 export async function admitApproved(
   pipeline: Pipeline,
-  scene: Scene,
+  facts: ItemFacts,
   approved: Proposal,
   hook: RunHook,
 ): Promise<Admitted | Refusal> {
   const proposal = reread(pipeline, approved);
   if (isFailure(proposal)) return proposal;
   return (
-    (await checkDecisionRule(pipeline, scene, proposal, hook)) ?? admitCalls(pipeline, scene, proposal, hook, true)
+    (await checkDecisionRule(pipeline, facts, proposal, hook)) ?? admitCalls(pipeline, facts, proposal, hook, true)
   );
 }
 
@@ -87,10 +87,10 @@ export function reread(pipeline: Pipeline, stored: Proposal): Proposal | Failure
   return isFailure(called) ? called : { ...decided, calls: called.calls };
 }
 
-async function checkDecisionRule(pipeline: Pipeline, scene: Scene, { decision }: Proposal, hook: RunHook) {
+async function checkDecisionRule(pipeline: Pipeline, facts: ItemFacts, { decision }: Proposal, hook: RunHook) {
   const { rule } = pipeline.definition;
   if (decision === undefined || !rule) return undefined;
-  return brokenRule(await hook('rule', rule, { decision, ...scene }));
+  return brokenRule(await hook('rule', rule, { decision, ...facts }));
 }
 
 function brokenRule(said: unknown, tool?: string): Failure | undefined {
@@ -102,7 +102,7 @@ function brokenRule(said: unknown, tool?: string): Failure | undefined {
 /** Each check runs over all the calls before the next check starts. */
 async function admitCalls(
   pipeline: Pipeline,
-  scene: Scene,
+  facts: ItemFacts,
   proposal: Proposal,
   hook: RunHook,
   approved: boolean,
@@ -111,7 +111,7 @@ async function admitCalls(
   const calls = proposal.calls.map((call, index) => ({
     call,
     tool: pipeline.tools.get(call.tool)?.definition as ToolDefinition,
-    args: { input: call.input, ...scene, history: [...scene.history, ...proposed.slice(0, index)] },
+    args: { input: call.input, ...facts, history: [...facts.history, ...proposed.slice(0, index)] },
   }));
 
   for (const { tool, args } of calls) {
@@ -138,7 +138,7 @@ async function admitCalls(
 /** Asked by the decider and again by the executor, with the same arguments. */
 export async function isAllowed(
   tool: ToolDefinition,
-  { principal, input, history }: Pick<Scene, 'principal' | 'history'> & { input: unknown },
+  { principal, input, history }: Pick<ItemFacts, 'principal' | 'history'> & { input: unknown },
   hook: RunHook,
 ): Promise<boolean> {
   const said: unknown = await hook('allow', tool.allow, { principal, input, history }, tool.name);

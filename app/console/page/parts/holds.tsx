@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Advice, Cause, Filter, Queue } from '../../../desk/api.ts';
+import type { Advice, Cause, Filter, Queue } from '../../../../src/oncall/api.ts';
 import { layOut, visible, whole } from '../format.ts';
 import { useApi } from '../hooks.ts';
 import { places } from '../places.ts';

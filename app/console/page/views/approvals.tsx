@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { HoldDetail, Proposal } from '../../../desk/api.ts';
+import type { HoldDetail, Proposal } from '../../../../src/oncall/api.ts';
 import { call } from '../api.ts';
 import { counted, layOut, visible } from '../format.ts';
 import { useApi } from '../hooks.ts';

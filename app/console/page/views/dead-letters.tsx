@@ -1,4 +1,4 @@
-import type { CauseGroup } from '../../../desk/api.ts';
+import type { CauseGroup } from '../../../../src/oncall/api.ts';
 import { clock, counted, whole } from '../format.ts';
 import { useApi } from '../hooks.ts';
 import { Await, Empty, Heading, Meter, When } from '../parts/basics.tsx';

@@ -1,4 +1,4 @@
-import type { HistoryEvent, HoldDetail, Outcome } from '../../../desk/api.ts';
+import type { HistoryEvent, HoldDetail, Outcome } from '../../../../src/oncall/api.ts';
 import { visible } from '../format.ts';
 import { Badge, Card, Notice, When, type Tone } from '../parts/basics.tsx';
 import { places } from '../places.ts';

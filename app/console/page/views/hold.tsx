@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import type { Issue } from '../../../../schemas/index.ts';
-import type { HoldDetail, Revealed } from '../../../desk/api.ts';
+import type { HoldDetail, Revealed } from '../../../../src/oncall/api.ts';
 import { dollars, issueText, tokensText, visible } from '../format.ts';
 import { useApi, useRole } from '../hooks.ts';
 import { Await, Badge, Card, Facts, Heading, Json, Notice, When } from '../parts/basics.tsx';

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact';
-import type { PausableStage } from '../../../desk/api.ts';
+import type { PausableStage } from '../../../../src/oncall/api.ts';
 import type { OpenHolds, StageStatus, Status } from '../../../status.ts';
 import { call } from '../api.ts';
 import { capitalized, compact, counted, dollars, duration, visible, whole } from '../format.ts';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { JobReport, Remedy, Selection } from '../../../desk/api.ts';
+import type { JobReport, Remedy, Selection } from '../../../../src/oncall/api.ts';
 import { call } from '../api.ts';
 import { capitalized, counted, visible, whole } from '../format.ts';
 import { useApi, useRole } from '../hooks.ts';

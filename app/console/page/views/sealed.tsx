@@ -1,4 +1,4 @@
-import type { Bytes, Revealed } from '../../../desk/api.ts';
+import type { Bytes, Revealed } from '../../../../src/oncall/api.ts';
 import { call } from '../api.ts';
 import { visible } from '../format.ts';
 import { useRole } from '../hooks.ts';

@@ -1,0 +1,91 @@
+import { isGenuine } from '../../consumers/verdicts.ts';
+import { CODES } from '../../schemas/index.ts';
+import type { IndexedHold } from '../state/holds.ts';
+import type { Group, Period, Place } from '../state/hold-lists.ts';
+import { causeOf, queueOf, type Queue } from '../core/holds.ts';
+import { stringifyJson } from '../core/json.ts';
+import { adviceFor } from './advice.ts';
+import type { CauseGroup, Filter, HoldPage, HoldSummary, PageRequest } from './api.ts';
+import type { HoldReader } from './hold-reader.ts';
+import { demandCount, invalid } from './refusals.ts';
+
+const PAGE = { usual: 50, most: 1000 };
+const STAGES = ['decider', 'executor', 'indexer'];
+const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+function timeOf(name: string, text: string): number {
+  const [, count, unit = ''] = /^(\d{1,9})([smhd])$/.exec(text) ?? [];
+  if (count) return Date.now() - Number(count) * (UNIT_MS[unit] as number);
+  // Date.parse alone reads "5" as a day in 2001.
+  const time = /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text) : NaN;
+  if (!Number.isNaN(time)) return time;
+  throw invalid(`Give ${name} as an age, such as 90m, 2h or 3d, or as a time, such as 2027-01-31T22:00Z.`);
+}
+
+/** The groups that a filter matches, counted within its period. */
+export async function matching(
+  reader: HoldReader,
+  queue: Queue,
+  filter: Filter,
+): Promise<{ groups: Group[]; period: Period }> {
+  const { cause: start, code, stage, since, until } = filter;
+  // An empty shell variable must not widen a replay to everything.
+  if (start === '') throw invalid('The cause is empty. Copy its id from the list.');
+  if (code !== undefined && !CODES.some((each) => each === code)) {
+    throw invalid('There is no such code. Copy one from the list of causes.');
+  }
+  if (stage !== undefined && !STAGES.includes(stage)) throw invalid(`The stage must be one of ${STAGES.join(', ')}.`);
+  const period = {
+    from: since === undefined ? 0 : timeOf('since', since),
+    to: until === undefined ? Number.MAX_SAFE_INTEGER : timeOf('until', until),
+  };
+  const groups = (await reader.lists.groups(queue, period)).filter(
+    ({ cause }) =>
+      cause.id.startsWith(start ?? '') &&
+      (['code', 'stage', 'tool', 'contract'] as const).every((name) => [undefined, cause[name]].includes(filter[name])),
+  );
+  if (start && groups.length > 1) throw invalid('Several causes begin that way. Give more of the id.');
+  return { groups, period };
+}
+
+export async function listCauses(reader: HoldReader, queue: Queue, filter: Filter): Promise<CauseGroup[]> {
+  const { groups } = await matching(reader, queue, filter);
+  return groups
+    .sort((a, b) => b.count - a.count || a.first - b.first)
+    .map(({ cause, count, first, last }) => ({
+      ...cause,
+      count,
+      firstSeen: new Date(first).toISOString(),
+      lastSeen: new Date(last).toISOString(),
+      ...adviceFor(cause.code),
+    }));
+}
+
+function placeOf(cursor: string): Place {
+  const [, time, id] = /^(\d{1,15})-([0-9a-f]{32})$/.exec(cursor) ?? [];
+  if (id) return { id, time: Number(time) };
+  throw invalid('That is not a place in the list. Copy it from the end of the page before.');
+}
+
+export async function listHolds(reader: HoldReader, queue: Queue, request: PageRequest): Promise<HoldPage> {
+  const { limit = PAGE.usual, after, newestFirst } = request;
+  demandCount('limit', limit, PAGE.most);
+  const { groups, period } = await matching(reader, queue, request);
+  const causes = groups.map(({ cause }) => cause);
+  const places = await reader.lists.places(causes, period, limit + 1, after ? placeOf(after) : undefined, newestFirst);
+  const found = await Promise.all(places.slice(0, limit).map(({ id }) => reader.runtime.holds.get(id)));
+  const last = places.length > limit ? places[limit - 1] : undefined;
+  return {
+    holds: found.flatMap((indexed) => (indexed ? [summaryOf(reader, indexed)] : [])),
+    total: groups.reduce((sum, { count }) => sum + count, 0),
+    next: last && `${last.time}-${last.id}`,
+  };
+}
+
+export function summaryOf({ runtime }: HoldReader, indexed: IndexedHold): HoldSummary {
+  const { hold } = indexed;
+  const { id, time, origin, attempts, expiresAt } = hold;
+  const summary = { id, queue: queueOf(hold), time, cause: causeOf(hold), origin };
+  if (!isGenuine(runtime, indexed)) return { ...summary, preview: 'null', altered: true };
+  return { ...summary, preview: stringifyJson(hold.preview), attempts, expiresAt };
+}

@@ -1,0 +1,90 @@
+import { randomUUID } from 'node:crypto';
+import { ItemCalls } from '../state/calls.ts';
+import { undoTurnHash } from '../../consumers/executor/undo.ts';
+import type { Runtime } from '../../consumers/runtime.ts';
+import { verifyRecord } from '../../producers/records.ts';
+import { signNotice } from '../../producers/verdicts.ts';
+import { entries } from '../state/entries.ts';
+import { stringifyJson } from '../core/json.ts';
+import { preview } from '../core/schema/preview.ts';
+import type { Operator, UndoReport, UndoRequest, UndoStep, Watch } from './api.ts';
+import type { HoldReader } from './hold-reader.ts';
+import { recordReveal } from './detail.ts';
+import { follow } from './following.ts';
+import { demandRole, DeskError, invalid, signedBy } from './refusals.ts';
+
+export async function undoItem(reader: HoldReader, operator: Operator, request: UndoRequest, watch: Watch<UndoReport>) {
+  const { runtime } = reader;
+  const { keys, ledger, pipeline } = runtime;
+  const { reason, reveal, dryRun = false } = request;
+  if (reveal) demandRole(operator, 'reveal');
+  const by = dryRun ? undefined : signedBy(operator, reason);
+  const itemRef = await findItem(runtime, request);
+  if (reveal) await recordReveal(reader, operator, itemRef, reason);
+
+  const listing = (await callsOf(runtime, itemRef))
+    .writes()
+    .reverse()
+    .map(async ({ intent: { id, tool, time, input, idempotencyKey } }): Promise<UndoStep> => {
+      const shown = reveal ? input : preview(pipeline.tools.get(tool)?.definition.input ?? {}, input, []);
+      const isUndone = (await ledger.read(entries.effect(idempotencyKey))).has('undone');
+      return { intentId: id, tool, time, input: stringifyJson(shown), state: isUndone ? 'already_undone' : 'planned' };
+    });
+  const report: UndoReport = { itemRef, dryRun, steps: await Promise.all(listing) };
+  const planned = report.steps.filter(({ state }) => state === 'planned');
+  if (!by || planned.length === 0) return report;
+
+  const id = randomUUID();
+  const intents = planned.map(({ intentId }) => intentId);
+  await reader.record([signNotice(runtime, { id, action: 'undo', itemRef, intents, ...by })]);
+  const { stalled } = await follow(reader, 'executor', watch.signal, async () => {
+    const calls = await callsOf(runtime, itemRef);
+    for (const [index, step] of planned.entries()) {
+      const ending = calls.ending(undoTurnHash(keys, id), index);
+      step.state = !ending ? 'pending' : ending.status === 'ok' ? 'undone' : 'failed';
+      step.code = ending?.code;
+    }
+    watch.onProgress?.(structuredClone(report));
+    return planned.every(({ state }) => state !== 'pending');
+  });
+  return { ...report, stalled };
+}
+
+async function callsOf({ keys, ledger }: Runtime, itemRef: string): Promise<ItemCalls> {
+  return new ItemCalls(keys, await ledger.read(entries.calls(itemRef)));
+}
+
+async function findItem(runtime: Runtime, request: UndoRequest): Promise<string> {
+  const { itemId, principal, itemRef } = request;
+  const found: string[] = [];
+  for (const ref of itemRef === undefined ? await candidates(runtime, request) : [itemRef]) {
+    const [first] = (await callsOf(runtime, ref)).before();
+    if (first?.intent.itemId === itemId && first.intent.principal.id === (principal ?? first.intent.principal.id)) {
+      found.push(ref);
+    }
+  }
+  if (found.length > 1)
+    throw invalid(`Several items have that id. Give the principal, or one itemRef: ${found.join(', ')}.`);
+  if (found[0]) return found[0];
+  const why =
+    'No item with that id has had a call carried out within the dedupe window. Use the itemId of its decision.';
+  throw new DeskError('not_found', why);
+}
+
+/** A ref is a hash of the principal and the id. Where the id is not the pipeline's own, only the intents tell. */
+async function candidates(runtime: Runtime, { itemId, principal }: UndoRequest): Promise<Set<string>> {
+  const { pipeline, keys, kafka } = runtime;
+  const principals = principal ? [principal] : pipeline.definition.sources.map((source) => source.principal?.id);
+  if (pipeline.definition.id && principals.every((each) => each !== undefined)) {
+    return new Set(principals.map((each) => keys.hash('item', pipeline.name, each, 'id', itemId)));
+  }
+  const refs = new Set<string>();
+  const mention = Buffer.from(`"itemId":${JSON.stringify(itemId)}`);
+  for await (const messages of kafka.read(pipeline.topics.intents)) {
+    for (const message of messages) {
+      const signed = message.value?.includes(mention) ? verifyRecord(runtime, message) : undefined;
+      if (signed?.kind === 'intent') refs.add(signed.record.itemRef);
+    }
+  }
+  return refs;
+}

@@ -1,0 +1,98 @@
+import { HEADERS, verifyRecords, type SignedRecord, type Signer } from '../../producers/records.ts';
+import type { Hold, Verdict } from '../../schemas/index.ts';
+import type { Kafka } from '../adapters/kafka/index.ts';
+import { UsageError } from '../core/errors.ts';
+import type { Log } from '../core/health.ts';
+import { parseJsonBytes, valueAt } from '../core/json.ts';
+import { headerText, type Message } from '../core/message.ts';
+import type { Topics } from '../core/pipeline/definition.ts';
+import { canClose, project, type Projection } from './project.ts';
+
+/** Holds come before what refers to them, and decisions before intents, whose journals they make needless. */
+const ORDER: (keyof Topics)[] = ['approvals', 'deadLetters', 'verdicts', 'decisions', 'intents', 'results'];
+const RECORDS_A_SCRIPT = 100;
+
+/** A stray forgery must not stop a rebuild. A key that has signed this many records is more likely a missing one. */
+const RECORDS_OF_A_MISSING_KEY = 10;
+
+type Source = Signer & {
+  kafka: Kafka;
+  log: Log;
+  /** Key ids that are known not to be the pipeline's. */ foreignKeys: string[];
+};
+
+/** Projects every genuine record of the pipeline's topics into Redis. What is already there stays. */
+export async function rebuild(source: Source, projection: Projection, signal: AbortSignal): Promise<void> {
+  const counts = { records: 0, unverified: 0 };
+  const passOver = unverifiedRecords(source);
+  const isForgotten = await forgottenHolds(source, signal);
+  let projecting = Promise.resolve();
+  for (const use of ORDER) {
+    for await (const messages of source.kafka.read(source.pipeline.topics[use], { signal })) {
+      // Redis takes one batch while the next is verified.
+      const [verified] = await Promise.all([verifyRecords(source, messages), projecting]);
+      const records = messages.flatMap((message, index) => verified[index] ?? passOver(message));
+      counts.records += records.length;
+      counts.unverified += messages.length - records.length;
+      projecting = projectMany(
+        projection,
+        records.filter(({ kind, record }) => kind !== 'hold' || !isForgotten(record)),
+      );
+      projecting.catch(() => {});
+    }
+  }
+  await projecting;
+  source.log.info(counts, 'Redis was rebuilt from the topics');
+  if (counts.unverified > 0)
+    source.log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
+}
+
+/** A process with the wrong keys would rebuild nothing, call Redis ready, and let every write run again. */
+function unverifiedRecords({ keys, foreignKeys }: Source): (message: Message) => [] {
+  const signedBy = new Map<string, number>();
+  return (message) => {
+    const id = keys.unknownSigner(headerText(message, HEADERS.signature));
+    if (!id || foreignKeys.includes(id)) return [];
+    const count = (signedBy.get(id) ?? 0) + 1;
+    signedBy.set(id, count);
+    if (count < RECORDS_OF_A_MISSING_KEY) return [];
+    throw new UsageError(
+      `Redis cannot be rebuilt: records on ${message.topic} are signed by key ${id}, which is not in INTENTGATE_KEYS. ` +
+        'Add the key or, if they are forged, list its id in INTENTGATE_FOREIGN_KEYS.',
+    );
+  };
+}
+
+/** Holds stay on their topics for ever. One closed before the dedupe window must not claim its item's id again. */
+async function forgottenHolds(source: Source, signal: AbortSignal): Promise<(hold: Hold) => boolean> {
+  const { topics, settings } = source.pipeline;
+  const windowStart = Date.now() - settings.dedupeWindowMs;
+  const old = new Map<string, Verdict[]>();
+  for await (const messages of source.kafka.read(topics.verdicts, { signal })) {
+    const candidates = messages.filter((message) => claimedTime(message) < windowStart);
+    for (const { kind, record } of (await verifyRecords(source, candidates)).flatMap((signed) => signed ?? [])) {
+      if (kind !== 'verdict') continue;
+      old.set(record.holdId, [...(old.get(record.holdId) ?? []), record]);
+    }
+  }
+  return (hold) => old.get(hold.id)?.some((verdict) => canClose(hold, verdict)) ?? false;
+}
+
+/** Not yet verified, so it serves only to pass records over. */
+function claimedTime({ value }: Message): number {
+  try {
+    return Date.parse(String(valueAt(value && parseJsonBytes(value), ['time'])));
+  } catch {
+    return NaN;
+  }
+}
+
+/** In parallel, but with the verdicts for one hold together and in order. */
+export async function projectMany(projection: Projection, records: readonly SignedRecord[]): Promise<void> {
+  const groups = new Map<string | number, SignedRecord[]>();
+  for (const [index, each] of records.entries()) {
+    const group = each.kind === 'verdict' ? each.record.holdId : Math.floor(index / RECORDS_A_SCRIPT);
+    if (!groups.get(group)?.push(each)) groups.set(group, [each]);
+  }
+  await Promise.all([...groups.values()].map((group) => project(projection, group)));
+}

@@ -1,0 +1,171 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type Anthropic from '@anthropic-ai/sdk';
+import { stringifyJson } from '../../src/core/json.ts';
+import { sleep } from '../../src/core/waiting.ts';
+import { ApiError, refuse } from './api-error.ts';
+import { BodyReader } from './body-reader.ts';
+import { newId } from './compose.ts';
+import { MessagesApi } from './messages-api.ts';
+import { describeRequest } from './request.ts';
+import type { LoggedRequest, Script, SimulatorOptions, SimulatorStats } from './types.ts';
+
+const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
+const PAGE = '<!doctype html><title>Gateway</title><p>This page came from the intentgate simulator.</p>';
+
+interface Exchange<Item> {
+  id: string;
+  response: ServerResponse;
+  /** Absent until the body has been read. */
+  logged?: LoggedRequest<Item>;
+}
+
+/** Serves `POST /v1/messages`: reads a request, runs the script, writes the reply and keeps the record. */
+export class Endpoint<Item> {
+  readonly requests: LoggedRequest<Item>[] = [];
+  readonly stats: SimulatorStats = {
+    requests: 0,
+    answers: 0,
+    byStatus: {},
+    cacheReads: 0,
+    cacheWrites: 0,
+    grammarCompiles: 0,
+    inFlight: 0,
+    peakInFlight: 0,
+    usage: { inputTokens: 0, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0 },
+  };
+  script?: Script<Item>;
+  /** The first error that a script or the latency function threw. */
+  scriptFailure?: Error;
+  readonly #options: SimulatorOptions<Item>;
+  readonly #closed: AbortSignal;
+  readonly #api: MessagesApi;
+  readonly #reader = new BodyReader();
+
+  constructor(options: SimulatorOptions<Item>, closed: AbortSignal) {
+    this.#options = options;
+    this.#closed = closed;
+    this.#api = new MessagesApi(options);
+    this.script = options.script;
+  }
+
+  handle(incoming: IncomingMessage, response: ServerResponse): void {
+    const { stats } = this;
+    stats.requests++;
+    stats.peakInFlight = Math.max(stats.peakInFlight, ++stats.inFlight);
+    response.on('close', () => stats.inFlight--);
+
+    const chunks: Buffer[] = [];
+    let size = 0;
+    incoming.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= MAX_REQUEST_BYTES) chunks.push(chunk);
+    });
+    incoming.on('end', () => {
+      const exchange: Exchange<Item> = { id: newId('req'), response };
+      this.#serve(exchange, incoming, chunks, size).catch((error: unknown) => this.#sendError(exchange, error));
+    });
+  }
+
+  async #serve(exchange: Exchange<Item>, incoming: IncomingMessage, chunks: Buffer[], size: number): Promise<void> {
+    checkEnvelope(incoming, size);
+    // Emptying the list frees the bytes while the request waits.
+    const { body, prefixId } = this.#reader.read(chunks.splice(0), size);
+    const request: LoggedRequest<Item> = Object.assign(describeRequest<Item>(body), { receivedAt: Date.now() });
+    exchange.logged = request;
+    if (this.#options.log !== false) this.requests.push(request);
+
+    const accepted = this.#api.accept(request, prefixId, request.receivedAt);
+    if (accepted.compiledGrammar) this.stats.grammarCompiles++;
+    const reply = await this.#runScript(request);
+    switch (reply?.kind) {
+      case 'hang':
+        return;
+      case 'error':
+        throw new ApiError(reply.status, reply.details);
+      case 'html':
+        return void this.#begin(exchange, 200, PAGE, { 'content-type': 'text/html' }).end(PAGE);
+      case 'cutBody': {
+        const text = stringifyJson(this.#api.answer(accepted, undefined));
+        const response = this.#begin(exchange, 200, text);
+        return void response.write(text.slice(0, text.length / 2), () => response.destroy());
+      }
+      default: {
+        const answer = this.#api.answer(accepted, reply);
+        const text = stringifyJson(answer);
+        this.#record(request, answer);
+        this.#begin(exchange, 200, text).end(text);
+      }
+    }
+  }
+
+  async #runScript(request: LoggedRequest<Item>): Promise<Awaited<ReturnType<Script<Item>>>> {
+    try {
+      const reply = await this.script?.(request);
+      if (reply !== undefined && typeof reply?.kind !== 'string') {
+        throw new TypeError('A script must return undefined or a reply, such as reply.decision(value).');
+      }
+      const { latency = 0 } = this.#options;
+      const ms = typeof latency === 'function' ? latency(request) : latency;
+      if (ms > 0) await sleep(ms, this.#closed);
+      return reply;
+    } catch (cause) {
+      if (this.#closed.aborted) return { kind: 'hang' };
+      this.scriptFailure ??= new Error(`The simulator's script threw: ${String(cause)}`, { cause });
+      throw new ApiError(500, { message: "The simulator's script threw" });
+    }
+  }
+
+  #record(request: LoggedRequest<Item>, answer: Anthropic.Message): void {
+    const { stats } = this;
+    const usage = {
+      inputTokens: answer.usage.input_tokens,
+      outputTokens: answer.usage.output_tokens,
+      cacheReadTokens: answer.usage.cache_read_input_tokens ?? 0,
+      cacheWriteTokens: answer.usage.cache_creation_input_tokens ?? 0,
+    };
+    request.answer = answer;
+    request.usage = usage;
+    stats.answers++;
+    if (usage.cacheReadTokens > 0) stats.cacheReads++;
+    if (usage.cacheWriteTokens > 0) stats.cacheWrites++;
+    for (const name of Object.keys(usage) as (keyof typeof usage)[]) stats.usage[name] += usage[name];
+  }
+
+  #sendError(exchange: Exchange<Item>, thrown: unknown): void {
+    const error =
+      thrown instanceof ApiError ? thrown : new ApiError(500, { message: `The simulator failed: ${String(thrown)}` });
+    if (exchange.logged) exchange.logged.error = { type: error.type, message: error.message };
+    const headers: Record<string, string> = {};
+    if (error.retryAfter !== undefined) headers['retry-after'] = String(error.retryAfter);
+    if (error.status === 529) headers['x-should-retry'] = 'true';
+    const text = error.body(exchange.id);
+    this.#begin(exchange, error.status, text, headers).end(text);
+  }
+
+  #begin(exchange: Exchange<Item>, status: number, text: string, headers: Record<string, string> = {}): ServerResponse {
+    const { id, response, logged } = exchange;
+    headers['content-type'] ??= 'application/json';
+    headers['content-length'] = String(Buffer.byteLength(text));
+    headers['request-id'] = id;
+    headers['x-intentgate-simulator'] = 'stand-in; no model was called';
+    this.stats.byStatus[status] = (this.stats.byStatus[status] ?? 0) + 1;
+    if (logged) {
+      this.#api.describeLimits(logged.body.model, headers);
+      logged.status = status;
+      logged.repliedAt = Date.now();
+      logged.abandoned = response.destroyed;
+    }
+    return response.writeHead(status, headers);
+  }
+}
+
+function checkEnvelope({ method, url = '', headers }: IncomingMessage, size: number): void {
+  if (method !== 'POST' || url.split('?')[0] !== '/v1/messages') {
+    throw new ApiError(404, { message: 'This is a stand-in for the Messages API. It serves only POST /v1/messages.' });
+  }
+  if (size > MAX_REQUEST_BYTES) throw new ApiError(413);
+  if (!headers['x-api-key'] && !/^Bearer \S/i.test(headers.authorization ?? '')) {
+    throw new ApiError(401, { message: 'An API key is required' });
+  }
+  if (!headers['anthropic-version']) refuse('anthropic-version: header is required');
+}

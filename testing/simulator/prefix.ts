@@ -1,0 +1,83 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import { stringifyJson } from '../../src/core/json.ts';
+import type { ModelFacts } from '../../src/core/models.ts';
+import { refuse } from './api-error.ts';
+import { checkContent } from './check-messages.ts';
+import { checkOptions, findModel, forcesTool } from './check-options.ts';
+import { checkTools, isCustom, type SearchTool } from './check-tools.ts';
+import { checkGrammar } from './grammar.ts';
+import type { Schema } from './json-schema.ts';
+import { extend, type Position } from './prompt-cache.ts';
+import type { Body } from './request.ts';
+import { blockIdentity, blockTokens, digest, tokensOf } from './tokens.ts';
+
+/** All that follows from the part of a request that is the same for every item. It is worked out once. */
+export interface Prefix {
+  facts: ModelFacts;
+  thinks: boolean;
+  format?: Schema;
+  /** The tools that the model may call. */
+  callable: Anthropic.Tool[];
+  toolNames: Set<string>;
+  /** The tokens that each deferred tool adds once a search has found it. */
+  deferredTokens: Map<string, number>;
+  searchTool?: SearchTool['name'];
+  grammarKey?: string;
+  /** The loaded tools and the system prompt, block by block, and the indexes of those with a cache breakpoint. */
+  positions: Position[];
+  breakpoints: number[];
+  /** Where the messages begin. */
+  end: Position;
+  /** Changes with the tools and the system prompt. */
+  contextKey: string;
+}
+
+/** Throws the API's refusal if there is one. */
+export function analysePrefix(body: Body, deferredToolsCount: boolean): Prefix {
+  const facts = findModel(body.model);
+  const tools = checkTools(body.tools);
+  checkOptions(body, facts);
+  const system = body.system === undefined || body.system === '' ? [] : checkContent(body.system, 'system');
+  if (!system.every((block) => block.type === 'text')) refuse("system: Input should be blocks of type 'text'");
+  const format = body.output_config?.format ?? undefined;
+  const grammarKey = checkGrammar(format, tools, { deferredToolsCount, allowUnknownKeywords: !facts.strictRequests });
+
+  const positions: Position[] = [];
+  let last: Position = { key: digest(body.model), tokens: 0 };
+  for (const { cache_control, ...tool } of tools.filter((each) => !each.defer_loading)) {
+    positions.push((last = extend(last, stringifyJson(tool), tokensOf(tool), cache_control)));
+  }
+  const contextKey = digest(last.key + system.map(blockIdentity).join());
+  // The API describes the format in a system prompt of its own.
+  if (format) last = extend(last, stringifyJson(format), tokensOf(format.schema));
+  for (const block of system) {
+    positions.push((last = extend(last, blockIdentity(block), blockTokens(block), block.cache_control)));
+  }
+
+  const searchTool = tools.find((tool): tool is SearchTool => !isCustom(tool))?.name;
+  const custom = tools.filter(isCustom);
+  return {
+    facts,
+    thinks: thinks(body, facts),
+    format: format?.schema,
+    callable: custom.filter((tool) => mayCall(tool, body.tool_choice, searchTool !== undefined)),
+    toolNames: new Set(tools.map((tool) => tool.name)),
+    deferredTokens: new Map(custom.filter((tool) => tool.defer_loading).map((tool) => [tool.name, tokensOf(tool)])),
+    searchTool,
+    grammarKey,
+    positions,
+    breakpoints: positions.flatMap((position, index) => (position.ttl ? [index] : [])),
+    end: extend(last, stringifyJson([body.tool_choice, body.thinking, body.output_config?.effort]), 0),
+    contextKey,
+  };
+}
+
+function thinks(body: Body, facts: ModelFacts): boolean {
+  if (forcesTool(body)) return false;
+  return body.thinking ? body.thinking.type === 'adaptive' || body.thinking.type === 'enabled' : facts.thinksByDefault;
+}
+
+function mayCall(tool: Anthropic.Tool, choice: Body['tool_choice'], canSearch: boolean): boolean {
+  if (choice?.type === 'tool') return tool.name === choice.name;
+  return choice?.type !== 'none' && (canSearch || !tool.defer_loading);
+}

@@ -1,0 +1,101 @@
+import { UsageError } from '../../src/core/errors.ts';
+import { ApiError } from './api-error.ts';
+
+/** Limits a minute, for each model. One that is left out does not apply. */
+export interface RateLimits {
+  requests?: number;
+  /** Counts uncached input and cache writes, but not cache reads. */
+  inputTokens?: number;
+  outputTokens?: number;
+  /** How many seconds of each limit may be spent at once: 60 by default, 1 for an API that enforces per second. */
+  burstSeconds?: number;
+}
+
+export function checkRateLimits(limits: RateLimits): void {
+  for (const [name, value] of Object.entries(limits)) {
+    if (!['requests', 'inputTokens', 'outputTokens', 'burstSeconds'].includes(name)) {
+      throw new UsageError(`rateLimits.${name} is unknown: use requests, inputTokens, outputTokens or burstSeconds.`);
+    }
+    if (value !== undefined && !(Number.isFinite(value) && value > 0)) {
+      throw new UsageError(`rateLimits.${name} must be a number above 0: leave it out for no limit.`);
+    }
+  }
+}
+
+class Bucket {
+  readonly name: string;
+  readonly #limit: number;
+  readonly #depth: number;
+  #level: number;
+  #at = Date.now();
+
+  constructor(name: string, limit: number, burstSeconds: number) {
+    this.name = name;
+    this.#limit = limit;
+    this.#level = this.#depth = Math.max(1, (limit * burstSeconds) / 60);
+  }
+
+  level(now: number): number {
+    this.#level = Math.min(this.#depth, this.#level + (Math.max(0, now - this.#at) * this.#limit) / 60_000);
+    this.#at = now;
+    return this.#level;
+  }
+
+  /** A cost above the depth waits for a full bucket and leaves it in debt. */
+  waitMs(cost: number, now: number): number {
+    return (Math.max(0, Math.min(cost, this.#depth) - this.level(now)) * 60_000) / this.#limit;
+  }
+
+  take(cost: number, now: number): void {
+    this.#level = this.level(now) - cost;
+  }
+
+  refusal(waitMs: number): ApiError {
+    const message = `This request would exceed your organization's rate limit of ${this.#limit} ${this.name.replace('-', ' ')} per minute.`;
+    return new ApiError(429, { message, retryAfter: Math.ceil(waitMs / 1000) });
+  }
+
+  describe(headers: Record<string, string>, now: number, name = this.name): void {
+    const level = Math.max(0, this.level(now));
+    const remaining = name === 'requests' ? Math.floor(level) : Math.round(level / 1000) * 1000;
+    const fullAt = Math.ceil((now + this.waitMs(Infinity, now)) / 1000) * 1000;
+    headers[`anthropic-ratelimit-${name}-limit`] = String(this.#limit);
+    headers[`anthropic-ratelimit-${name}-remaining`] = String(remaining);
+    headers[`anthropic-ratelimit-${name}-reset`] = new Date(fullAt).toISOString().replace('.000', '');
+  }
+}
+
+/** The token buckets of one model. */
+export class RateLimiter {
+  readonly #requests?: Bucket;
+  readonly #input?: Bucket;
+  readonly #output?: Bucket;
+
+  constructor({ requests, inputTokens, outputTokens, burstSeconds = 60 }: RateLimits) {
+    if (requests) this.#requests = new Bucket('requests', requests, burstSeconds);
+    if (inputTokens) this.#input = new Bucket('input-tokens', inputTokens, burstSeconds);
+    if (outputTokens) this.#output = new Bucket('output-tokens', outputTokens, burstSeconds);
+  }
+
+  /** Throws a 429, which costs nothing, unless every bucket has room. Output is charged when it exists. */
+  admit(inputTokens: number, now: number): void {
+    const waits = [this.#requests?.waitMs(1, now), this.#input?.waitMs(inputTokens, now), this.#output?.waitMs(1, now)];
+    const longest = Math.max(...waits.map((wait) => wait ?? 0));
+    if (longest > 0) throw [this.#requests, this.#input, this.#output][waits.indexOf(longest)]!.refusal(longest);
+    this.#requests?.take(1, now);
+    this.#input?.take(inputTokens, now);
+  }
+
+  chargeOutput(tokens: number, now: number): void {
+    this.#output?.take(tokens, now);
+  }
+
+  describe(headers: Record<string, string>, now: number): void {
+    const [input, output] = [this.#input, this.#output];
+    this.#requests?.describe(headers, now);
+    input?.describe(headers, now);
+    output?.describe(headers, now);
+    const tightest = input && output && output.level(now) < input.level(now) ? output : (input ?? output);
+    tightest?.describe(headers, now, 'tokens');
+  }
+}

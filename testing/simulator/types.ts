@@ -1,0 +1,70 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import type { Usage } from '../../src/core/model.ts';
+import type { RateLimits } from './rate-limits.ts';
+import type { Reply } from './reply.ts';
+import type { SimulatedRequest } from './request.ts';
+
+/** Sees each request that the API would accept. `undefined` gives the default answer. */
+export type Script<Item = unknown> = (
+  request: SimulatedRequest<Item>,
+) => Reply | undefined | Promise<Reply | undefined>;
+
+export interface SimulatorOptions<Item = unknown> {
+  /** By default a free one. The host is always 127.0.0.1. */
+  port?: number;
+  script?: Script<Item>;
+  /** Milliseconds before a reply, 0 by default. The simulator's own refusals and 429s do not wait. */
+  latency?: number | ((request: SimulatedRequest<Item>) => number);
+  /** None by default. */
+  rateLimits?: RateLimits;
+  /** Whether deferred tools count towards the limits on strict tools and their parameters. True by default. */
+  deferredToolsCount?: boolean;
+  /** False keeps `requests` empty, for long runs. */
+  log?: boolean;
+}
+
+/** A request is logged on arrival. The rest is filled in when the reply is sent. */
+export interface LoggedRequest<Item = unknown> extends SimulatedRequest<Item> {
+  /** Milliseconds since 1970. */
+  receivedAt: number;
+  repliedAt?: number;
+  status?: number;
+  error?: { type: string; message: string };
+  answer?: Anthropic.Message;
+  usage?: Usage;
+  /** The client had gone by the time of the reply. The real API would still bill the answer. */
+  abandoned?: boolean;
+}
+
+export interface SimulatorStats {
+  requests: number;
+  /** Whole messages sent, or abandoned by the client: what the real API would bill. */
+  answers: number;
+  byStatus: Record<number, number>;
+  /** Answers that read from the prompt cache, and that wrote to it. */
+  cacheReads: number;
+  cacheWrites: number;
+  grammarCompiles: number;
+  inFlight: number;
+  peakInFlight: number;
+  /** Estimated tokens, over all answers. */
+  usage: Usage;
+}
+
+/** A stand-in for the Messages API. No model is behind it, so its answers say nothing about accuracy. */
+export interface Simulator<Item = unknown> {
+  readonly url: string;
+  readonly env: { ANTHROPIC_BASE_URL: string; ANTHROPIC_API_KEY: string };
+  /** Every request that had a key and a JSON object as its body, in order of arrival. */
+  readonly requests: LoggedRequest<Item>[];
+  /** Live counts: copy them to compare two moments. */
+  readonly stats: SimulatorStats;
+  /** Replaces the script. With no argument, every request gets the default answer. */
+  script(script?: Script<Item>): void;
+  /** Drops open connections and stops listening. Caches, limits and counts are kept. */
+  refuseConnections(): Promise<void>;
+  /** Listens again, on the same port. */
+  acceptConnections(): Promise<void>;
+  /** Rejects with the first error that a script threw, so that a broken script cannot pass for an outage. */
+  close(): Promise<void>;
+}
