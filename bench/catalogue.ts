@@ -1,7 +1,7 @@
 // Runs 900 real tool definitions through the check, the gate and two workers: npm run bench:catalogue -- FOLDER
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { print, printTable, remark } from '../app/cli/terminal.ts';
+import { print, printTable, remark } from '../app/terminal/index.ts';
 import { checkPipeline, startStack } from '../app/testing.ts';
 import { readBfcl } from './catalogue/bfcl.ts';
 import { cataloguePipeline } from './catalogue/define.ts';

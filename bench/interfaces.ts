@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { cpus, loadavg, tmpdir, totalmem } from 'node:os';
 import { join } from 'node:path';
 import { startStack, testKeys } from 'intentgate/testing';
-import { print, printTable } from '../app/cli/terminal.ts';
+import { print, printTable } from '../app/terminal/index.ts';
 import { converse } from './interfaces/converse.ts';
 import { incident } from './interfaces/incident.ts';
 import { publish } from './interfaces/publish.ts';

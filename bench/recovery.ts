@@ -7,7 +7,7 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { defineExecutor, execute, openDesk, setup, type Operator } from 'intentgate';
 import { reply, startSimulator, startStack, testKeys } from 'intentgate/testing';
-import { print, printTable, remark } from '../app/cli/terminal.ts';
+import { print, printTable, remark } from '../app/terminal/index.ts';
 import type { CauseGroup, JobReport } from '../src/oncall/api.ts';
 import { sleep } from '../src/core/waiting.ts';
 import { refunds } from './recovery/pipeline.ts';

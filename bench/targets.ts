@@ -1,7 +1,7 @@
 // The decider against its targets and its peers: npm run bench [-- NAME...]
 import { cpus, totalmem } from 'node:os';
 import { Argument, Command } from 'commander';
-import { print, printTable, wholeNumber } from '../app/cli/terminal.ts';
+import { print, printTable, wholeNumber } from '../app/terminal/index.ts';
 import { PARALLEL_CONSUMER } from './harness/contenders.ts';
 import { startBroker } from './harness/trial.ts';
 import { cpu, profile } from './targets/cpu.ts';

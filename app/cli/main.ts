@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { describeError, UsageError } from '../../src/core/errors.ts';
 import { createProgram } from './program.ts';
-import { remark } from './terminal.ts';
+import { remark } from '../terminal/index.ts';
 
 function report(error: unknown): void {
   if (error instanceof UsageError) {

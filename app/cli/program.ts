@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { printable } from '../wording.ts';
+import { printable } from '../wording/index.ts';
 import { addApprovalCommands } from './commands/approvals.ts';
 import { addAsyncApiCommand } from './commands/asyncapi.ts';
 import { addConsoleCommand } from './commands/console.ts';
@@ -12,7 +12,7 @@ import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
 import { addPublishCommand } from './commands/publish.ts';
 import { addStatusCommand } from './commands/status.ts';
-import { withExample } from './terminal.ts';
+import { withExample } from '../terminal/index.ts';
 
 const { version, description } = createRequire(import.meta.url)('intentgate/package.json') as Record<string, string>;
 

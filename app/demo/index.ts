@@ -8,9 +8,10 @@ import { UsageError } from '../../src/core/errors.ts';
 import { parseJson } from '../../src/core/json.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import { sleep } from '../../src/core/waiting.ts';
-import { loadExecutor } from '../cli/load.ts';
-import { startProgress } from '../cli/progress.ts';
-import { remark } from '../cli/terminal.ts';
+import { eraseState } from '../../src/state/erase.ts';
+import { loadExecutor } from '../project/load.ts';
+import { startProgress } from '../terminal/progress.ts';
+import { remark } from '../terminal/index.ts';
 import { itemsOfFile, withCheckedItems } from '../files/checked-items.ts';
 import type { DecimalMark } from '../files/index.ts';
 import { countLineEnds } from '../files/text.ts';
@@ -22,7 +23,7 @@ import { startSimulator, startStack, testKeys } from '../testing.ts';
 import { causes, check, count, since, takeSnapshot } from './audit.ts';
 import type { Report } from './report.ts';
 import { demoScript } from './script.ts';
-import { deleteKeys, topicsOf, underUniqueName, withCleanUp } from './stage.ts';
+import { topicsOf, underUniqueName, withCleanUp } from './isolation.ts';
 
 const EXAMPLE = join(dirname(createRequire(import.meta.url).resolve('intentgate/package.json')), 'examples', 'support');
 
@@ -50,7 +51,7 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
     defer(() => stack.stop());
     const folder = await mkdtemp(join(tmpdir(), 'intentgate-demo-'));
     defer(() => rm(folder, { recursive: true }));
-    const books = (process.env.REFUNDS_FILE = join(folder, 'refunds.jsonl'));
+    const refundsFile = (process.env.REFUNDS_FILE = join(folder, 'refunds.jsonl'));
     const simulator = live ? undefined : await startSimulator({ script: demoScript(!file), log: false });
     if (simulator) defer(() => simulator.close());
 
@@ -61,7 +62,7 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
     const kafka = new Kafka(kafkaSettings(env), log);
     defer(() => kafka.close());
     defer(() => kafka.deleteTopics(topicsOf(pipeline)));
-    defer(() => deleteKeys(pipeline, env));
+    defer(() => eraseState(pipeline.name, env));
     const where = stack.kind === 'external' ? ', on the servers of KAFKA_BROKERS and REDIS_URL' : '';
     remark(`Running examples/support as ${pipeline.name}${where}`);
     await setup(pipeline, { env, log, partitions: 3 });
@@ -83,7 +84,7 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
         bar.end();
       }
       const snapshot = await takeSnapshot(kafka, pipeline);
-      const effects = countLineEnds(await readFile(books, { encoding: 'utf8', flag: 'a+' }));
+      const effects = countLineEnds(await readFile(refundsFile, { encoding: 'utf8', flag: 'a+' }));
       return { snapshot, counts: count(snapshot, { modelCalls: simulator?.stats.requests, effects }) };
     }
     const first = await pass('Deciding');

@@ -1,4 +1,4 @@
-import { print, printTable } from '../cli/terminal.ts';
+import { print, printTable } from '../terminal/index.ts';
 import type { causes, Check, Counts } from './audit.ts';
 
 export interface Report {

@@ -3,7 +3,7 @@ import { UsageError } from '../../src/core/errors.ts';
 import type { BadItem } from '../../src/core/item.ts';
 import { valueAt } from '../../src/core/json.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
-import { issuesText } from '../wording.ts';
+import { issuesText } from '../wording/index.ts';
 import { placeIn, readRows, type ReadOptions, type Rows } from './index.ts';
 import { Spool } from './spool.ts';
 

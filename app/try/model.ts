@@ -1,10 +1,10 @@
 import { Claude } from '../../src/adapters/claude/index.ts';
+import type { Env } from '../../src/adapters/env.ts';
 import { claudeOptions, modelAccess } from '../../src/adapters/model-access.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import { Health, type Log } from '../../src/core/health.ts';
 import { modelFacts, MODELS } from '../../src/core/models.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
-import type { Env } from '../settings.ts';
 import { startSimulator, type Script } from '../../testing/simulator/index.ts';
 
 export interface ModelOptions<Item> {

@@ -1,4 +1,4 @@
-import { remark } from '../../app/cli/terminal.ts';
+import { remark } from '../../app/terminal/index.ts';
 
 export interface Bench {
   brokers: string;

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parseGrants } from '../../app/console/access.ts';
 import { MAX_BODY_BYTES } from '../../app/console/http.ts';
-import { layOut, visible } from '../../app/console/page/format.ts';
+import { layOut, visible } from '../../app/console/page/shared/format.ts';
 import { routes } from '../../app/console/routes.ts';
 import { reply } from '../../app/testing.ts';
 import { ask, startConsoleRig, tokenOf, TOKENS } from '../support/console-rig.ts';

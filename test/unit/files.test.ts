@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, describe, expect, test, vi } from 'vitest';
-import { startProgress } from '../../app/cli/progress.ts';
+import { startProgress } from '../../app/terminal/progress.ts';
 import { readItems } from '../../app/files/index.ts';
 import { jsonRows } from '../../app/files/json-rows.ts';
 import { Type } from '../../app/index.ts';

@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { print, printJson } from '../../app/cli/terminal.ts';
+import { print, printJson } from '../../app/terminal/index.ts';
 
 function outputOf(work) {
   const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);

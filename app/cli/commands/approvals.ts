@@ -9,7 +9,7 @@ import {
   type ShowOptions,
 } from '../on-call/options.ts';
 import type { RulingOptions } from '../on-call/rulings.ts';
-import { withExample } from '../terminal.ts';
+import { withExample } from '../../terminal/index.ts';
 
 export function addApprovalCommands(program: Command): void {
   const approvals = withExample(program.command('approvals'), 'intentgate approvals list pipeline.ts').description(

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { loadPipeline } from '../load.ts';
-import { printJson, withExample } from '../terminal.ts';
+import { loadPipeline } from '../../project/load.ts';
+import { printJson, withExample } from '../../terminal/index.ts';
 
 export function addAsyncApiCommand(program: Command): void {
   withExample(program.command('asyncapi'), 'intentgate asyncapi pipeline.ts > asyncapi.json')

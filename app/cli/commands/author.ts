@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { TryArguments } from '../try-file.ts';
-import { print, printJson, wholeNumber, withExample } from '../terminal.ts';
+import type { TryArguments } from '../actions/try-file.ts';
+import { print, printJson, wholeNumber, withExample } from '../../terminal/index.ts';
 import { decimalOption } from './publish.ts';
 
 export function addAuthorCommands(program: Command): void {
@@ -39,9 +39,9 @@ export function addAuthorCommands(program: Command): void {
     .option('--json', 'print JSON')
     .action(async (file: string, { quiet, json }: { quiet?: true; json?: true }) => {
       const [{ loadPipeline }, { checkPipeline }, { printFindings, printInventory }] = await Promise.all([
-        import('../load.ts'),
+        import('../../project/load.ts'),
         import('../../../src/core/check/index.ts'),
-        import('../check-report.ts'),
+        import('../actions/check-report.ts'),
       ]);
       const report = checkPipeline(await loadPipeline(file));
       if (report.refusals.length > 0) process.exitCode = 1;
@@ -69,6 +69,6 @@ export function addAuthorCommands(program: Command): void {
     .addOption(decimalOption())
     .option('--json', 'print JSON, with every item')
     .action(async (file: string, items: string, options: TryArguments) => {
-      await (await import('../try-file.ts')).tryFile(file, items, options);
+      await (await import('../actions/try-file.ts')).tryFile(file, items, options);
     });
 }

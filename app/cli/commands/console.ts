@@ -1,5 +1,13 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import { interruption, print, printJson, remark, untilAborted, wholeNumber, withExample } from '../terminal.ts';
+import {
+  interruption,
+  print,
+  printJson,
+  remark,
+  untilAborted,
+  wholeNumber,
+  withExample,
+} from '../../terminal/index.ts';
 
 interface Options {
   host: string;

@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import type { PauseOptions, UndoOptions } from '../on-call/control.ts';
 import { deskCommand, withReason } from '../on-call/options.ts';
-import { withExample } from '../terminal.ts';
+import { withExample } from '../../terminal/index.ts';
 
 export function addControlCommands(program: Command): void {
   withExample(pauseCommand(program, 'pause'), 'intentgate pause pipeline.ts --stage executor --reason "wrong refunds"')

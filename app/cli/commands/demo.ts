@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import type { DecimalMark } from '../../files/index.ts';
-import { interruption, printJson, withExample } from '../terminal.ts';
+import { interruption, printJson, withExample } from '../../terminal/index.ts';
 import { decimalOption } from './publish.ts';
 
 interface Flags {

@@ -9,7 +9,7 @@ import {
   type ListOptions,
   type ShowOptions,
 } from '../on-call/options.ts';
-import { wholeNumber, withExample } from '../terminal.ts';
+import { wholeNumber, withExample } from '../../terminal/index.ts';
 
 export function addDlqCommands(program: Command): void {
   const dlq = withExample(

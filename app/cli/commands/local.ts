@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { printSettings } from '../dot-env.ts';
-import { interruption, remark, untilAborted, wholeNumber, withExample } from '../terminal.ts';
+import { printSettings } from '../../project/dot-env.ts';
+import { interruption, remark, untilAborted, wholeNumber, withExample } from '../../terminal/index.ts';
 
 export function addLocalCommands(program: Command): void {
   const stack = withExample(program.command('stack'), 'intentgate stack up >> .env').description(
@@ -32,7 +32,7 @@ export function addLocalCommands(program: Command): void {
     .action(async (file: string | undefined, options: { port?: number; latency?: number }) => {
       const [{ startSimulator }, { loadScript }] = await Promise.all([
         import('../../../testing/simulator/index.ts'),
-        import('../load.ts'),
+        import('../../project/load.ts'),
       ]);
       const simulator = await startSimulator({
         ...options,

@@ -12,8 +12,8 @@ import {
 import { UsageError } from '../../../src/core/errors.ts';
 import type { MonitoringOptions } from '../../monitoring.ts';
 import type { Running } from '../../run.ts';
-import { loadDotEnv, printSettings, wouldOverride } from '../dot-env.ts';
-import { loadExecutor, loadPipeline } from '../load.ts';
+import { loadDotEnv, printSettings, wouldOverride } from '../../project/dot-env.ts';
+import { loadExecutor, loadPipeline } from '../../project/load.ts';
 import {
   interruption,
   print,
@@ -23,7 +23,7 @@ import {
   untilAborted,
   wholeNumber,
   withExample,
-} from '../terminal.ts';
+} from '../../terminal/index.ts';
 
 export function addOperatorCommands(program: Command): void {
   withExample(program.command('keygen'), 'intentgate keygen >> .env', 'intentgate keygen --role executor')

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import type { PublishArguments } from '../publish-file.ts';
-import { withExample } from '../terminal.ts';
+import type { PublishArguments } from '../actions/publish-file.ts';
+import { withExample } from '../../terminal/index.ts';
 
 const collect = (value: string, earlier?: string[]) => [...(earlier ?? []), value];
 
@@ -24,6 +24,6 @@ export function addPublishCommand(program: Command): void {
     .option('--dry-run', 'check the items and print them as JSON Lines, without Kafka')
     .option('--json', 'print JSON')
     .action(async (file: string, items: string | undefined, options: PublishArguments) => {
-      await (await import('../publish-file.ts')).publishFile(file, items ?? '-', options);
+      await (await import('../actions/publish-file.ts')).publishFile(file, items ?? '-', options);
     });
 }

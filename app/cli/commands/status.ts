@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { withExample } from '../terminal.ts';
+import { withExample } from '../../terminal/index.ts';
 
 export function addStatusCommand(program: Command): void {
   withExample(program.command('status'), 'intentgate status pipeline.ts', 'intentgate status pipeline.ts --watch')
@@ -9,6 +9,6 @@ export function addStatusCommand(program: Command): void {
     .option('--watch', 'show it again every two seconds, until Ctrl-C')
     .option('--json', 'print JSON; with --watch, one line each time')
     .action(async (file: string, options: { watch?: true; json?: true }) => {
-      await (await import('../status-report.ts')).showStatus(file, options);
+      await (await import('../actions/status-report.ts')).showStatus(file, options);
     });
 }

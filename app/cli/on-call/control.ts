@@ -1,10 +1,10 @@
 import { UsageError } from '../../../src/core/errors.ts';
 import type { PauseRequest, UndoRequest } from '../../desk.ts';
-import { counted } from '../../wording.ts';
-import { interruption, print, printJson, printTable, remark } from '../terminal.ts';
+import { counted } from '../../wording/index.ts';
+import { interruption, print, printJson, printTable, remark } from '../../terminal/index.ts';
 import type { DeskOptions } from './options.ts';
 import { atDesk } from './session.ts';
-import { moment } from './wording.ts';
+import { moment } from '../../wording/holds.ts';
 
 export type PauseOptions = DeskOptions & PauseRequest;
 export type UndoOptions = DeskOptions & Omit<UndoRequest, 'itemId'>;

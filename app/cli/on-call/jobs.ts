@@ -1,11 +1,11 @@
 import { UsageError } from '../../../src/core/errors.ts';
 import type { Filter, JobReport, ReplayRequest } from '../../desk.ts';
-import { counted, figure } from '../../wording.ts';
-import { startProgress, type Progress } from '../progress.ts';
-import { interruption, print, printJson, printTable, remark } from '../terminal.ts';
+import { counted, figure } from '../../wording/index.ts';
+import { startProgress, type Progress } from '../../terminal/progress.ts';
+import { interruption, print, printJson, printTable, remark } from '../../terminal/index.ts';
 import { filterOf, type DeskOptions } from './options.ts';
 import { atDesk, jsonArgument } from './session.ts';
-import { shortId, whereOf } from './wording.ts';
+import { shortId, whereOf } from '../../wording/holds.ts';
 
 export interface JobOptions
   extends DeskOptions, Filter, Pick<ReplayRequest, 'reason' | 'dryRun' | 'limit' | 'rate' | 'includeNewer' | 'follow'> {

@@ -1,9 +1,9 @@
 import type { CauseGroup, HoldPage, Queue } from '../../desk.ts';
-import { counted, figure } from '../../wording.ts';
-import { print, printJson, printTable } from '../terminal.ts';
+import { counted, figure } from '../../wording/index.ts';
+import { print, printJson, printTable } from '../../terminal/index.ts';
 import { filterOf, type ListOptions } from './options.ts';
 import { atDesk } from './session.ts';
-import { moment, quoted, shortId, whereOf } from './wording.ts';
+import { moment, quoted, shortId, whereOf } from '../../wording/holds.ts';
 
 const PREVIEW_CHARACTERS = 80;
 const NOUNS = { deadLetters: 'open dead letter', approvals: 'open approval' };

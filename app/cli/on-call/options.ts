@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import type { Filter, PageRequest } from '../../../src/oncall/api.ts';
-import { wholeNumber } from '../terminal.ts';
+import { wholeNumber } from '../../terminal/index.ts';
 
 export interface DeskOptions {
   actor?: string;

@@ -1,10 +1,10 @@
 import { UsageError } from '../../../src/core/errors.ts';
 import { adviceFor, type Ruled } from '../../desk.ts';
-import { interruption, print, printJson, remark } from '../terminal.ts';
+import { interruption, print, printJson, remark } from '../../terminal/index.ts';
 import type { DeskOptions } from './options.ts';
 import { atDesk, jsonArgument } from './session.ts';
 import { printProposal } from './show.ts';
-import { moment, shortId } from './wording.ts';
+import { moment, shortId } from '../../wording/holds.ts';
 
 export interface RulingOptions extends DeskOptions {
   reason: string;

@@ -4,7 +4,7 @@ import { buffer } from 'node:stream/consumers';
 import { UsageError } from '../../../src/core/errors.ts';
 import { LIMITS } from '../../../src/core/limits.ts';
 import { DESK_ROLES, openDesk, type DeskRole, type OpenDesk, type Operator } from '../../desk.ts';
-import { loadPipeline } from '../load.ts';
+import { loadPipeline } from '../../project/load.ts';
 import type { DeskOptions } from './options.ts';
 
 export async function atDesk<T>(

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import { useWindowEvent } from './hooks.ts';
+import { useWindowEvent } from './shared/hooks.ts';
 import { Dialog } from './parts/dialog.tsx';
 
 const HELP: [keys: string[], meaning: string][] = [

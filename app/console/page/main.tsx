@@ -1,7 +1,7 @@
 import { render } from 'preact';
 import { useState } from 'preact/hooks';
-import { takeTokenFromAddress, token } from './api.ts';
-import { refresh, useApi, OperatorContext, useWindowEvent } from './hooks.ts';
+import { takeTokenFromAddress, token } from './shared/api.ts';
+import { refresh, useApi, OperatorContext, useWindowEvent } from './shared/hooks.ts';
 import { Await, Failure, Notice } from './parts/basics.tsx';
 import { Shell } from './shell.tsx';
 

@@ -1,11 +1,11 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Status } from '../../status.ts';
-import { token, type Output } from './api.ts';
-import { whole } from './format.ts';
-import { useApi, useWindowEvent, type Loaded } from './hooks.ts';
+import { token, type Output } from './shared/api.ts';
+import { whole } from './shared/format.ts';
+import { useApi, useWindowEvent, type Loaded } from './shared/hooks.ts';
 import { Shortcuts } from './keyboard.tsx';
 import { Badge, Failure } from './parts/basics.tsx';
-import { places, readPlace } from './places.ts';
+import { places, readPlace } from './shared/places.ts';
 import { Approvals } from './views/approvals.tsx';
 import { CauseView, DeadLetters } from './views/dead-letters.tsx';
 import { HoldView } from './views/hold.tsx';

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
-import { layOut, relative, visible } from '../format.ts';
-import { refresh, type Loaded } from '../hooks.ts';
+import { layOut, relative, visible } from '../shared/format.ts';
+import { refresh, type Loaded } from '../shared/hooks.ts';
 
 export type Tone = 'accent' | 'good' | 'warn' | 'bad' | 'info' | 'plain';
 

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import { clock } from '../format.ts';
+import { clock } from '../shared/format.ts';
 import type { Tone } from './basics.tsx';
 
 export interface Series {

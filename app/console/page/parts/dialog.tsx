@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { useAction } from '../hooks.ts';
+import { useAction } from '../shared/hooks.ts';
 import { Failure } from './basics.tsx';
 
 interface DialogProps {

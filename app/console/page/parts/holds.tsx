@@ -1,9 +1,9 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Advice, Cause, Filter, Queue } from '../../../../src/oncall/api.ts';
-import { layOut, visible, whole } from '../format.ts';
-import { useApi } from '../hooks.ts';
-import { places } from '../places.ts';
+import { layOut, visible, whole } from '../shared/format.ts';
+import { useApi } from '../shared/hooks.ts';
+import { places } from '../shared/places.ts';
 import { Await, Badge, When } from './basics.tsx';
 
 export function CauseChips({ cause: { stage, tool, path, issue, contract } }: { cause: Cause }) {

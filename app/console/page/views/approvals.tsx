@@ -1,8 +1,8 @@
 import { useState } from 'preact/hooks';
 import type { HoldDetail, Proposal } from '../../../../src/oncall/api.ts';
-import { call } from '../api.ts';
-import { counted, layOut, visible } from '../format.ts';
-import { useApi } from '../hooks.ts';
+import { call } from '../shared/api.ts';
+import { counted, layOut, visible } from '../shared/format.ts';
+import { useApi } from '../shared/hooks.ts';
 import { Await, Card, Empty, Heading, Json } from '../parts/basics.tsx';
 import { Confirm, JsonField, Opens } from '../parts/dialog.tsx';
 import { HoldList } from '../parts/holds.tsx';

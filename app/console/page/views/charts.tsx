@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { History, HistoryPoint } from '../../../status.ts';
-import { compact, dollars } from '../format.ts';
-import { useApi } from '../hooks.ts';
+import { compact, dollars } from '../shared/format.ts';
+import { useApi } from '../shared/hooks.ts';
 import { Await, type Tone } from '../parts/basics.tsx';
 import { Chart, type Series } from '../parts/chart.tsx';
 

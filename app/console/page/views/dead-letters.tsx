@@ -1,9 +1,9 @@
 import type { CauseGroup } from '../../../../src/oncall/api.ts';
-import { clock, counted, whole } from '../format.ts';
-import { useApi } from '../hooks.ts';
+import { clock, counted, whole } from '../shared/format.ts';
+import { useApi } from '../shared/hooks.ts';
 import { Await, Empty, Heading, Meter, When } from '../parts/basics.tsx';
 import { AdviceText, CauseChips, HoldList } from '../parts/holds.tsx';
-import { places } from '../places.ts';
+import { places } from '../shared/places.ts';
 import { Remedies } from './remedy.tsx';
 
 const AGES = { '': 'Any time', '15m': 'Last 15 minutes', '1h': 'Last hour', '6h': 'Last 6 hours', '1d': 'Last day' };

@@ -1,7 +1,7 @@
 import type { HistoryEvent, HoldDetail, Outcome } from '../../../../src/oncall/api.ts';
-import { visible } from '../format.ts';
+import { visible } from '../shared/format.ts';
 import { Badge, Card, Notice, When, type Tone } from '../parts/basics.tsx';
-import { places } from '../places.ts';
+import { places } from '../shared/places.ts';
 
 const EVENTS: Record<HistoryEvent['event'], [string, Tone]> = {
   held: ['Held', 'warn'],

@@ -1,11 +1,11 @@
 import { useState } from 'preact/hooks';
 import type { Issue } from '../../../../schemas/index.ts';
 import type { HoldDetail, Revealed } from '../../../../src/oncall/api.ts';
-import { dollars, issueText, tokensText, visible } from '../format.ts';
-import { useApi, useRole } from '../hooks.ts';
+import { dollars, issueText, tokensText, visible } from '../shared/format.ts';
+import { useApi, useRole } from '../shared/hooks.ts';
 import { Await, Badge, Card, Facts, Heading, Json, Notice, When } from '../parts/basics.tsx';
 import { AdviceText, CauseChips } from '../parts/holds.tsx';
-import { places } from '../places.ts';
+import { places } from '../shared/places.ts';
 import { ProposalCard } from './approvals.tsx';
 import { Closure, History } from './history.tsx';
 import { Remedies } from './remedy.tsx';

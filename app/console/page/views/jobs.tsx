@@ -1,10 +1,10 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Job } from '../../jobs.ts';
-import { call } from '../api.ts';
-import { visible, whole } from '../format.ts';
-import { refresh, useAction, useApi, useRole } from '../hooks.ts';
+import { call } from '../shared/api.ts';
+import { visible, whole } from '../shared/format.ts';
+import { refresh, useAction, useApi, useRole } from '../shared/hooks.ts';
 import { Failure, Meter, Notice, Prose, When } from '../parts/basics.tsx';
-import { places } from '../places.ts';
+import { places } from '../shared/places.ts';
 
 const DISMISSED = 'intentgate-dismissed-job';
 

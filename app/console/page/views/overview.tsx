@@ -1,12 +1,12 @@
 import type { ComponentChildren } from 'preact';
 import type { PausableStage } from '../../../../src/oncall/api.ts';
 import type { OpenHolds, StageStatus, Status } from '../../../status.ts';
-import { call } from '../api.ts';
-import { capitalized, compact, counted, dollars, duration, visible, whole } from '../format.ts';
-import { useRole, type Loaded } from '../hooks.ts';
+import { call } from '../shared/api.ts';
+import { capitalized, compact, counted, dollars, duration, visible, whole } from '../shared/format.ts';
+import { useRole, type Loaded } from '../shared/hooks.ts';
 import { Await, Badge, Notice, Prose, When, type Tone } from '../parts/basics.tsx';
 import { Confirm, Opens } from '../parts/dialog.tsx';
-import { places } from '../places.ts';
+import { places } from '../shared/places.ts';
 import { Charts } from './charts.tsx';
 
 const TONES: Record<StageStatus['state'], Tone> = {

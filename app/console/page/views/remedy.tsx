@@ -1,8 +1,8 @@
 import { useState } from 'preact/hooks';
 import type { JobReport, Remedy, Selection } from '../../../../src/oncall/api.ts';
-import { call } from '../api.ts';
-import { capitalized, counted, visible, whole } from '../format.ts';
-import { useApi, useRole } from '../hooks.ts';
+import { call } from '../shared/api.ts';
+import { capitalized, counted, visible, whole } from '../shared/format.ts';
+import { useApi, useRole } from '../shared/hooks.ts';
 import { Failure, Notice, Prose } from '../parts/basics.tsx';
 import { Confirm, JsonField, Opens } from '../parts/dialog.tsx';
 

@@ -1,7 +1,7 @@
 import type { Bytes, Revealed } from '../../../../src/oncall/api.ts';
-import { call } from '../api.ts';
-import { visible } from '../format.ts';
-import { useRole } from '../hooks.ts';
+import { call } from '../shared/api.ts';
+import { visible } from '../shared/format.ts';
+import { useRole } from '../shared/hooks.ts';
 import { Card, Facts, Json, Verbatim } from '../parts/basics.tsx';
 import { Confirm, Opens } from '../parts/dialog.tsx';
 

@@ -1,9 +1,9 @@
-import { describeFinding, type Finding } from '../../src/core/check/finding.ts';
-import type { CheckReport } from '../../src/core/check/index.ts';
-import type { Literal } from '../../src/core/check/literals.ts';
-import { stringifyJson } from '../../src/core/json.ts';
-import { counted } from '../wording.ts';
-import { print } from './terminal.ts';
+import { describeFinding, type Finding } from '../../../src/core/check/finding.ts';
+import type { CheckReport } from '../../../src/core/check/index.ts';
+import type { Literal } from '../../../src/core/check/literals.ts';
+import { stringifyJson } from '../../../src/core/json.ts';
+import { counted } from '../../wording/index.ts';
+import { print } from '../../terminal/index.ts';
 
 const UNITS = { day: 86_400_000, hour: 3_600_000, minute: 60_000, second: 1000, millisecond: 1 };
 const MOST_LITERALS_SHOWN = 10;

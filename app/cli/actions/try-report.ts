@@ -1,9 +1,9 @@
-import { stringifyJson } from '../../src/core/json.ts';
-import { shorten } from '../../src/core/schema/words.ts';
-import type { Tried, TryReport } from '../try/index.ts';
-import { agrees, type Agreement } from '../try/labels.ts';
-import { figure, issuesText } from '../wording.ts';
-import { print, printTable } from './terminal.ts';
+import { stringifyJson } from '../../../src/core/json.ts';
+import { shorten } from '../../../src/core/schema/words.ts';
+import type { Tried, TryReport } from '../../try/index.ts';
+import { agrees, type Agreement } from '../../try/labels.ts';
+import { figure, issuesText } from '../../wording/index.ts';
+import { print, printTable } from '../../terminal/index.ts';
 
 const MOST_ITEMS_SHOWN = 20;
 const MOST_CONFUSIONS_SHOWN = 10;

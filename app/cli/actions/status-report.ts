@@ -1,12 +1,12 @@
-import { REPORT_EVERY_MS } from '../../src/state/activity.ts';
-import { UsageError } from '../../src/core/errors.ts';
-import { sleep } from '../../src/core/waiting.ts';
-import { connect } from '../connect.ts';
-import { readStatus, type StageStatus, type Status, type WorkerRole } from '../status.ts';
-import { counted, dollars, duration, figure } from '../wording.ts';
-import { loadPipeline } from './load.ts';
-import { moment, quoted } from './on-call/wording.ts';
-import { interruption, print, printJson, printTable, remark } from './terminal.ts';
+import { REPORT_EVERY_MS } from '../../../src/state/activity.ts';
+import { UsageError } from '../../../src/core/errors.ts';
+import { sleep } from '../../../src/core/waiting.ts';
+import { connect } from '../../connect.ts';
+import { readStatus, type StageStatus, type Status, type WorkerRole } from '../../status.ts';
+import { counted, dollars, duration, figure } from '../../wording/index.ts';
+import { loadPipeline } from '../../project/load.ts';
+import { moment, quoted } from '../../wording/holds.ts';
+import { interruption, print, printJson, printTable, remark } from '../../terminal/index.ts';
 
 const CLEAR_SCREEN = '\x1b[H\x1b[J';
 const MOST_TOOLS_NAMED = 8;

@@ -1,6 +1,6 @@
 import { existsSync, fstatSync, readFileSync, statSync } from 'node:fs';
 import { parseEnv } from 'node:util';
-import { print, remark } from './terminal.ts';
+import { print, remark } from '../terminal/index.ts';
 
 // A folder of this name is a Python environment.
 const dotEnv = () => (existsSync('.env') && statSync('.env').isFile() ? statSync('.env') : undefined);

@@ -1,6 +1,6 @@
-import { duration, printable } from '../../wording.ts';
+import { duration, printable } from '../../../wording/index.ts';
 
-export { counted, dollars, duration, issueText, tokensText } from '../../wording.ts';
+export { counted, dollars, duration, issueText, tokensText } from '../../../wording/index.ts';
 
 const LOCALE = 'en-US';
 

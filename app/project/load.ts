@@ -20,7 +20,7 @@ async function defaultExport(file: string, mend: string): Promise<unknown> {
   const { createJiti } = await import('jiti');
   // The file gets the copy of the package that runs it, wherever the file is.
   const own = (path: string) => fileURLToPath(new URL(path + extname(import.meta.url), import.meta.url));
-  const alias = { 'intentgate/testing': own('../testing/index'), intentgate: own('../index') };
+  const alias = { 'intentgate/testing': own('../testing'), intentgate: own('../index') };
   try {
     return await createJiti(import.meta.url, { alias }).import(resolve(file), { default: true });
   } catch (error) {

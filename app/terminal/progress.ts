@@ -1,4 +1,4 @@
-import { figure, printable } from '../wording.ts';
+import { figure, printable } from '../wording/index.ts';
 
 const REDRAW_MS = 100;
 const BAR_CELLS = 24;

@@ -1,4 +1,4 @@
-import type { Queue } from '../../../src/oncall/api.ts';
+import type { Queue } from '../../../../src/oncall/api.ts';
 
 const query = (since?: string) => (since ? `?since=${since}` : '');
 

@@ -1,14 +1,14 @@
-import type { Principal } from '../../schemas/index.ts';
-import { demandChecked } from '../../src/core/check/index.ts';
-import { UsageError } from '../../src/core/errors.ts';
-import type { Pipeline } from '../../src/core/pipeline/index.ts';
-import { declaresPath } from '../../src/core/schema/preview.ts';
-import { readItems, type DecimalMark, type Row } from '../files/index.ts';
-import { tryPipeline, type Tried } from '../try/index.ts';
-import { summarize } from '../try/summary.ts';
-import { loadPipeline, loadResults, loadScript } from './load.ts';
-import { startProgress } from './progress.ts';
-import { interruption, printJson, remark } from './terminal.ts';
+import type { Principal } from '../../../schemas/index.ts';
+import { demandChecked } from '../../../src/core/check/index.ts';
+import { UsageError } from '../../../src/core/errors.ts';
+import type { Pipeline } from '../../../src/core/pipeline/index.ts';
+import { declaresPath } from '../../../src/core/schema/preview.ts';
+import { readItems, type DecimalMark, type Row } from '../../files/index.ts';
+import { tryPipeline, type Tried } from '../../try/index.ts';
+import { summarize } from '../../try/summary.ts';
+import { loadPipeline, loadResults, loadScript } from '../../project/load.ts';
+import { startProgress } from '../../terminal/progress.ts';
+import { interruption, printJson, remark } from '../../terminal/index.ts';
 import { printTryReport } from './try-report.ts';
 
 /** So that trying a large file by mistake costs little. */

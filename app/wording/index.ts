@@ -1,6 +1,6 @@
 // How figures and users' text are shown, in the commands and on the console's page alike. It runs in a browser too.
 
-import type { Usage } from '../schemas/index.ts';
+import type { Usage } from '../../schemas/index.ts';
 
 const LOCALE = 'en-US';
 

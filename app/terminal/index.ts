@@ -1,6 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { stringifyJson } from '../../src/core/json.ts';
-import { figure, printable } from '../wording.ts';
+import { figure, printable } from '../wording/index.ts';
 
 const shown = (lines: readonly string[]) => lines.map((line) => `${printable(line)}\n`).join('');
 

@@ -1,9 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { Cluster } from 'ioredis';
-import { connect, createConnection } from '../../src/adapters/redis/connection.ts';
 import { defineExecutor, type Executor } from '../../src/core/execute/definition.ts';
 import { definePipeline, type Pipeline } from '../../src/core/pipeline/index.ts';
-import type { Env } from '../settings.ts';
 
 /** The same pipeline and handlers with topics, groups and keys of their own, so that a shared stack is left alone. */
 export function underUniqueName({ pipeline, handlers }: Executor): Executor {
@@ -15,20 +12,6 @@ export function underUniqueName({ pipeline, handlers }: Executor): Executor {
 
 export function topicsOf({ definition, topics }: Pipeline): string[] {
   return [...definition.sources.map(({ topic }) => topic), ...(Object.values(topics) as string[])];
-}
-
-export async function deleteKeys({ name }: Pipeline, env: Env): Promise<void> {
-  const connection = createConnection(env);
-  await connect(connection);
-  try {
-    for (const node of connection instanceof Cluster ? connection.nodes('master') : [connection]) {
-      for await (const keys of node.scanStream({ match: `intentgate:{${name}}*`, count: 1000 })) {
-        if ((keys as string[]).length > 0) await connection.unlink(keys as string[]);
-      }
-    }
-  } finally {
-    connection.disconnect();
-  }
 }
 
 /** Runs the work, then undoes what it deferred, last first. Every step is tried, and the first fault is thrown. */

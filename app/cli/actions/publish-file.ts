@@ -1,11 +1,11 @@
 import { once } from 'node:events';
-import { UsageError } from '../../src/core/errors.ts';
-import { itemsOfFile, withCheckedItems } from '../files/checked-items.ts';
-import type { DecimalMark } from '../files/index.ts';
-import { counted } from '../wording.ts';
-import { loadPipeline } from './load.ts';
-import { startProgress } from './progress.ts';
-import { print, printJson, remark } from './terminal.ts';
+import { UsageError } from '../../../src/core/errors.ts';
+import { itemsOfFile, withCheckedItems } from '../../files/checked-items.ts';
+import type { DecimalMark } from '../../files/index.ts';
+import { counted } from '../../wording/index.ts';
+import { loadPipeline } from '../../project/load.ts';
+import { startProgress } from '../../terminal/progress.ts';
+import { print, printJson, remark } from '../../terminal/index.ts';
 
 export interface PublishArguments {
   key?: string;
@@ -48,7 +48,7 @@ export async function publishFile(file: string, items: string, given: PublishArg
     }).finally(() => bar.end());
   }
 
-  const { publishInput } = await import('../publish.ts');
+  const { publishInput } = await import('../../publish.ts');
   let sending = false;
   const published = await publishInput(pipeline, input, {
     key,

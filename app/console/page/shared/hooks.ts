@@ -1,7 +1,7 @@
 import { createContext } from 'preact';
 import { useContext, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { DeskRole, Operator } from '../../../src/oncall/api.ts';
-import type { Api } from '../routes.ts';
+import type { DeskRole, Operator } from '../../../../src/oncall/api.ts';
+import type { Api } from '../../routes.ts';
 import { call, type ApiError, type Input, type Output } from './api.ts';
 
 export const OperatorContext = createContext<Operator>({ actor: '', roles: [] });

@@ -1,5 +1,5 @@
-import type { Cause } from '../../desk.ts';
-import { issueText } from '../../wording.ts';
+import type { Cause } from '../../src/oncall/api.ts';
+import { issueText } from './index.ts';
 
 const SHORT_ID = 12;
 

@@ -1,4 +1,4 @@
-import type { Api } from '../routes.ts';
+import type { Api } from '../../routes.ts';
 
 const STORED = 'intentgate-token';
 
