@@ -2,14 +2,6 @@ import type { Answer } from './model.ts';
 import { costOf } from './models.ts';
 import type { Pipeline } from './pipeline/index.ts';
 
-/** US dollars a million tokens. */
-export interface Price {
-  input: number;
-  output: number;
-  cacheRead: number;
-  cacheWrite: number;
-}
-
 /** In US dollars. A model with no known price has no cost, which is not a cost of zero. */
 export function costOfAnswer({ definition }: Pipeline, { model, usage }: Answer): number | undefined {
   const price = definition.prices?.[model] ?? definition.prices?.[definition.model];

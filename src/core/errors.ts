@@ -1,3 +1,18 @@
+import type { Code, Issue } from '../../schemas/index.ts';
+
+/** Why an item or an answer was refused. Only `feedback` can contain the item's data. */
+export interface Failure {
+  code: Code;
+  tool?: string;
+  issues: Issue[];
+  /** What the model is told. It may quote data, so it is never stored in the clear or logged. */
+  feedback?: string;
+}
+
+export function failure(code: Code, detail?: string, rest?: Partial<Failure>): Failure {
+  return { code, issues: detail ? [{ path: '', code: detail }] : [], ...rest };
+}
+
 // Classes are told apart by brand, because a pipeline file may load its own copy of this package.
 const BRAND = Symbol.for('intentgate.error');
 

@@ -1,11 +1,11 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { retypedResult } from '../execute/result.ts';
 import { failure, type Failure } from '../gate/failure.ts';
 import type { Call } from '../gate/read.ts';
 import { stringifyJson } from '../json.ts';
 import type { Answer, ChatMessage } from '../model.ts';
 import type { PastCall } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
+import { restoreTypes } from '../schema/checker.ts';
 import type { CallResult } from './outcome.ts';
 
 /** Appends the answer as it came, but for blank text blocks, which the API refuses. */
@@ -54,9 +54,8 @@ function toolResult(id: string, content: string, failed: boolean): Anthropic.Too
   return { type: 'tool_result', tool_use_id: id, content, ...(failed && { is_error: true }) };
 }
 
-/** Journals are JSON, in which a small `Type.BigInt()` has become a number. */
+/** A call that was read from the journal, with the types that its hooks expect. */
 export function retyped(pipeline: Pipeline, call: PastCall): PastCall {
   const tool = pipeline.tools.get(call.tool);
-  const input = tool?.input().check(call.input);
-  return { ...call, input: input?.ok ? input.value : call.input, result: retypedResult(tool, call.result) };
+  return { ...call, input: restoreTypes(tool?.input(), call.input), result: restoreTypes(tool?.result(), call.result) };
 }

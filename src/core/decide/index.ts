@@ -2,8 +2,8 @@ import type { Item } from '../item.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import type { DecideIo } from './io.ts';
 import type { Outcome, Resumption } from './outcome.ts';
-import { Step } from './step.ts';
 import { EMPTY_TALLY } from './tally.ts';
+import { TurnRunner } from './turn.ts';
 
 /**
  * Takes an item to its last turn or to a hold. It keeps no state of its own, so a redelivery, an approval and a
@@ -20,7 +20,7 @@ export async function decide(
   let tally = resumption?.held.tally ?? EMPTY_TALLY;
   for (let step = resumption?.step ?? 0; ; step++) {
     const start = { step, turns, tally, lastTurn, resumption: step === resumption?.step ? resumption : undefined };
-    const outcome = await io.settle(step, turns, () => new Step(pipeline, item, io, start).run());
+    const outcome = await io.settle(step, turns, () => new TurnRunner(pipeline, item, io, start).run());
     if (outcome.kind === 'held' || !outcome.awaited) return outcome;
     turns.push(outcome);
     tally = outcome.tally;

@@ -18,9 +18,3 @@ export function readResult(tool: Tool, returned: unknown): { result?: unknown; i
   const checked = tool.result()?.check(result);
   return checked?.ok === false ? { issues: checked.issues } : { result };
 }
-
-/** Records are JSON, in which a small `Type.BigInt()` has become a number. */
-export function retypedResult(tool: Tool | undefined, result: unknown): unknown {
-  const checked = tool?.result()?.check(result);
-  return checked?.ok ? checked.value : result;
-}

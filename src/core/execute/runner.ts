@@ -3,8 +3,9 @@ import { isAllowed } from '../gate/admit.ts';
 import { HookFailed, isOutage, withDeadline } from '../hooks.ts';
 import { cloneData } from '../json.ts';
 import type { Tool } from '../pipeline/index.ts';
+import { restoreTypes } from '../schema/checker.ts';
 import { DEFAULT_TIMEOUT_MS, type Handler, type HandlerArguments } from './definition.ts';
-import { readResult, retypedResult } from './result.ts';
+import { readResult } from './result.ts';
 import { refusal, type Doubts, type ExecuteIo, type Settlement, type Task } from './task.ts';
 
 /** Runs of a read, or of a `retrySafe` write, that may throw before the call is given up. */
@@ -134,7 +135,7 @@ export class Runner {
   #runOrCompensate(args: HandlerArguments<unknown>): unknown {
     if (!this.#task.undoes) return this.#handler.run(args);
     const { result, ...undoes } = cloneData(this.#task.undoes);
-    return this.#handler.compensate?.({ ...args, undoes, result: retypedResult(this.#tool, result) });
+    return this.#handler.compensate?.({ ...args, undoes, result: restoreTypes(this.#tool.result(), result) });
   }
 
   /** After its deadline the code gets as long again to stop, and keeps its slot and its place in the key meanwhile. */

@@ -1,17 +1,7 @@
-import type { Code, Issue } from '../../../schemas/index.ts';
+import type { Code } from '../../../schemas/index.ts';
+import { failure, type Failure } from '../errors.ts';
 
-/** Why something did not pass. All but `feedback` is free of the item's data. */
-export interface Failure {
-  code: Code;
-  tool?: string;
-  issues: Issue[];
-  /** What the model is told. It may quote data, so it is never stored in the clear or logged. */
-  feedback?: string;
-}
-
-export function failure(code: Code, detail?: string, rest?: Partial<Failure>): Failure {
-  return { code, issues: detail ? [{ path: '', code: detail }] : [], ...rest };
-}
+export { failure, type Failure };
 
 export function isFailure(value: object): value is Failure {
   return 'code' in value && 'issues' in value;

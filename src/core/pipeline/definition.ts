@@ -1,7 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Static, TSchema } from '@sinclair/typebox';
 import type { Effect, Principal } from '../../../schemas/index.ts';
-import type { Price } from '../cost.ts';
 
 export type Awaitable<T> = T | Promise<T>;
 
@@ -90,6 +89,14 @@ export interface Topics {
   approvals: string;
   deadLetters: string;
   verdicts: string;
+}
+
+/** US dollars per million tokens. */
+export interface Price {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
 }
 
 /** An SDK client, such as the one for Bedrock or Vertex. */

@@ -56,6 +56,12 @@ export function compileChecker(schema: Schema, kind: 'answer' | 'data'): Checker
   };
 }
 
+/** Restores the types that a trip through JSON loses: a small `Type.BigInt()` comes back from storage as a number. */
+export function restoreTypes(checker: Checker | undefined, stored: unknown): unknown {
+  const checked = checker?.check(stored);
+  return checked?.ok ? checked.value : stored;
+}
+
 function refuse(faults: Fault[]): Checked {
   const issues = new Map<string, Issue>();
   const firsts = new Set<string>();

@@ -28,7 +28,7 @@ interface Start {
 }
 
 /** One turn of an item: ask, read, wait for the key's turn, act, admit. */
-export class Step {
+export class TurnRunner {
   readonly #pipeline: Pipeline;
   readonly #io: DecideIo;
   readonly #start: Start;
