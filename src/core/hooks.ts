@@ -1,5 +1,4 @@
-import { DeadlinePassed, describeError, networkCode, Unavailable } from './errors.ts';
-import { failure, type Failure } from './gate/failure.ts';
+import { DeadlinePassed, describeError, failure, networkCode, Unavailable, type Failure } from './errors.ts';
 import type { Health, Log } from './health.ts';
 import { cloneData } from './json.ts';
 import type { Awaitable } from './pipeline/definition.ts';
