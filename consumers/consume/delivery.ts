@@ -2,21 +2,21 @@ import type { Message } from '../../src/core/message.ts';
 
 export interface Delivery {
   readonly message: Message;
-  /** Counts up as records are handed out by this consumer. */
+  /** A sequence number that rises with each record this consumer delivers, across all its partitions. */
   readonly order: number;
-  /** Aborts when the partition is lost or the consumer begins to stop. */
+  /** Aborts when the record's partition is revoked or the consumer begins to stop. */
   readonly signal: AbortSignal;
   /** Resolves when every earlier record of the lane has finished. Rejects if the signal aborts first. */
   readonly waitForLane: () => Promise<void>;
 }
 
 /**
- * The record is finished when this resolves. A rejection after the signal has aborted abandons it, for the partition's
- * next owner. Any other rejection is a bug: it is reported, and the same delivery is handled again.
+ * Handles one record, which is finished when the promise resolves. If it rejects after the signal has aborted, the
+ * record is left for the partition's next owner. Any other rejection is reported as a bug, and the call is retried.
  */
 export type Handle = (delivery: Delivery) => Promise<void>;
 
-/** Records of one partition with the same lane take turns. `undefined` is no lane. */
+/** Names a record's lane: the records of a partition that must finish in order. `undefined` means any order. */
 export type LaneOf = (message: Message) => string | undefined;
 
 export const laneOfKey: LaneOf = ({ key }) => key?.toString('latin1');

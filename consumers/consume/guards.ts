@@ -4,7 +4,7 @@ import type { Health, Log } from '../../src/core/health.ts';
 import { backoffMs, sleep } from '../../src/core/waiting.ts';
 import { laneOfKey, type Delivery, type Handle, type LaneOf } from './delivery.ts';
 
-/** Handles a record again after a throw, for as long as it is ours. Skipping it would lose it. */
+/** Retries a handler that throws until its partition is revoked, because skipping the record would lose it. */
 export function persistent(handle: Handle, part: string, log: Log, health: Health): Handle {
   let failing = 0;
 
@@ -15,7 +15,7 @@ export function persistent(handle: Handle, part: string, log: Log, health: Healt
       for (let failures = 0, error = firstError; ; failures++) {
         if (signal.aborted) throw error;
         const { topic, partition, offset } = message;
-        // A bug that hits every record would otherwise log the whole window every few seconds.
+        // When many records are failing, each logs only its first failure, so that one bug does not flood the log.
         if (failures === 0 || failing === 1) {
           log.error(
             { ...describeError(error), topic, partition, offset },
@@ -46,8 +46,8 @@ export function persistent(handle: Handle, part: string, log: Log, health: Healt
   };
 }
 
-/** A record whose lane cannot be worked out takes its key's. */
-export function total(laneOf: LaneOf, log: Log): LaneOf {
+/** Wraps `laneOf` so that a throw cannot stop the consumer: the record's key is then used as its lane. */
+export function withKeyFallback(laneOf: LaneOf, log: Log): LaneOf {
   return (message) => {
     try {
       return laneOf(message);

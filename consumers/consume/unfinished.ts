@@ -3,15 +3,13 @@ import type { Delivery } from './delivery.ts';
 
 const AT_ONCE = Promise.resolve();
 
-/** A delivery, linked to its unfinished neighbours in the partition and in the lane. */
+/** A delivery that is not finished. `ahead` and `behind` are its nearest unfinished neighbours in the same lane. */
 export class Entry implements Delivery {
   readonly message: Message;
   readonly order: number;
   readonly signal: AbortSignal;
   readonly lane: string | undefined;
   readonly bytes: number;
-  previous: Entry | undefined;
-  next: Entry | undefined;
   ahead: Entry | undefined;
   behind: Entry | undefined;
   waiter: { resolve(): void; reject(reason: unknown): void } | undefined;
@@ -28,52 +26,45 @@ export class Entry implements Delivery {
   readonly waitForLane = (): Promise<void> => {
     if (this.#atFront) return this.#atFront;
     if (this.signal.aborted) return Promise.reject(this.signal.reason);
-    return (this.#atFront = this.ahead
-      ? new Promise((resolve, reject) => (this.waiter = { resolve, reject }))
-      : AT_ONCE);
+    this.#atFront = this.ahead ? new Promise((resolve, reject) => (this.waiter = { resolve, reject })) : AT_ONCE;
+    return this.#atFront;
   };
 }
 
 /**
- * One partition's unfinished records, in offset order and by lane. A finished record leaves no trace, so memory does
- * not grow above a stuck one, and nothing depends on offsets being consecutive. An abandoned record simply stays.
+ * One partition's unfinished records, in offset order. Finished records are forgotten, so memory does not grow while an
+ * earlier record is stuck, and gaps between offsets do not matter.
  */
 export class Unfinished {
-  count = 0;
   bytes = 0;
   readonly #aborter = new AbortController();
   readonly #lastOfLane = new Map<string, Entry>();
-  #first: Entry | undefined;
-  #last: Entry | undefined;
+  readonly #entries = new Set<Entry>();
+
+  get count(): number {
+    return this.#entries.size;
+  }
 
   get lowestOffset(): number | undefined {
-    return this.#first && Number(this.#first.message.offset);
+    const [first] = this.#entries;
+    return first && Number(first.message.offset);
   }
 
   add(message: Message, order: number, lane: string | undefined, bytes: number): Entry {
     const entry = new Entry(message, order, this.#aborter.signal, lane, bytes);
-    entry.previous = this.#last;
-    if (this.#last) this.#last.next = entry;
-    else this.#first = entry;
-    this.#last = entry;
-
+    this.#entries.add(entry);
     if (lane !== undefined) {
       entry.ahead = this.#lastOfLane.get(lane);
       if (entry.ahead) entry.ahead.behind = entry;
       this.#lastOfLane.set(lane, entry);
     }
-    this.count++;
     this.bytes += bytes;
     return entry;
   }
 
   finish(entry: Entry): void {
-    const { previous, next, ahead, behind, lane } = entry;
-    if (previous) previous.next = next;
-    else this.#first = next;
-    if (next) next.previous = previous;
-    else this.#last = previous;
-
+    const { ahead, behind, lane } = entry;
+    this.#entries.delete(entry);
     if (ahead) ahead.behind = behind;
     if (behind) {
       behind.ahead = ahead;
@@ -82,15 +73,14 @@ export class Unfinished {
       if (ahead) this.#lastOfLane.set(lane, ahead);
       else this.#lastOfLane.delete(lane);
     }
-    // A delivery that a handler keeps must not keep its neighbours alive.
-    entry.previous = entry.next = entry.ahead = entry.behind = undefined;
-    this.count--;
+    // A handler may keep its delivery, so we clear the links to let the neighbours be garbage collected.
+    entry.ahead = entry.behind = undefined;
     this.bytes -= entry.bytes;
   }
 
-  /** Aborts the deliveries' signal. No turn is given after this. */
+  /** Aborts every delivery's signal, and rejects the `waitForLane` calls that are still waiting. */
   abort(reason: Error): void {
     this.#aborter.abort(reason);
-    for (let entry = this.#first; entry; entry = entry.next) entry.waiter?.reject(reason);
+    for (const entry of this.#entries) entry.waiter?.reject(reason);
   }
 }

@@ -1,31 +1,22 @@
-import { weightOf } from '../../src/adapters/kafka/index.ts';
+import { estimatedBytes, type RecordSource } from '../../src/adapters/kafka/index.ts';
 import type { Flag } from '../../src/core/flag.ts';
-import type { Message } from '../../src/core/message.ts';
 import type { Handle, LaneOf } from './delivery.ts';
 import { Unfinished, type Entry } from './unfinished.ts';
 
-/** Handing out more at once would hold up timers and sockets. */
-const RECORDS_A_TURN = 128;
+/** After delivering this many records we yield to the event loop, so that timers and sockets are not delayed. */
+const RECORDS_PER_TICK = 128;
 
-/** Where a partition's records come from. */
-export interface Source {
-  /** Everything below this has been returned by `next`, or is not a record. */
-  readonly position: number;
-  readonly ready: boolean;
-  next(): Message | undefined;
-}
-
-/** A partition's part of the window. */
-export class Share<S extends Source = Source> {
+/** One partition's part of the window: its unfinished records, and the source of its next ones. */
+export class PartitionWindow {
   readonly unfinished = new Unfinished();
-  readonly source: S;
+  readonly source: RecordSource;
 
-  constructor(source: S) {
+  constructor(source: RecordSource) {
     this.source = source;
   }
 
-  /** The offset that may be committed. */
-  get floor(): number {
+  /** Committing any higher offset would lose an unfinished record if the process crashed. */
+  get committableOffset(): number {
     return this.unfinished.lowestOffset ?? this.source.position;
   }
 }
@@ -34,24 +25,24 @@ export interface WindowOptions {
   maxRecords: number;
   maxBytes: number;
   laneOf: LaneOf;
-  /** A rejection abandons the record. */
+  /** If this rejects, the record stays unfinished and is not retried here. */
   handle: Handle;
-  /** Nothing is handed out while it is shut. */
+  /** No records are delivered while this flag is set. */
   backpressure?: Flag;
 }
 
 /**
- * Hands out records while the unfinished ones are within bounds. Half of the room is reserved, in equal parts, so that
- * a stuck partition cannot crowd out the others. Partitions take the rest in turn, and the last of it goes to whichever
- * holds the fewest.
+ * Delivers records to the handler while the unfinished ones are within `maxRecords` and `maxBytes`. Half of that room
+ * is reserved, in equal parts per partition, so that a stuck partition cannot crowd out the others. The other half is
+ * shared round-robin, except that when it is nearly used up, partitions with the fewest unfinished records go first.
  */
 export class Window {
-  /** Handlers that are running, including those of partitions that have been removed. */
+  /** The number of running handlers, including those whose partitions have been removed. */
   active = 0;
-  /** How many partitions to reserve room for, when some have yet to be added. */
+  /** The number of partitions assigned to this consumer. Room is reserved even for those not yet added. */
   assigned = 0;
   readonly #options: WindowOptions;
-  readonly #shares = new Set<Share>();
+  readonly #partitions = new Set<PartitionWindow>();
   #order = 0;
   #scheduled = false;
   #onIdle: (() => void) | undefined;
@@ -61,24 +52,24 @@ export class Window {
     options.backpressure?.onClear(() => this.wake());
   }
 
-  add(share: Share): void {
-    this.#shares.add(share);
+  add(partition: PartitionWindow): PartitionWindow {
+    this.#partitions.add(partition);
+    this.wake();
+    return partition;
+  }
+
+  /** Stops delivering the partition's records, and aborts the signal of those already delivered. */
+  remove(partition: PartitionWindow, reason: Error): void {
+    this.#partitions.delete(partition);
+    partition.unfinished.abort(reason);
     this.wake();
   }
 
-  /** Hands out no more of the partition, and aborts its deliveries' signal. */
-  remove(share: Share, reason: Error): void {
-    this.#shares.delete(share);
-    share.unfinished.abort(reason);
-    this.wake();
-  }
-
-  /** Resolves when no handler is running. */
   idle(): Promise<void> {
     return this.active === 0 ? Promise.resolve() : new Promise((resolve) => (this.#onIdle = resolve));
   }
 
-  /** To be called when a source may have become ready. */
+  /** Schedules more deliveries. Call it whenever a source may have new records or the window may have room. */
   wake(): void {
     if (this.#scheduled) return;
     this.#scheduled = true;
@@ -91,51 +82,54 @@ export class Window {
   #fill(): void {
     const { maxRecords, maxBytes, backpressure } = this.#options;
     if (backpressure?.isSet) return;
-    const shares = [...this.#shares];
-    const parts = Math.max(shares.length, this.assigned);
-    const ownRecords = Math.floor(maxRecords / 2 / parts);
-    const ownBytes = Math.floor(maxBytes / 2 / parts);
-    let freeRecords = maxRecords - ownRecords * parts;
-    let freeBytes = maxBytes - ownBytes * parts;
+    const partitions = [...this.#partitions];
+    const parts = Math.max(partitions.length, this.assigned);
+    const reservedRecords = Math.floor(maxRecords / 2 / parts);
+    const reservedBytes = Math.floor(maxBytes / 2 / parts);
+    let freeRecords = maxRecords - reservedRecords * parts;
+    let freeBytes = maxBytes - reservedBytes * parts;
+    // A partition uses the shared room only for what exceeds its reserved part.
     const charge = ({ count, bytes }: Unfinished, sign: 1 | -1) => {
-      freeRecords -= sign * Math.max(0, count - ownRecords);
-      freeBytes -= sign * Math.max(0, bytes - ownBytes);
+      freeRecords -= sign * Math.max(0, count - reservedRecords);
+      freeBytes -= sign * Math.max(0, bytes - reservedBytes);
     };
-    const mayTake = ({ source, unfinished: { count, bytes } }: Share) =>
-      source.ready && (count < ownRecords || freeRecords > 0) && (bytes < ownBytes || freeBytes > 0);
-    for (const { unfinished } of shares) charge(unfinished, 1);
+    const canDeliver = ({ source, unfinished: { count, bytes } }: PartitionWindow) =>
+      source.ready && (count < reservedRecords || freeRecords > 0) && (bytes < reservedBytes || freeBytes > 0);
+    for (const { unfinished } of partitions) charge(unfinished, 1);
 
-    // While there is room, favouring the emptiest would starve every key that shares a partition with a stuck one.
-    const isScarce = freeRecords <= RECORDS_A_TURN;
-    const heightOf = (share?: Share) => (isScarce && share ? share.unfinished.count : 0);
+    // Partitions with fewer unfinished records go first only when room is scarce. Otherwise one stuck key would slow
+    // every other key on its partition.
+    const isScarce = freeRecords <= RECORDS_PER_TICK;
+    const loadOf = (partition?: PartitionWindow) => (isScarce && partition ? partition.unfinished.count : 0);
 
-    // Each pass gives one record to each of the emptiest, and takes in the next emptiest when they are level with it.
-    const takers = shares
-      .filter(mayTake)
-      .sort((a, b) => heightOf(a) - heightOf(b))
+    // Each pass delivers one record from every partition in `leastLoaded`. A busier partition joins that list once the
+    // others have caught up with its load.
+    const candidates = partitions
+      .filter(canDeliver)
+      .sort((a, b) => loadOf(a) - loadOf(b))
       .reverse();
-    let level: Share[] = [];
-    for (let budget = RECORDS_A_TURN; level.length > 0 || takers.length > 0;) {
-      const height = heightOf(level[0] ?? takers.at(-1));
-      for (let next; (next = takers.at(-1)) && heightOf(next) <= height; takers.pop()) level.push(next);
-      level = level.filter((share) => {
-        if (!mayTake(share) || !this.#shares.delete(share)) return false;
-        // Of equally empty partitions, the one that was served last goes last.
-        this.#shares.add(share);
-        charge(share.unfinished, -1);
-        const handed = this.#handOut(share);
-        charge(share.unfinished, 1);
+    let leastLoaded: PartitionWindow[] = [];
+    for (let budget = RECORDS_PER_TICK; leastLoaded.length > 0 || candidates.length > 0;) {
+      const load = loadOf(leastLoaded[0] ?? candidates.at(-1));
+      for (let next; (next = candidates.at(-1)) && loadOf(next) <= load; candidates.pop()) leastLoaded.push(next);
+      leastLoaded = leastLoaded.filter((partition) => {
+        if (!canDeliver(partition) || !this.#partitions.delete(partition)) return false;
+        // Deleting and adding the partition moves it to the back, so that equally loaded partitions alternate.
+        this.#partitions.add(partition);
+        charge(partition.unfinished, -1);
+        const delivered = this.#deliver(partition);
+        charge(partition.unfinished, 1);
         budget--;
-        return handed;
+        return delivered;
       });
       if (budget <= 0) return this.wake();
     }
   }
 
-  #handOut({ source, unfinished }: Share): boolean {
+  #deliver({ source, unfinished }: PartitionWindow): boolean {
     const message = source.next();
     if (!message) return false;
-    const entry = unfinished.add(message, this.#order++, this.#options.laneOf(message), weightOf(message));
+    const entry = unfinished.add(message, this.#order++, this.#options.laneOf(message), estimatedBytes(message));
     void this.#run(entry, unfinished);
     return true;
   }
@@ -147,7 +141,7 @@ export class Window {
       unfinished.finish(entry);
       this.wake();
     } catch {
-      // It stays unfinished, which holds back both the commit and its lane.
+      // The record stays unfinished, so its offset is not committed and later records in its lane do not proceed.
     }
     if (--this.active === 0) this.#onIdle?.();
   }

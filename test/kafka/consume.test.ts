@@ -21,7 +21,7 @@ describe('delivery', () => {
     expect(timers).toBeLessThan(50);
   });
 
-  test('hands out a backlog once, gives turns in key order, and brings the lag to 0', async () => {
+  test('hands out a backlog once, keeps each key in order, and brings the lag to 0', async () => {
     const { topic, publisher, join } = rig();
     const name = await topic(6);
     await publisher.send(texts(20_000).map((value, index) => record(name, value, `key-${index % 50}`)));

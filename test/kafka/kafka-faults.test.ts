@@ -37,7 +37,7 @@ describe('one broker behind a proxy', () => {
     expect(valuesOf(await readAll(name))).toEqual(['A', 'A', 'B']);
   });
 
-  test('a commit whose reply is lost does not hold up later ones, or repeat a delivery', async () => {
+  test('a commit whose reply is lost does not delay later ones, or repeat a delivery', async () => {
     const { topic, put, join } = ownRig();
     const name = await topic();
     const { values, groupLag } = await join(name);
@@ -98,7 +98,7 @@ describe('one broker behind a proxy', () => {
     await publisher.send(texts(100).map((value, index) => record(name, value, `key-${index % 3}`)));
     const transaction = await (await otherProducer(unique('upstream'))).transaction();
     await transaction.send({ topic: name, messages: [{ key: 'aborted', value: 'aborted' }] });
-    // Only closed segments are compacted, and a record stamped over a week later closes one.
+    // Kafka compacts only closed segments. A record with a timestamp over a week later makes it close the current one.
     const timestamp = String(Date.now() + 8 * 24 * 3600 * 1000);
     await (await otherProducer()).send({ topic: name, messages: [{ key: 'last', value: 'last', timestamp }] });
     await transaction.abort();

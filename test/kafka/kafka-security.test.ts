@@ -21,7 +21,7 @@ const PASSWORD = 'correct-horse';
 const USERS = ['admin', 'guest', 'upstream', 'decider', 'executor', 'oncall', 'subscriber'];
 
 let broker: LocalKafka;
-/** One broker, with a port for each way in. */
+/** The tests share one broker, which has a separate port for each way of connecting and logging in. */
 const at = { sasl: '', mutual: '', plain: '' };
 
 function selfSigned(name: string) {
@@ -78,7 +78,7 @@ beforeAll(async () => {
         'oauthbearer.OAuthBearerLoginModule',
         'unsecuredLoginStringClaim_sub="broker"',
       ),
-      // Clients log in again 10 s before this.
+      // Clients log in again 10 s before their session reaches this age.
       'listener.name.client.oauthbearer.connections.max.reauth.ms': 12_000,
       'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
       'super.users': 'User:ANONYMOUS;User:admin;User:CN=admin',

@@ -7,7 +7,7 @@ const CODECS = ['gzip', 'snappy', 'lz4', 'zstd'];
 const brokers = process.env.KAFKA_BROKERS ?? '';
 const hasKcat = !spawnSync('kcat', ['-V']).error;
 
-/** Batches of these span several of each codec's blocks. */
+/** These values are large enough that a batch of them spans several compression blocks in every codec. */
 const LINES = texts(3000, 'the same words again '.repeat(10));
 
 function javaProducer(topic: string, lines: string[], ...args: string[]) {
@@ -74,6 +74,6 @@ test('shows committed transactions only, even when an aborted record is keyed li
   await expect.poll(async () => (await rig().kafka.endOffsets(name)).get(0)).toBe('15');
   await expect.poll(groupLag).toBe(0);
   expect([values(), valuesOf(await readAll(name)), consumer.lag()]).toEqual([committed, committed, 0]);
-  // From inside the aborted transaction.
+  // This read starts at an offset in the middle of the aborted transaction.
   expect(valuesOf(await readAll(name, { from: new Map([[0, '6']]) }))).toEqual(['kept later', 'kept later']);
 });

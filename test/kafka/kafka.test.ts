@@ -171,7 +171,7 @@ describe('publisher', () => {
       { status: 'fulfilled' },
     ]);
     expect([valuesOf(await readAll(small)), await readAll(other)]).toEqual([['before', fits, 'after'], []]);
-    // The broker draws the line in the same place.
+    // This checks that the broker's own size limit falls on the same byte as ours.
     await expect((await otherProducer()).send({ topic: small, messages: [{ value: tooLarge }] })).rejects.toThrow(
       'larger',
     );

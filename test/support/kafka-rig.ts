@@ -16,10 +16,10 @@ export function record(topic: string, value: string | Buffer, key?: string) {
   return { topic, key: key === undefined ? null : Buffer.from(key), value: Buffer.from(value), headers: {} };
 }
 
-/** A handler that never finishes, and gives up when told to. */
+/** A handler that never finishes its record. It rejects when the delivery's signal aborts. */
 export const stuck = ({ signal }: Delivery) => unlessAborted(new Promise<void>(() => {}), signal);
 
-/** A client, and helpers around it, that are closed when the test ends. */
+/** Builds a Kafka client and test helpers. Their connections are closed when the test ends. */
 export function rig(env: Record<string, string | undefined> = process.env) {
   const logged: string[] = [];
   const write = (fields: object, message: string) => void logged.push(`${message} ${JSON.stringify(fields)}`);
@@ -29,7 +29,7 @@ export function rig(env: Record<string, string | undefined> = process.env) {
   const publisher = new Publisher(kafka, health);
   onTestFinished(() => kafka.close());
 
-  /** Stock kafkajs, for what the product never does, such as transactions. */
+  /** A plain kafkajs client, for things that the product never does, such as writing transactions. */
   const other = new KafkaJs({
     brokers: env.KAFKA_BROKERS?.split(',') ?? [],
     logLevel: logLevel.NOTHING,
@@ -66,7 +66,7 @@ export function rig(env: Record<string, string | undefined> = process.env) {
       return messages;
     },
 
-    /** Starts a consumer that notes each delivery, and by default finishes it at once. */
+    /** Starts a consumer that records each delivery. Without a `handle` option, it finishes each one at once. */
     join: async (topic: string, options: Partial<ConsumeOptions> = {}) => {
       const { group = unique('group'), handle } = options;
       const deliveries: Delivery[] = [];

@@ -66,10 +66,10 @@ test('a record does not keep the rest of its reply in memory', () => {
   expect(small?.value?.buffer.byteLength).toBeLessThan(30);
 });
 
-/** A header that claims a gigabyte. */
+/** Compressed data whose header claims that it decompresses to a gigabyte. */
 const lyingSnappy = () => Buffer.from([0x80, 0x80, 0x80, 0x80, 0x04, 0x00, 0x00]);
 
-/** A frame of 128 KB blocks that each repeat one byte. */
+/** A small zstd frame with a huge output: each of its blocks repeats one byte for 128 KB. */
 const zstdBomb = () =>
   Buffer.concat([
     Buffer.from('28b52ffd0038', 'hex'),

@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { laneOfKey, type Delivery } from '../../consumers/consume/delivery.ts';
-import { Share, Window } from '../../consumers/consume/window.ts';
+import { PartitionWindow, Window } from '../../consumers/consume/window.ts';
 import { Flag } from '../../src/core/flag.ts';
 import type { Message } from '../../src/core/message.ts';
 
 const SEEDED = { seed: 20_270_102, numRuns: 150 };
-const nextTurn = () => new Promise(setImmediate);
+const nextTick = () => new Promise(setImmediate);
 
 interface Spec {
   gap: number;
@@ -38,11 +38,11 @@ function partitionOf(specs: Spec[], partition: number, lastGap = 0) {
       return message;
     },
   };
-  return { messages, end, share: new Share(source) };
+  return { messages, end, share: new PartitionWindow(source) };
 }
 
-/** A window whose handlers end only when told to. */
-function steered(limits: { maxRecords: number; maxBytes: number; backpressure?: Flag }, shares: Share[]) {
+/** Builds a window whose handlers keep running until the test finishes or abandons them. */
+function steered(limits: { maxRecords: number; maxBytes: number; backpressure?: Flag }, shares: PartitionWindow[]) {
   const running: { delivery: Delivery; finish: () => void; abandon: () => void }[] = [];
   const window = new Window({
     ...limits,
@@ -50,7 +50,7 @@ function steered(limits: { maxRecords: number; maxBytes: number; backpressure?: 
     handle: (delivery) => new Promise((finish, abandon) => running.push({ delivery, finish, abandon })),
   });
   for (const share of shares) window.add(share);
-  const settle = () => nextTurn().then(nextTurn);
+  const settle = () => nextTick().then(nextTick);
   return { window, running, settle };
 }
 
@@ -69,7 +69,7 @@ const scenario = fc.record({
   maxBytes: fc.integer({ min: 1, max: 1500 }),
 });
 
-test('whatever the order of finishing and abandoning: commits, turns and bounds hold, and all work ends', async () => {
+test('whatever the order of finishing and abandoning: commits, lane order and bounds hold, and all work ends', async () => {
   await fc.assert(
     fc.asyncProperty(scenario, async ({ logs, steps, ...limits }) => {
       const partitions = logs.map(([specs, lastGap], partition) => partitionOf(specs, partition, lastGap));
@@ -80,7 +80,7 @@ test('whatever the order of finishing and abandoning: commits, turns and bounds 
       window.assigned = partitions.length;
       const finished = new Set<Message>();
       const lost = new Set<number>();
-      const turns = new Map<Delivery, 'waiting' | 'given' | 'refused'>();
+      const laneWaits = new Map<Delivery, 'waiting' | 'given' | 'refused'>();
       const blockers = (of: Message) =>
         partitions[of.partition]!.messages.filter(
           (each) =>
@@ -91,18 +91,20 @@ test('whatever the order of finishing and abandoning: commits, turns and bounds 
         await settle();
         for (const { messages, share, end } of partitions) {
           const firstUnfinished = messages.find((each) => !finished.has(each));
-          expect(share.floor).toBeLessThanOrEqual(Number(firstUnfinished?.offset ?? end));
+          expect(share.committableOffset).toBeLessThanOrEqual(Number(firstUnfinished?.offset ?? end));
         }
         for (const { delivery } of running) {
-          const state = turns.get(delivery);
+          const state = laneWaits.get(delivery);
           if (state === 'given') expect(blockers(delivery.message)).toEqual([]);
           if (state === 'waiting')
             expect([blockers(delivery.message).length > 0, delivery.signal.aborted]).toEqual([true, false]);
           if (state === 'refused') expect(delivery.signal.aborted).toBe(true);
         }
-        const held = running.filter(({ delivery }) => !delivery.signal.aborted).map(({ delivery }) => delivery.message);
-        expect(held.length).toBeLessThanOrEqual(limits.maxRecords);
-        const bytes = held.reduce((sum, { value }) => sum + value!.length, 0);
+        const unfinished = running
+          .filter(({ delivery }) => !delivery.signal.aborted)
+          .map(({ delivery }) => delivery.message);
+        expect(unfinished.length).toBeLessThanOrEqual(limits.maxRecords);
+        const bytes = unfinished.reduce((sum, { value }) => sum + value!.length, 0);
         expect(bytes).toBeLessThanOrEqual(limits.maxBytes + 51 * partitions.length);
       }
 
@@ -119,10 +121,10 @@ test('whatever the order of finishing and abandoning: commits, turns and bounds 
         if (!delivery) break;
         if (act === 'finish') end(pick % running.length, pick % 3 > 0);
         if (act === 'ask') {
-          turns.set(delivery, 'waiting');
+          laneWaits.set(delivery, 'waiting');
           delivery.waitForLane().then(
-            () => turns.set(delivery, 'given'),
-            () => turns.set(delivery, 'refused'),
+            () => laneWaits.set(delivery, 'given'),
+            () => laneWaits.set(delivery, 'refused'),
           );
         }
         if (act === 'lose') {
@@ -136,7 +138,7 @@ test('whatever the order of finishing and abandoning: commits, turns and bounds 
         await checkAll();
       }
       for (const { share, end } of partitions.filter((_, partition) => !lost.has(partition)))
-        expect(share.floor).toBe(end);
+        expect(share.committableOffset).toBe(end);
       expect(window.active).toBe(0);
     }),
     SEEDED,
@@ -161,7 +163,7 @@ test('backlogged partitions fill the window in equal parts, and a stuck one does
   }
 });
 
-test('a window of one record takes the partitions in turn', async () => {
+test('a window of one record takes the partitions round-robin', async () => {
   const { running, settle } = steered(
     { maxRecords: 1, maxBytes: 1e6 },
     [0, 1, 2].map((each) => backlog(each).share),
@@ -173,7 +175,7 @@ test('a window of one record takes the partitions in turn', async () => {
   expect(running.slice(0, 6).map(({ delivery }) => delivery.message.partition)).toEqual([0, 1, 2, 0, 1, 2]);
 });
 
-test('records are handed out only on backpressure, and a partition that holds many still gets its turn', async () => {
+test('nothing is delivered under backpressure, and a partition with many unfinished records is still served', async () => {
   const backpressure = new Flag();
   const { running, settle } = steered(
     { maxRecords: 10_000, maxBytes: 1e6, backpressure },
@@ -182,7 +184,7 @@ test('records are handed out only on backpressure, and a partition that holds ma
   let stuck = 0;
   for (let round = 0; round < 5; round++) {
     backpressure.set(false);
-    await nextTurn();
+    await nextTick();
     backpressure.set(true);
     const handed = running.splice(0);
     const moving = handed.filter(({ delivery }) => delivery.message.partition === 1);

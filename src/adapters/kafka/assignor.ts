@@ -10,28 +10,28 @@ export interface Subscriber {
 }
 
 /**
- * Spreads each topic evenly over the members that read it, and moves as few partitions as that allows: a partition
- * that moves loses its work in progress.
+ * Spreads each topic's partitions evenly over its subscribers. Members keep the partitions they own where possible,
+ * because the unfinished work on a partition is lost when it moves.
  */
 export function assign(members: Subscriber[], partitionCount: (topic: string) => number): Map<string, Partition[]> {
-  const shares = members.map((member) => ({
+  const plans = members.map((member) => ({
     ...member,
     has: new Set(member.owned.map(nameOf)),
     gets: [] as Partition[],
   }));
   for (const topic of new Set(members.flatMap(({ topics }) => topics))) {
     const free = new Set(Array.from({ length: partitionCount(topic) }, (_, partition) => ({ topic, partition })));
-    const readers = shares
+    const readers = plans
       .filter(({ topics }) => topics.includes(topic))
       .map(({ has, gets }) => ({ gets, room: 0, kept: [...free].filter((each) => has.has(nameOf(each))) }));
 
-    // The odd partitions go to those who already have more than the even share, and then to the least loaded.
+    // Leftover partitions go first to members that already own extra ones, so fewer move, then to the least loaded.
     const even = Math.floor(free.size / readers.length);
-    const odd = free.size % readers.length;
+    const leftover = free.size % readers.length;
     readers.sort(
       (a, b) => Number(b.kept.length > even) - Number(a.kept.length > even) || a.gets.length - b.gets.length,
     );
-    readers.forEach((reader, rank) => (reader.room = even + (rank < odd ? 1 : 0)));
+    readers.forEach((reader, rank) => (reader.room = even + (rank < leftover ? 1 : 0)));
 
     const give = (reader: (typeof readers)[number], candidates: Iterable<Partition>) => {
       for (const each of candidates) {
@@ -44,10 +44,10 @@ export function assign(members: Subscriber[], partitionCount: (topic: string) =>
     for (const reader of readers) give(reader, reader.kept);
     for (const reader of readers) give(reader, free);
   }
-  return new Map(shares.map(({ memberId, gets }) => [memberId, gets]));
+  return new Map(plans.map(({ memberId, gets }) => [memberId, gets]));
 }
 
-// Both messages are in the standard consumer format, so brokers and Kafka's own tools can read them.
+// Subscriptions and assignments use the standard consumer format, so that brokers and Kafka's tools can read them.
 const { MemberAssignment, MemberMetadata } = groupProtocol;
 
 export function encodeAssignment(partitions: Partition[]): Buffer {

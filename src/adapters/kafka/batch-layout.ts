@@ -1,12 +1,12 @@
-/** Where each field of a record batch starts (message format 2). */
+/** The byte position of each header field in a Kafka record batch (message format 2). */
 export const BATCH = {
   baseOffset: 0,
   length: 8,
-  /** `length` counts from here. */
+  /** The batch's `length` field counts the bytes from this position to the end. */
   leaderEpoch: 12,
   magic: 16,
   crc: 17,
-  /** `crc` covers everything from here. */
+  /** The batch's checksum, `crc`, covers the bytes from this position to the end. */
   attributes: 21,
   lastOffsetDelta: 23,
   baseTimestamp: 27,

@@ -1,5 +1,5 @@
-// Records are decoded here, one at a time as they are wanted. kafkajs unpacks a whole reply at once, loses the order
-// of headers and the offsets of emptied batches, and takes any record keyed with four zero bytes for an abort marker.
+// We decode records ourselves, one at a time, to bound memory. kafkajs decodes a whole reply at once, loses the order
+// of headers and the offsets of empty batches, and mistakes any key of four zero bytes for an abort marker.
 import type { Header, Message } from '../../core/message.ts';
 import { ATTRIBUTE, BATCH, FORMAT } from './batch-layout.ts';
 import { decompress } from './codecs.ts';
@@ -7,7 +7,7 @@ import { crc32c } from './kafkajs.ts';
 import type { Partition, Position } from './partitions.ts';
 import type { AbortedTransaction } from './protocol.ts';
 
-/** The batches in a fetch reply, leaving out a last one that the size limit cut short. */
+/** Splits fetched bytes into batches. The fetch's size limit can cut the last batch short, so that one is skipped. */
 function* wholeBatches(bytes: Buffer): Generator<Buffer> {
   for (let at = 0; at + BATCH.leaderEpoch <= bytes.length;) {
     const end = at + BATCH.leaderEpoch + bytes.readUInt32BE(at + BATCH.length);
@@ -21,34 +21,36 @@ function int64(bytes: Buffer, at: number): number {
   return bytes.readInt32BE(at) * 2 ** 32 + bytes.readUInt32BE(at + 4);
 }
 
-/** A batch keeps its span of offsets when compaction removes its records. */
+/** Uses the batch's header rather than its last record, because compaction may have removed that record. */
 function offsetAfter(batch: Buffer): number {
   return int64(batch, BATCH.baseOffset) + batch.readInt32BE(BATCH.lastOffsetDelta) + 1;
 }
 
-/** The whole batches at the start of a reply, up to any that is damaged or in an older format. */
-export function soundBatches(bytes: Buffer): { length: number; offsetAfter: number; damaged: boolean } {
-  const sound = { length: 0, offsetAfter: 0, damaged: false };
+/**
+ * Measures the run of valid batches at the start of `bytes`. It ends at a batch that is damaged or in an old format.
+ */
+export function validBatches(bytes: Buffer): { length: number; offsetAfter: number; damaged: boolean } {
+  const valid = { length: 0, offsetAfter: 0, damaged: false };
   for (const batch of wholeBatches(bytes)) {
-    sound.damaged =
+    valid.damaged =
       batch.length < BATCH.records ||
       batch[BATCH.magic] !== FORMAT ||
       batch.readUInt32BE(BATCH.crc) !== crc32c(batch.subarray(BATCH.attributes));
-    if (sound.damaged) break;
-    sound.length += batch.length;
-    sound.offsetAfter = offsetAfter(batch);
+    if (valid.damaged) break;
+    valid.length += batch.length;
+    valid.offsetAfter = offsetAfter(batch);
   }
-  return sound;
+  return valid;
 }
 
-/** The records from `from.offset` on, without transaction markers and aborted records. */
+/** Yields the records from `from.offset` on, skipping transaction markers and the records of aborted transactions. */
 export function* committedRecords(bytes: Buffer, aborted: AbortedTransaction[], from: Position): Generator<Message> {
-  const ahead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
+  const upcoming = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<bigint>();
   for (const batch of wholeBatches(bytes)) {
     const attributes = batch.readInt16BE(BATCH.attributes);
     if (attributes & (ATTRIBUTE.transactional | ATTRIBUTE.control)) {
-      for (let next; (next = ahead.at(-1)) && next.firstOffset < offsetAfter(batch); ahead.pop()) {
+      for (let next; (next = upcoming.at(-1)) && next.firstOffset < offsetAfter(batch); upcoming.pop()) {
         aborting.add(next.producerId);
       }
       const producerId = batch.readBigInt64BE(BATCH.producerId);
@@ -66,7 +68,7 @@ export function* committedRecords(bytes: Buffer, aborted: AbortedTransaction[], 
 }
 
 function readRecord(record: Scanner, batch: Buffer, { topic, partition }: Partition): Message {
-  record.varint(); // attributes: one byte, always 0
+  record.varint(); // This skips the record's attributes, which Kafka does not use.
   const createdAt = int64(batch, BATCH.baseTimestamp) + record.varint();
   const stampedByBroker = batch.readInt16BE(BATCH.attributes) & ATTRIBUTE.logAppendTime;
   const timestamp = stampedByBroker ? int64(batch, BATCH.maxTimestamp) : createdAt;
@@ -78,7 +80,7 @@ function readRecord(record: Scanner, batch: Buffer, { topic, partition }: Partit
   return { topic, partition, offset, timestamp, key, value, headers };
 }
 
-/** Reads zigzag varints, and fields that follow their length. */
+/** Reads the two encodings that a record is made of: zigzag varints, and bytes prefixed with their length. */
 class Scanner {
   readonly #bytes: Buffer;
   #at = 0;
@@ -106,7 +108,7 @@ class Scanner {
     return this.#bytes.toString('utf8', this.#skip(this.varint()), this.#at);
   }
 
-  /** The next field in memory of its own. As a view, one slow record would keep a whole reply alive. */
+  /** Copies the next field. A view would keep all the fetched bytes in memory for as long as one record is in use. */
   copy(): Scanner {
     const start = this.#skip(this.varint());
     const own = Buffer.allocUnsafeSlow(this.#at - start);
@@ -114,7 +116,7 @@ class Scanner {
     return new Scanner(own);
   }
 
-  /** Returns where the skipped bytes start. */
+  /** Moves forward by `length` bytes, and returns the position from before the move. */
   #skip(length: number): number {
     if (length < 0 || this.#at + length > this.#bytes.length) throw new RangeError('record cut short');
     return (this.#at += length) - length;

@@ -1,11 +1,11 @@
-// Records are encoded here so that their exact size is known before they are batched.
+// We encode records ourselves because we need their exact sizes to keep each batch within its topic's size limit.
 import type { OutgoingMessage } from '../../core/message.ts';
 import { BATCH, FORMAT } from './batch-layout.ts';
 import { crc32c } from './kafkajs.ts';
 
 type Field = string | Buffer | null;
 
-/** The part of a record that does not depend on its place in a batch: key, value and headers. */
+/** Encodes a record's key, value and headers. These bytes are the same in any batch, so they are encoded only once. */
 export function encodeBody({ key, value, headers }: OutgoingMessage): Buffer {
   const pairs: Field[] = [];
   for (const [name, values] of Object.entries(headers)) {
@@ -24,7 +24,7 @@ export function encodeBody({ key, value, headers }: OutgoingMessage): Buffer {
 
 export const EMPTY_BATCH_BYTES = BATCH.records;
 
-/** What a record adds to a batch as its `index`th. */
+/** The bytes that a record adds to a batch. This depends on its `index` there, which is stored as a varint. */
 export function recordBytes(body: Buffer, index: number): number {
   const length = recordLength(body, index);
   return varintBytes(length) + length;
@@ -36,7 +36,7 @@ export function encodeBatch(bodies: Buffer[]): Buffer {
   );
   let at: number = BATCH.records;
   bodies.forEach((body, index) => {
-    // The two bytes passed over stay 0: the attributes, and the time since the batch's.
+    // The `+ 2` leaves two fields at zero: the record's attributes, and its timestamp relative to the batch's.
     at = writeVarint(batch, writeVarint(batch, at, recordLength(body, index)) + 2, index);
     at += body.copy(batch, at);
   });
@@ -46,7 +46,8 @@ export function encodeBatch(bodies: Buffer[]): Buffer {
   batch.writeInt32BE(bodies.length - 1, BATCH.lastOffsetDelta);
   batch.writeBigInt64BE(now, BATCH.baseTimestamp);
   batch.writeBigInt64BE(now, BATCH.maxTimestamp);
-  batch.fill(0xff, BATCH.producerId, BATCH.count); // -1 for producer, epoch and sequence: not idempotent
+  // A producer that is not idempotent sets its id, epoch and sequence number to -1.
+  batch.fill(0xff, BATCH.producerId, BATCH.count);
   batch.writeInt32BE(bodies.length, BATCH.count);
   batch.writeUInt32BE(crc32c(batch.subarray(BATCH.attributes)), BATCH.crc);
   return batch;

@@ -1,6 +1,7 @@
 import type { Log } from '../../core/health.ts';
-import { check, KafkaFault, refusal } from './faults.ts';
-import { addressText, Link } from './link.ts';
+import { onAbort } from '../../core/waiting.ts';
+import { check, KafkaFault, brokerError } from './faults.ts';
+import { addressText, Connection } from './connection.ts';
 import { byTopic, flatten, groupBy, nameOf, type Partition, type Position } from './partitions.ts';
 import { READ_COMMITTED, type Api, type Reply, type Request } from './protocol.ts';
 import type { Address, KafkaSettings } from './settings.ts';
@@ -9,7 +10,7 @@ const UNKNOWN_TOPIC = 3;
 const NO_LEADER = 5;
 const TOPIC_RESOURCE = 2;
 
-/** Where some topics' partitions were when the cluster was last asked. Addresses are the same object for each broker. */
+/** A snapshot of the brokers and of some topics' partition leaders. Each broker has one `Address`, so `===` works. */
 export class Layout {
   readonly brokers: Address[];
   readonly #controller: Address | undefined;
@@ -30,42 +31,38 @@ export class Layout {
     return this.#controller;
   }
 
-  /** 0 for a topic that is missing or hidden. */
+  /** The topic's number of partitions, or 0 if it does not exist or this user may not see it. */
   count(topic: string): number {
     return this.#topics.get(topic)?.leaders.length ?? 0;
   }
 
-  /** Throws if the answer is withheld. */
+  /** Throws if Kafka will not say whether the topic exists, as when this user lacks the ACL to describe it. */
   exists(topic: string): boolean {
     return this.#topics.get(topic)?.errorCode !== UNKNOWN_TOPIC && this.partitions(topic).length > 0;
   }
 
-  /** Throws if the topic is missing or hidden. */
-  require(topic: string): void {
-    this.#leaders(topic);
-  }
-
   partitions(topic: string): Partition[] {
-    return this.#leaders(topic).map((_, partition) => ({ topic, partition }));
+    return this.require(topic).map((_, partition) => ({ topic, partition }));
   }
 
   leader(of: Partition): Address {
-    const leader = this.#leaders(of.topic)[of.partition];
-    if (!leader) throw refusal(NO_LEADER, `find ${nameOf(of)}`);
+    const leader = this.require(of.topic)[of.partition];
+    if (!leader) throw brokerError(NO_LEADER, `find ${nameOf(of)}`);
     return leader;
   }
 
-  #leaders(topic: string): (Address | undefined)[] {
+  /** Returns the leader of each partition. Throws if the topic does not exist or this user may not see it. */
+  require(topic: string): (Address | undefined)[] {
     const { errorCode = UNKNOWN_TOPIC, leaders = [] } = this.#topics.get(topic) ?? {};
-    if (leaders.length === 0) throw refusal(errorCode || NO_LEADER, `describe topic ${topic}`);
+    if (leaders.length === 0) throw brokerError(errorCode || NO_LEADER, `describe topic ${topic}`);
     return leaders;
   }
 }
 
-/** One client's connections. Nothing here retries: each caller has its own patience. */
+/** One client's connections to the brokers. It never retries, because callers differ in how long they can wait. */
 export class Cluster {
   readonly #closed = new AbortController();
-  readonly #links = new Map<string, Link>();
+  readonly #connections = new Map<string, Connection>();
   readonly #settings: KafkaSettings;
   readonly #log: Log;
   #known: Address[] = [];
@@ -79,23 +76,32 @@ export class Cluster {
     return this.#closed.signal;
   }
 
-  /** A broker answers a connection's requests in turn, so those that it may hold each go on a `line` of their own. */
-  link(address: Address, line = 'quick'): Link {
-    this.closed.throwIfAborted();
-    const key = `${line} ${addressText(address)}`;
-    let link = this.#links.get(key);
-    if (!link || link.ended) this.#links.set(key, (link = new Link(address, this.#settings, this.#log)));
-    return link;
+  /** Opens a separate set of connections, which is closed when this one is. */
+  child(): Cluster {
+    const child = new Cluster(this.#settings, this.#log);
+    const forget = onAbort(this.closed, () => child.close());
+    onAbort(child.closed, forget);
+    return child;
   }
 
-  /** Asks a broker that is known to answer, or else all of them at once. */
-  async ask<Name extends keyof Api>(name: Name, request: Request<Name>): Promise<Reply<Name>> {
-    for (const [key, link] of this.#links) {
-      if (link.working && key.startsWith('quick ')) return link.send(name, request);
+  /** A broker answers a connection's requests in order, so slow ones (fetches, joins) use a separate `purpose`. */
+  connection(address: Address, purpose = 'general'): Connection {
+    this.closed.throwIfAborted();
+    const key = `${purpose} ${addressText(address)}`;
+    let connection = this.#connections.get(key);
+    if (!connection || connection.ended)
+      this.#connections.set(key, (connection = new Connection(address, this.#settings, this.#log)));
+    return connection;
+  }
+
+  /** Sends a request that any broker can answer. With no working connection, it tries all brokers at once. */
+  async sendToAny<Name extends keyof Api>(name: Name, request: Request<Name>): Promise<Reply<Name>> {
+    for (const [key, connection] of this.#connections) {
+      if (connection.working && key.startsWith('general ')) return connection.send(name, request);
     }
-    const links = new Set([...this.#settings.brokers, ...this.#known].map((address) => this.link(address)));
+    const connections = new Set([...this.#settings.brokers, ...this.#known].map((address) => this.connection(address)));
     try {
-      return await Promise.any(Array.from(links, (link) => link.send(name, request)));
+      return await Promise.any(Array.from(connections, (connection) => connection.send(name, request)));
     } catch (error) {
       const faults: KafkaFault[] = (error as AggregateError).errors;
       throw faults.find((fault) => !fault.transient) ?? faults[0];
@@ -104,24 +110,20 @@ export class Cluster {
 
   async layout(topics: Iterable<string>): Promise<Layout> {
     const layout = new Layout(
-      await this.ask('Metadata', { topics: [...new Set(topics)], allowAutoTopicCreation: false }),
+      await this.sendToAny('Metadata', { topics: [...new Set(topics)], allowAutoTopicCreation: false }),
     );
     this.#known = layout.brokers;
     return layout;
   }
 
-  /** The end is that of committed records: it stops short of an open transaction. */
+  /** Finds where each partition starts or ends. While a transaction is open, the end is that transaction's start. */
   async offsets(layout: Layout, partitions: Partition[], edge: 'start' | 'end'): Promise<Position[]> {
     const timestamp = edge === 'start' ? -2 : -1;
-    const replies = await Promise.all(
-      Array.from(
-        groupBy(partitions, (each) => layout.leader(each)),
-        async ([leader, led]) => {
-          const topics = byTopic(led.map(({ topic, partition }) => ({ topic, partition, timestamp })));
-          return this.link(leader).send('ListOffsets', { isolationLevel: READ_COMMITTED, topics });
-        },
-      ),
-    );
+    const requests = Array.from(groupBy(partitions, (each) => layout.leader(each))).map(async ([leader, led]) => {
+      const topics = byTopic(led.map(({ topic, partition }) => ({ topic, partition, timestamp })));
+      return this.connection(leader).send('ListOffsets', { isolationLevel: READ_COMMITTED, topics });
+    });
+    const replies = await Promise.all(requests);
     return flatten(replies.flatMap((reply) => reply.responses)).map(({ topic, partition, offset, errorCode }) => {
       check(errorCode, `find the ${edge} of ${nameOf({ topic, partition })}`);
       return { topic, partition, offset: Number(offset) };
@@ -130,21 +132,21 @@ export class Cluster {
 
   async config(topic: string, configNames: string[]): Promise<Record<string, string>> {
     const resources = [{ type: TOPIC_RESOURCE, name: topic, configNames }];
-    const entries = (await this.ask('DescribeConfigs', { resources })).resources.flatMap((resource) => {
+    const entries = (await this.sendToAny('DescribeConfigs', { resources })).resources.flatMap((resource) => {
       check(resource.errorCode, `describe the configs of topic ${topic}`);
       return resource.configEntries;
     });
     return Object.fromEntries(entries.map((entry) => [entry.configName, entry.configValue]));
   }
 
-  /** Fails every request in flight. Later ones connect again. */
-  hangUp(): void {
-    for (const link of this.#links.values()) link.end();
-    this.#links.clear();
+  /** Closes every connection, which fails the requests in flight. Unlike after `close`, later requests reconnect. */
+  disconnect(): void {
+    for (const connection of this.#connections.values()) connection.end();
+    this.#connections.clear();
   }
 
   close(): void {
     this.#closed.abort(new KafkaFault('CONNECTION', 'The Kafka client has been closed.'));
-    this.hangUp();
+    this.disconnect();
   }
 }

@@ -1,13 +1,13 @@
 import { createRequire } from 'node:module';
 import { gunzipSync } from 'node:zlib';
 
-/** A megabyte on the wire can unpack to gigabytes. Producers' batches are a small fraction of this. */
+/** Limits memory, since a megabyte can decompress to gigabytes. Real producers' batches are far smaller than this. */
 export const MAX_UNPACKED_BYTES = 128 * 1024 * 1024;
 
-/** Its message completes "the batch cannot be read:". */
+/** A failure to decompress. Its message is a clause, because it is shown after the words "cannot be read:". */
 export class CodecError extends Error {}
 
-// Two of the codecs are native modules, so each is loaded when a batch first needs it.
+// Libraries load on first use, so that a native module that fails to load affects only the batches that need it.
 const require = createRequire(import.meta.url);
 interface Libraries {
   snappy: typeof import('snappy');
@@ -24,7 +24,7 @@ function library<Name extends keyof Libraries>(name: Name): Libraries[Name] {
   }
 }
 
-/** In the order of their numbers in a batch's attributes. */
+/** A batch names its compression by a number, which is the index into this list. 0 means no compression. */
 const CODECS: ((packed: Buffer) => Buffer)[] = [
   (packed) => packed,
   (packed) => gunzipSync(packed, { maxOutputLength: MAX_UNPACKED_BYTES }),
@@ -47,9 +47,9 @@ export function decompress(codec: number, packed: Buffer): Buffer {
 const XERIAL_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
 const XERIAL_HEADER_BYTES = 16;
 
-/** librdkafka writes one raw block. Java writes a header, then blocks that each follow their length. */
+/** Handles both Snappy layouts: librdkafka's single raw block, and Java's header followed by length-prefixed blocks. */
 function unsnappy(packed: Buffer): Buffer {
-  // Snappy cannot expand by more than 22 times.
+  // No size limit is checked here, because Snappy data grows at most 22 times when decompressed.
   const unpack = (block: Buffer) => library('snappy').uncompressSync(block, { asBuffer: true }) as Buffer;
   if (!packed.subarray(0, XERIAL_MAGIC.length).equals(XERIAL_MAGIC)) return unpack(packed);
   const blocks: Buffer[] = [];
@@ -63,7 +63,7 @@ function unsnappy(packed: Buffer): Buffer {
 
 const LZ4_MOST_GROWTH = 255;
 
-/** The library takes no limit, so the most that the frame's blocks can hold is added up first. */
+/** The LZ4 library cannot limit its output, so we first add up the largest size that each block could reach. */
 function unlz4(packed: Buffer): Buffer {
   const flags = packed.readUInt8(4);
   const [dictionaryId, contentSize, blockChecksum] = [flags & 1 ? 4 : 0, flags & 8 ? 8 : 0, flags & 16 ? 4 : 0];

@@ -1,12 +1,12 @@
 import type { Message } from '../../core/message.ts';
-import { committedRecords, soundBatches } from './batch-reader.ts';
+import { committedRecords, validBatches } from './batch-reader.ts';
 import { CodecError } from './codecs.ts';
 import { KafkaFault } from './faults.ts';
 import { nameOf, type Position } from './partitions.ts';
 import type { Fetched } from './protocol.ts';
 
-/** Roughly the memory that a record takes. A header costs far more as objects than on the wire. */
-export function weightOf({ key, value, headers }: Message): number {
+/** Estimates a record's memory use. Each header adds 160 bytes for the JavaScript objects that represent it. */
+export function estimatedBytes({ key, value, headers }: Message): number {
   let bytes = (key?.length ?? 0) + (value?.length ?? 0);
   for (const header of headers) bytes += 160 + header[0].length + (header[1]?.length ?? 0);
   return bytes;
@@ -18,20 +18,29 @@ interface Chunk {
   offsetAfter: number;
 }
 
-/** A place in one partition, and what has been fetched beyond it. A `Fetcher` fills it. */
-export class Cursor {
+/** The records of one partition, in offset order. They are fetched in the background. */
+export interface RecordSource {
+  /** Every offset below this was either returned by `next` or has nothing to deliver, like an aborted record. */
+  readonly position: number;
+  /** The partition's end offset, as the broker last reported it. */
+  readonly end: number;
+  /** Whether fetched data is waiting. `next` can still return nothing, if that data has no record to deliver. */
+  readonly ready: boolean;
+  next(): Message | undefined;
+}
+
+/** A read position in one partition, with a buffer of the batches that a `Fetcher` has fetched beyond it. */
+export class Cursor implements RecordSource {
   readonly topic: string;
   readonly partition: number;
-  /** Everything below this has been returned by `next`, or is not a committed record. */
   position: number;
   fetchOffset: number;
-  /** The partition's end, when last seen. */
   end: number;
-  /** Bytes that have been fetched and not begun on. */
-  waitingBytes = 0;
-  /** Why nothing more will be fetched. */
+  /** The size of the buffered batches that `next` has not started to read. */
+  bufferedBytes = 0;
+  /** Set when the partition cannot be read any further, because of a bad batch or an offset that is out of range. */
   stopped: KafkaFault | undefined;
-  /** Called when `waitingBytes` falls. */
+  /** Called when `bufferedBytes` falls, so that the fetcher can refill the buffer. */
   onRoom = () => {};
   onStop: (fault: KafkaFault) => void = () => {};
   readonly #until: number;
@@ -53,12 +62,10 @@ export class Cursor {
     return !this.stopped && this.fetchOffset < this.#until;
   }
 
-  /** Whether `next` may have a record, or a gap to step over. */
   get ready(): boolean {
     return this.#current !== undefined || this.#waiting.length > 0;
   }
 
-  /** The next record that has been fetched, if there is one. */
   next(): Message | undefined {
     try {
       for (let chunk; !this.done && (chunk = this.#current ??= this.#begin());) {
@@ -81,13 +88,13 @@ export class Cursor {
   accept({ batches, aborted, lastStableOffset }: Fetched): void {
     if (this.stopped) return;
     this.end = Math.max(this.end, lastStableOffset);
-    const { length, offsetAfter, damaged } = soundBatches(batches);
+    const { length, offsetAfter, damaged } = validBatches(batches);
     if (offsetAfter > this.fetchOffset) {
       const from = { topic: this.topic, partition: this.partition, offset: this.fetchOffset };
-      // A copy, so that a slow partition does not keep the other partitions' bytes alive.
+      // The bytes are copied because they are part of a larger reply, which a slow partition would keep in memory.
       const records = committedRecords(Buffer.from(batches.subarray(0, length)), aborted, from);
       this.#waiting.push({ records, bytes: length, offsetAfter });
-      this.waitingBytes += length;
+      this.bufferedBytes += length;
       this.fetchOffset = offsetAfter;
     }
     if (damaged) this.#unreadable(this.fetchOffset, 'it is damaged, or in a format older than Kafka 0.11');
@@ -102,7 +109,7 @@ export class Cursor {
   #begin(): Chunk | undefined {
     const chunk = this.#waiting.shift();
     if (chunk) {
-      this.waitingBytes -= chunk.bytes;
+      this.bufferedBytes -= chunk.bytes;
       this.onRoom();
     }
     return chunk;

@@ -2,12 +2,12 @@ import { describeError, UsageError } from '../../core/errors.ts';
 import { backoffMs, sleep } from '../../core/waiting.ts';
 import { errorCodes } from './kafkajs.ts';
 
-/** A failure whose message, a cause and a mend, is fit to show. It never quotes a record or a password. */
+/** An error whose message gives operators a cause and a remedy. It never quotes a record or a password. */
 export class KafkaFault extends Error {
   override name = 'KafkaFault';
-  /** Kafka's name for the error, or `CONNECTION`, `LOGIN` or `UNREADABLE`. */
+  /** Kafka's name for the error code, or a name of our own such as `CONNECTION`, `LOGIN` or `UNREADABLE`. */
   readonly type: string;
-  /** Whether it may pass unaided. */
+  /** Whether a retry may succeed without anyone changing anything. */
   readonly transient: boolean;
 
   constructor(type: string, message: string, transient = false) {
@@ -18,7 +18,7 @@ export class KafkaFault extends Error {
 }
 
 const TOO_FEW_REPLICAS = 'Too few replicas are in sync: bring the brokers back.';
-const MENDS: Record<string, string> = {
+const REMEDIES: Record<string, string> = {
   UNKNOWN_TOPIC_OR_PARTITION: 'The topic does not exist: create it, or run `intentgate setup`.',
   INVALID_TOPIC_EXCEPTION: 'A topic name is up to 249 letters, digits, dots, hyphens and underscores.',
   TOPIC_AUTHORIZATION_FAILED: 'Grant this user the ACL for that; `intentgate setup --print` lists them.',
@@ -39,15 +39,15 @@ export function typeOf(errorCode: number): string {
   return errorCode === 0 ? 'NONE' : (KNOWN.get(errorCode)?.type ?? `error ${errorCode}`);
 }
 
-/** `action` completes "Kafka could not ...". */
-export function refusal(errorCode: number, action: string, detail?: string | null): KafkaFault {
+/** Builds the error for a broker's error code. `action` completes the sentence "Kafka could not ...". */
+export function brokerError(errorCode: number, action: string, detail?: string | null): KafkaFault {
   const type = typeOf(errorCode);
-  const mend = MENDS[type] ?? detail?.replace(/\p{Cc}+/gu, ' ') ?? "If this lasts, see the brokers' logs.";
-  return new KafkaFault(type, `Kafka could not ${action} (${type}). ${mend}`, KNOWN.get(errorCode)?.retriable);
+  const remedy = REMEDIES[type] ?? detail?.replace(/\p{Cc}+/gu, ' ') ?? "If this lasts, see the brokers' logs.";
+  return new KafkaFault(type, `Kafka could not ${action} (${type}). ${remedy}`, KNOWN.get(errorCode)?.retriable);
 }
 
-export function check(errorCode: number, action: string): void {
-  if (errorCode !== 0) throw refusal(errorCode, action);
+export function check(errorCode: number, action: string, detail?: string | null): void {
+  if (errorCode !== 0) throw brokerError(errorCode, action, detail);
 }
 
 export function asFault(error: unknown): KafkaFault {
@@ -56,22 +56,22 @@ export function asFault(error: unknown): KafkaFault {
   return new KafkaFault('BUG', `The Kafka client failed with ${kind} at ${at}. Please report this.`);
 }
 
-/** Elections and new groups cause faults that are over in less than this. */
-const PATIENCE_MS = 2000;
+/** Faults shorter than this are not reported, because leader elections and new groups routinely cause them. */
+const GRACE_MS = 2000;
 
-/** One run of failures: how long to wait, and whether it is worth telling anyone yet. */
+/** Tracks consecutive failures, to choose the delay before the next try and to decide when to report them. */
 export class Retries {
   #failures = 0;
   #since = 0;
   latest: KafkaFault | undefined;
-  /** The latest fault, once there has been one that needs a person or they have gone on for a while. */
+  /** The fault to report. It is set once a fault is not transient, or failures have continued for `GRACE_MS`. */
   lasting: KafkaFault | undefined;
 
-  /** Returns the time to wait before the next try. */
+  /** Records a failure, and returns how many milliseconds to wait before the next try. */
   failed(error: unknown): number {
     const fault = (this.latest = asFault(error));
     if (this.#failures === 0) this.#since = performance.now();
-    if (this.lasting || !fault.transient || performance.now() - this.#since >= PATIENCE_MS) this.lasting = fault;
+    if (this.lasting || !fault.transient || performance.now() - this.#since >= GRACE_MS) this.lasting = fault;
     return backoffMs(this.#failures++, 25, 1000);
   }
 
@@ -81,10 +81,10 @@ export class Retries {
   }
 }
 
-/** For commands: rides out a brief fault, and throws a `UsageError` for any other. */
-export async function briefly<T>(attempt: () => Promise<T>, extraMs = 0): Promise<T> {
+/** Retries a transient fault for `GRACE_MS` or `atLeastMs`, whichever is longer. Gives up with a `UsageError`. */
+export async function withRetries<T>(attempt: () => Promise<T>, atLeastMs = 0): Promise<T> {
   const retries = new Retries();
-  const notBefore = performance.now() + extraMs;
+  const notBefore = performance.now() + atLeastMs;
   for (;;) {
     try {
       return await attempt();

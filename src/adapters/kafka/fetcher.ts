@@ -1,8 +1,8 @@
 import { onAbort, sleep } from '../../core/waiting.ts';
 import type { Cluster } from './cluster.ts';
 import type { Cursor } from './cursor.ts';
-import { check, refusal, Retries, typeOf, type KafkaFault } from './faults.ts';
-import { addressText, type Link } from './link.ts';
+import { check, brokerError, Retries, typeOf, type KafkaFault } from './faults.ts';
+import { addressText, type Connection } from './connection.ts';
 import { flatten, groupBy, nameOf } from './partitions.ts';
 import { READ_COMMITTED } from './protocol.ts';
 import type { Address } from './settings.ts';
@@ -21,23 +21,23 @@ interface Tracked {
 
 const clamp = (value: number, low: number, high: number) => Math.min(high, Math.max(low, value));
 
-/** Keeps each cursor one fetch ahead of its reader, with one request in flight to each leader. */
+/** Refills each cursor's buffer before it runs out. At most one fetch is in flight to each broker. */
 export class Fetcher {
   readonly #cluster: Cluster;
   readonly #onChange: () => void;
   readonly #tracked = new Map<Cursor, Tracked>();
-  readonly #polls = new Map<string, { link: Link; long: boolean; cut?: true }>();
+  readonly #polls = new Map<string, { connection: Connection; long: boolean; cancelled?: true }>();
   #scheduled = false;
   #locating = false;
 
-  /** `onChange` is called when a cursor may have more to give, has stopped, or `fault` may have changed. */
+  /** `onChange` is called after each fetch or leader lookup, since either can change the cursors or `fault`. */
   constructor(cluster: Cluster, onChange: () => void) {
     this.#cluster = cluster;
     this.#onChange = onChange;
     onAbort(cluster.closed, () => this.#tracked.clear());
   }
 
-  /** Why some partition has not been fetched for a while. It is still being tried. */
+  /** The reason, if any, that a partition has been failing to fetch for a while. The fetcher keeps retrying. */
   get fault(): KafkaFault | undefined {
     for (const { retries } of this.#tracked.values()) if (retries.lasting) return retries.lasting;
     return undefined;
@@ -54,7 +54,7 @@ export class Fetcher {
     cursor.onStop = () => {};
   }
 
-  /** Updates `end` on cursors that have not been fetched lately, as when they are full. Failure leaves it as it was. */
+  /** Looks up `end` for cursors with no recent fetch, so that the lag stays correct while their buffers are full. */
   async refreshEnds(): Promise<void> {
     const stale = [...this.#tracked.values()]
       .filter(({ fetchedAt }) => fetchedAt === 0 || performance.now() - fetchedAt > 2 * LONG_POLL_MS)
@@ -65,7 +65,7 @@ export class Fetcher {
       const ends = new Map((await this.#cluster.offsets(layout, stale, 'end')).map((end) => [nameOf(end), end.offset]));
       for (const cursor of stale) cursor.end = Math.max(cursor.end, ends.get(nameOf(cursor)) ?? 0);
     } catch {
-      // Fetching meets the same fault, and reports it.
+      // The error can be ignored here, because the next fetch will run into it too and report it.
     }
   }
 
@@ -84,28 +84,28 @@ export class Fetcher {
     for (const [at, led] of groupBy(wanted, ({ leader }) => leader && addressText(leader))) {
       const leader = led[0]?.leader;
       if (!at || !leader) {
-        if (!this.#locating) void this.#locate(led);
+        if (!this.#locating) void this.#findLeaders(led);
         continue;
       }
-      const due = led.filter(({ cursor, inFlight }) => !inFlight && cursor.waitingBytes < maxBytes / 2);
+      const due = led.filter(({ cursor, inFlight }) => !inFlight && cursor.bufferedBytes < maxBytes / 2);
       if (due.length === 0) continue;
       const poll = this.#polls.get(at);
       if (!poll) {
-        void this.#fetch(leader, due, maxBytes, holdMs(led, due));
+        void this.#fetch(leader, due, maxBytes, maxWaitMs(led, due));
       } else if (poll.long) {
-        // A partition has come to this leader, and a poll cannot be added to or called back.
-        poll.cut = true;
-        poll.link.end();
+        // Another partition now needs this broker. A long poll cannot be changed or cancelled, so we disconnect.
+        poll.cancelled = true;
+        poll.connection.end();
       }
     }
   }
 
-  async #locate(lost: Tracked[]): Promise<void> {
+  async #findLeaders(leaderless: Tracked[]): Promise<void> {
     this.#locating = true;
     try {
-      await sleep(Math.min(...lost.map(({ waitMs }) => waitMs)), this.#cluster.closed);
-      const layout = await this.#cluster.layout(lost.map(({ cursor }) => cursor.topic));
-      for (const each of lost) {
+      await sleep(Math.min(...leaderless.map(({ waitMs }) => waitMs)), this.#cluster.closed);
+      const layout = await this.#cluster.layout(leaderless.map(({ cursor }) => cursor.topic));
+      for (const each of leaderless) {
         try {
           each.leader = layout.leader(each.cursor);
         } catch (error) {
@@ -113,17 +113,22 @@ export class Fetcher {
         }
       }
     } catch (error) {
-      for (const each of lost) failed(each, error);
+      for (const each of leaderless) failed(each, error);
     }
     this.#locating = false;
     this.#changed();
   }
 
   async #fetch(leader: Address, due: Tracked[], maxBytes: number, maxWaitTime: number): Promise<void> {
-    const poll = { link: this.#cluster.link(leader, 'fetch'), long: maxWaitTime === LONG_POLL_MS, cut: undefined };
+    const poll = {
+      connection: this.#cluster.connection(leader, 'fetch'),
+      long: maxWaitTime === LONG_POLL_MS,
+      cancelled: undefined,
+    };
     this.#polls.set(addressText(leader), poll);
     for (const each of due) each.inFlight = true;
-    // The broker fills its reply in this order, and lets only the first partition with records exceed `maxBytes`.
+    // The broker serves partitions in request order, and only the first may exceed `maxBytes`. Starting at a random
+    // partition ensures that none is starved, even one whose next batch is very large.
     due.unshift(...due.splice(Math.floor(Math.random() * due.length)));
     const topics = due.map(({ cursor: { topic, partition, fetchOffset } }) => ({
       topic,
@@ -131,7 +136,7 @@ export class Fetcher {
     }));
     try {
       const request = { isolationLevel: READ_COMMITTED, maxWaitTime, minBytes: 1, maxBytes: REPLY_BYTES, topics };
-      const reply = await poll.link.send('Fetch', request, maxWaitTime);
+      const reply = await poll.connection.send('Fetch', request, maxWaitTime);
       check(reply.errorCode, 'serve a fetch');
       const asked = new Map(due.map((each) => [nameOf(each.cursor), each]));
       for (const fetched of flatten(reply.responses)) {
@@ -140,14 +145,14 @@ export class Fetcher {
         if (fetched.errorCode === 0) each.cursor.accept(fetched);
         else if (typeOf(fetched.errorCode) === 'OFFSET_OUT_OF_RANGE') each.cursor.outOfRange();
         else {
-          failed(each, refusal(fetched.errorCode, `read ${nameOf(fetched)}`));
+          failed(each, brokerError(fetched.errorCode, `read ${nameOf(fetched)}`));
           continue;
         }
         each.fetchedAt = performance.now();
         each.retries.succeeded();
       }
     } catch (error) {
-      if (!poll.cut) for (const each of due) failed(each, error);
+      if (!poll.cancelled) for (const each of due) failed(each, error);
     }
     for (const each of due) each.inFlight = false;
     this.#polls.delete(addressText(leader));
@@ -167,10 +172,10 @@ function failed(each: Tracked, error: unknown): void {
 }
 
 /**
- * How long the broker may hold a fetch that finds nothing. A partition left out for being full must wait for that
- * fetch before it is refilled, so the hold is short next to the time that its last refill has lasted.
+ * Chooses how long the broker may wait for new records. A partition left out of this fetch because its buffer is full
+ * cannot be refilled until the fetch returns. So in that case we wait only a quarter of the time since its last refill.
  */
-function holdMs(led: Tracked[], due: Tracked[]): number {
+function maxWaitMs(led: Tracked[], due: Tracked[]): number {
   const recovering = due.some(({ retries }) => retries.latest);
   if (led.length === due.length) return recovering ? 0 : LONG_POLL_MS;
   const included = new Set(due);

@@ -1,9 +1,10 @@
-export type { Cluster } from './cluster.ts';
-export { Cursor, weightOf } from './cursor.ts';
-export { Retries } from './faults.ts';
-export { Fetcher } from './fetcher.ts';
-export { Kafka, type NewTopic, type TopicDescription } from './kafka.ts';
-export { Membership } from './membership.ts';
-export { Outbox, RecordTooLarge } from './outbox.ts';
-export { nameOf, type Partition, type Position } from './partitions.ts';
+// The rest of the product uses Kafka only through a group consumer, a producer (`Publisher`), a topic reader
+// (`Kafka.read`) and an admin client (the other methods of `Kafka`), so another library could replace this folder.
+export type { NewTopic, TopicDescription } from './admin.ts';
+export { estimatedBytes, type RecordSource } from './cursor.ts';
+export { GroupConsumer } from './group-consumer.ts';
+export { Kafka } from './kafka.ts';
+export type { GroupOptions } from './membership.ts';
+export { RecordTooLarge } from './outbox.ts';
+export { Publisher } from './publisher.ts';
 export { kafkaSettings, type KafkaSettings } from './settings.ts';

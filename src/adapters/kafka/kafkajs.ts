@@ -1,8 +1,5 @@
-// The one file that reaches into kafkajs, which is why its version is pinned.
-//
-// kafkajs supplies connections, SASL, version negotiation, throttling and the wire format of requests. Its consumer
-// and producer are not used: they have no heartbeat timer, move an out-of-range offset unasked, can leak aborted
-// records, and fail a whole request when one partition fails.
+// This is the only file that uses kafkajs. It loads internal modules, which is why the version is pinned. We use its
+// connections, SASL and request encoding, but not its consumer or producer: docs/architecture.md gives the reasons.
 import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import type * as KafkaJs from 'kafkajs';
@@ -55,10 +52,10 @@ export const errorCodes: { code: number; type: string; retriable: boolean }[] =
 
 export type Sasl = KafkaJs.SASLOptions | KafkaJs.Mechanism;
 
-/** Sends one request. Error codes are left in the reply, where each partition has its own. */
+/** Sends one request. It does not throw on an error code, because one partition can fail while the others succeed. */
 export type Send = <Name extends keyof Api>(name: Name, request: Request<Name>) => Promise<Reply<Name>>;
 
-/** Negotiates versions and logs in. Deadlines are the caller's, who enforces them by destroying the socket. */
+/** Connects, negotiates API versions and logs in. The caller enforces timeouts, by destroying the socket. */
 export async function handshake(options: {
   address: Address;
   sasl: Sasl | undefined;
@@ -73,19 +70,19 @@ export async function handshake(options: {
     logger,
     clientId: 'intentgate',
     connectionTimeout: 60_000,
-    // Enforcing it would wake the process ten times a second for each connection.
+    // kafkajs would check for timeouts ten times a second on each connection, even an idle one.
     enforceRequestTimeout: false,
   });
   const [connection] = connectionPool.pool;
 
-  // Left alone, an empty queue checks itself every millisecond.
+  // kafkajs polls its request queue every millisecond even when it is empty, which wastes CPU.
   const queue = connection.requestQueue;
   const scheduleCheck = queue.scheduleCheckPendingRequests.bind(queue);
   queue.scheduleCheckPendingRequests = () => {
     if (queue.pending.length > 0) scheduleCheck();
   };
 
-  // Bytes from a server that is not Kafka can make it throw from a socket's listener, which would end the process.
+  // A reply from a server that is not Kafka can make kafkajs throw in a socket listener, which would crash the process.
   const processData = connection.processData.bind(connection);
   connection.processData = (bytes) => {
     try {
@@ -107,7 +104,7 @@ export async function handshake(options: {
   };
 }
 
-/** Versions 3 to 7, around batches that are already encoded. */
+/** Encodes a Produce request (versions 3 to 7). kafkajs's encoder cannot take batches that are already encoded. */
 function encodeProduce({ timeout, topics }: Request<'Produce'>): Encoder {
   const [transactionalId, allReplicas] = [null, -1];
   const out = new Encoder().writeString(transactionalId).writeInt16(allReplicas).writeInt32(timeout);
@@ -119,25 +116,25 @@ function encodeProduce({ timeout, topics }: Request<'Produce'>): Encoder {
   return out;
 }
 
-/** Version 11, leaving the batches as bytes until their records are wanted. */
+/** Decodes a Fetch reply (version 11). The batches stay as bytes, so that records are decoded only when needed. */
 function decodeFetch(bytes: Buffer): Reply<'Fetch'> & { clientSideThrottleTime: number } {
   const from = new Decoder(bytes);
   const readPartition = () => {
     const [partition, errorCode] = [from.readInt32(), from.readInt16()];
-    from.forward(8); // high watermark
+    from.forward(8); // Skip the high watermark.
     const lastStableOffset = Number(from.readInt64());
-    from.forward(8); // log start offset
+    from.forward(8); // Skip the log start offset.
     const aborted = from.readArray(() => ({ producerId: from.readInt64(), firstOffset: Number(from.readInt64()) }));
-    from.forward(4); // preferred replica
+    from.forward(4); // Skip the preferred read replica.
     return { partition, errorCode, lastStableOffset, aborted, batches: from.readBytes() ?? Buffer.alloc(0) };
   };
   const [clientSideThrottleTime, errorCode] = [from.readInt32(), from.readInt16()];
-  from.forward(4); // session
+  from.forward(4); // Skip the fetch session id.
   const responses = from.readArray(() => ({ topic: from.readString(), partitions: from.readArray(readPartition) }));
   return { clientSideThrottleTime, errorCode, responses };
 }
 
-/** kafkajs's fields can hold whole payloads, so only these pass. Faults reach operators through `Health`. */
+/** Passes kafkajs's logs on at debug level with only two of their fields, since the others can contain records. */
 function loggerOver(log: Log): KafkaJs.Logger {
   const pass = (message: string, fields?: { broker?: string; correlationId?: number }) =>
     log.debug({ from: 'kafkajs', broker: fields?.broker, correlationId: fields?.correlationId }, message);

@@ -1,13 +1,12 @@
 import type { Sasl } from './kafkajs.ts';
 import { readSettingFile, type KafkaSettings } from './settings.ts';
 
-/** The SASL settings in kafkajs's form. */
 export function loginFor(sasl: KafkaSettings['sasl']): Sasl | undefined {
   if (!sasl) return undefined;
-  // kafkajs takes the mechanism's name in either case, though its types say lower.
+  // The cast is safe: kafkajs accepts the mechanism's name in upper case, although its types allow only lower case.
   if (sasl.mechanism !== 'OAUTHBEARER') return { ...sasl } as unknown as Sasl;
 
-  // kafkajs's own OAUTHBEARER ignores the broker's answer, and so takes a refused token for an accepted one.
+  // We implement OAUTHBEARER ourselves because kafkajs ignores the broker's answer, and so misses a refused token.
   return {
     mechanism: sasl.mechanism,
     authenticationProvider: ({ saslAuthenticate }) => ({

@@ -1,44 +1,41 @@
 import { onAbort, sleep, unlessAborted } from '../../core/waiting.ts';
-import {
-  assign,
-  ASSIGNOR,
-  decodeAssignment,
-  decodeSubscription,
-  encodeAssignment,
-  encodeSubscription,
-} from './assignor.ts';
+import * as assignor from './assignor.ts';
 import type { Cluster } from './cluster.ts';
 import { asFault, check, Retries, typeOf } from './faults.ts';
-import { committedOffsets, findCoordinator, firstOffsets } from './group-offsets.ts';
-import type { Link } from './link.ts';
+import { committedOffsets, findCoordinator } from './group-offsets.ts';
+import type { Connection } from './connection.ts';
 import { byTopic, flatten, nameOf, type Partition, type Position } from './partitions.ts';
 import type { Address } from './settings.ts';
 
-const TICK_MS = 1000;
+const HEARTBEAT_MS = 1000;
 const WATCH_TOPICS_MS = 10_000;
-const FAREWELL_MS = 2000;
-const MOST_BOUNCES = 10;
+const LEAVE_TIMEOUT_MS = 2000;
+const MAX_REJOINS = 10;
 
-export interface MembershipOptions {
+export interface GroupOptions {
   group: string;
+  /** `from` says where to start on a topic that the group has never read. The default is `earliest`. */
   topics: readonly { topic: string; from?: 'earliest' | 'latest' }[];
-  sessionTimeoutMs: number;
-  /** The partitions being worked on, each with the offset that may be committed. */
-  positions(): Position[];
-  /** Every partition but these is lost. */
-  retain(partitions: Partition[]): void;
-  /** The partition is this member's, and the group's offset is as given. It may be one that was retained. */
-  own(position: Position): void;
-  /** Called with a cause and a mend while membership is failing, and with nothing when it is well. */
+  /** How long the group waits for a silent member before it reassigns its partitions. The default is 30 s. */
+  sessionTimeoutMs?: number;
+}
+
+interface MembershipOptions extends Required<GroupOptions> {
+  offsetsToCommit(): Position[];
+  /** Receives the member's whole assignment after a rebalance, or an empty list when it drops out of the group. */
+  onAssignment(partitions: Partition[]): void;
+  /** Receives the group's offset for each assigned partition after a rebalance, even one that did not move. */
+  onStartOffset(position: Position): void;
+  /** Receives a message for operators while membership is failing, and `undefined` while it works. */
   onTrouble(why: string | undefined): void;
 }
 
 /**
- * One member of a consumer group. Joining, heartbeats and commits take turns in a single loop, apart from fetching
- * and handlers. So slow work cannot miss a heartbeat, and no commit can overtake another or outlive its assignment.
+ * One member of a consumer group. A single loop joins, sends heartbeats and commits, independently of the handlers. So
+ * a slow handler cannot delay a heartbeat, commits stay in order, and none is sent for a partition that was lost.
  */
 export class Membership {
-  /** Resolves once the first assignment has its offsets. Until then, and after, faults are retried and reported. */
+  /** Resolves when the first assignment and its offsets are known. It never rejects, because faults are retried. */
   readonly joined: Promise<void>;
   readonly #cluster: Cluster;
   readonly #options: MembershipOptions;
@@ -47,10 +44,10 @@ export class Membership {
   #coordinator: Address | undefined;
   #memberId = '';
   #mustJoin = true;
-  /** `committed` is unset until it has been read from the group, and nothing is committed before that. */
-  #term: { generation: number; partitions: Partition[]; committed?: Map<string, number> } | undefined;
+  /** The current assignment. Nothing is committed until the group's offsets have been read into `committed`. */
+  #generation: { id: number; partitions: Partition[]; committed?: Map<string, number> } | undefined;
   #session: NodeJS.Timeout | undefined;
-  /** The partition counts that the assignment was made for, if this member made it. */
+  /** If this member leads the group, each topic's partition count at the time it made the assignment. */
   #assignedFor: Map<string, number> | undefined;
   readonly #watch = new Retries();
   #watchAt = 0;
@@ -67,11 +64,11 @@ export class Membership {
     });
   }
 
-  /** Commits and leaves, or gives up within a few seconds. Returns whether the commit was made. */
+  /** Commits and leaves the group, giving up after a few seconds. Returns whether the commit succeeded. */
   async leave(): Promise<boolean> {
     this.#leaving.abort();
-    await unlessAborted(this.#running, AbortSignal.timeout(FAREWELL_MS)).catch(() => this.#cluster.hangUp());
-    const deadline = AbortSignal.timeout(FAREWELL_MS);
+    await unlessAborted(this.#running, AbortSignal.timeout(LEAVE_TIMEOUT_MS)).catch(() => this.#cluster.disconnect());
+    const deadline = AbortSignal.timeout(LEAVE_TIMEOUT_MS);
     const tried = (work: () => Promise<unknown>) =>
       unlessAborted(work(), deadline).then(
         () => true,
@@ -81,7 +78,7 @@ export class Membership {
       await this.#running;
       await this.#commitProgress();
     });
-    if (this.#memberId) await tried(async () => (await this.#link()).send('LeaveGroup', this.#member));
+    if (this.#memberId) await tried(async () => (await this.#toCoordinator()).send('LeaveGroup', this.#member));
     return committed;
   }
 
@@ -89,32 +86,32 @@ export class Membership {
     return { groupId: this.#options.group, memberId: this.#memberId };
   }
 
-  async #link(): Promise<Link> {
+  async #toCoordinator(): Promise<Connection> {
     this.#coordinator ??= await findCoordinator(this.#cluster, this.#options.group);
-    return this.#cluster.link(this.#coordinator, 'group');
+    return this.#cluster.connection(this.#coordinator, 'group');
   }
 
   async #run(onJoined: () => void): Promise<void> {
     const retries = new Retries();
     const { signal } = this.#leaving;
-    let bounces = 0;
+    let rejoins = 0;
     while (!signal.aborted) {
-      let waitMs = Math.min(TICK_MS, this.#options.sessionTimeoutMs / 4);
+      let waitMs = Math.min(HEARTBEAT_MS, this.#options.sessionTimeoutMs / 4);
       try {
         await (this.#mustJoin ? this.#join() : this.#heartbeat());
         await this.#readOffsets();
         await this.#commitProgress();
         if (!this.#mustJoin && !signal.aborted) {
-          await this.#placeNewPartitions();
+          await this.#startNewPartitions();
           onJoined();
           this.#watchTopics();
         }
         retries.succeeded();
-        bounces = 0;
+        rejoins = 0;
         if (this.#mustJoin) waitMs = 0;
       } catch (error) {
-        // Being sent back to join is ordinary, unless it never ends.
-        const ordinary = this.#recover(asFault(error).type) && ++bounces <= MOST_BOUNCES;
+        // Being told to rejoin is a normal part of a rebalance, so it counts as a failure only if it keeps happening.
+        const ordinary = this.#recover(asFault(error).type) && ++rejoins <= MAX_REJOINS;
         waitMs = ordinary ? 10 : retries.failed(error);
       }
       if (signal.aborted) return;
@@ -123,7 +120,7 @@ export class Membership {
     }
   }
 
-  /** Returns whether the fault is an ordinary step of the group protocol. */
+  /** Updates the member's state after an error, and returns whether the error only means that it must rejoin. */
   #recover(type: string): boolean {
     if (type === 'UNKNOWN_MEMBER_ID') this.#memberId = '';
     if (type === 'UNKNOWN_MEMBER_ID' || type === 'ILLEGAL_GENERATION') this.#loseAll();
@@ -135,123 +132,116 @@ export class Membership {
     return true;
   }
 
-  /** With no word from the coordinator for a session, the partitions may be another member's. */
-  #heard(): void {
+  /** Restarts the session timer. If it runs out, the group may have reassigned our partitions, so we give them up. */
+  #renewSession(): void {
     clearTimeout(this.#session);
-    this.#session = setTimeout(() => this.#loseAll(), this.#options.sessionTimeoutMs + TICK_MS).unref();
+    this.#session = setTimeout(() => this.#loseAll(), this.#options.sessionTimeoutMs + HEARTBEAT_MS).unref();
   }
 
   #loseAll(): void {
     clearTimeout(this.#session);
-    this.#term = undefined;
+    this.#generation = undefined;
     this.#mustJoin = true;
-    this.#options.retain([]);
+    this.#options.onAssignment([]);
   }
 
   async #heartbeat(): Promise<void> {
-    const request = { ...this.#member, groupGenerationId: this.#term?.generation ?? -1 };
-    const { errorCode } = await (await this.#link()).send('Heartbeat', request);
-    // The commit that follows is still accepted, and spares the next owner work that is done.
+    const request = { ...this.#member, groupGenerationId: this.#generation?.id ?? -1 };
+    const { errorCode } = await (await this.#toCoordinator()).send('Heartbeat', request);
+    // A rebalance is not thrown as an error, so that we still commit and the next owner does not repeat finished work.
     if (typeOf(errorCode) === 'REBALANCE_IN_PROGRESS') this.#mustJoin = true;
     else check(errorCode, `keep this member in group ${this.#options.group}`);
-    this.#heard();
+    this.#renewSession();
   }
 
   async #join(): Promise<void> {
     const { group, topics, sessionTimeoutMs: timeout } = this.#options;
-    const link = await this.#link();
-    const metadata = encodeSubscription(
-      topics.map(({ topic }) => topic),
-      this.#options.positions(),
-    );
-    const terms = {
-      sessionTimeout: timeout,
-      rebalanceTimeout: timeout,
-      groupProtocols: [{ name: ASSIGNOR, metadata }],
-    };
-    const joined = await link.send('JoinGroup', { ...this.#member, ...terms, protocolType: 'consumer' }, timeout);
+    const coordinator = await this.#toCoordinator();
+    const names = topics.map(({ topic }) => topic);
+    const metadata = assignor.encodeSubscription(names, this.#options.offsetsToCommit());
+    const groupProtocols = [{ name: assignor.ASSIGNOR, metadata }];
+    const request = { ...this.#member, sessionTimeout: timeout, rebalanceTimeout: timeout, groupProtocols };
+    const joined = await coordinator.send('JoinGroup', { ...request, protocolType: 'consumer' }, timeout);
     this.#memberId = joined.memberId || this.#memberId;
     check(joined.errorCode, `join group ${group}`);
-    this.#heard();
+    this.#renewSession();
 
     const { generationId } = joined;
     const groupAssignment = await this.#assign(joined.members);
-    const synced = await link.send('SyncGroup', { ...this.#member, generationId, groupAssignment }, timeout);
+    const synced = await coordinator.send('SyncGroup', { ...this.#member, generationId, groupAssignment }, timeout);
     check(synced.errorCode, `join group ${group}`);
-    this.#heard();
+    this.#renewSession();
     this.#mustJoin = false;
-    this.#term = { generation: generationId, partitions: decodeAssignment(synced.memberAssignment) };
-    this.#options.retain(this.#term.partitions);
+    this.#generation = { id: generationId, partitions: assignor.decodeAssignment(synced.memberAssignment) };
+    this.#options.onAssignment(this.#generation.partitions);
   }
 
-  /** Only the group's leader is told of the members. */
+  /** Computes the group's assignment. Kafka sends the member list only to the leader, so other members return none. */
   async #assign(members: { memberId: string; memberMetadata: Buffer }[]) {
     this.#assignedFor = undefined;
     if (members.length === 0) return [];
-    const subscribers = members.map(decodeSubscription);
+    const subscribers = members.map(assignor.decodeSubscription);
     const topics = subscribers.flatMap((each) => each.topics);
     const layout = await this.#cluster.layout(topics);
     this.#assignedFor = new Map(topics.map((topic) => [topic, layout.count(topic)]));
-    return Array.from(
-      assign(subscribers, (topic) => layout.count(topic)),
-      ([memberId, partitions]) => ({
-        memberId,
-        memberAssignment: encodeAssignment(partitions),
-      }),
-    );
+    const assignments = [...assignor.assign(subscribers, (topic) => layout.count(topic))];
+    return assignments.map(([memberId, own]) => ({ memberId, memberAssignment: assignor.encodeAssignment(own) }));
   }
 
   async #readOffsets(): Promise<void> {
-    const term = this.#term;
-    if (!term || term.committed) return;
-    const positions = await committedOffsets(await this.#link(), this.#options.group, term.partitions);
-    if (term !== this.#term) return;
-    term.committed = new Map(positions.map((each) => [nameOf(each), each.offset]));
-    for (const position of positions) this.#options.own(position);
+    const generation = this.#generation;
+    if (!generation || generation.committed) return;
+    const positions = await committedOffsets(await this.#toCoordinator(), this.#options.group, generation.partitions);
+    if (generation !== this.#generation) return;
+    generation.committed = new Map(positions.map((each) => [nameOf(each), each.offset]));
+    for (const position of positions) this.#options.onStartOffset(position);
   }
 
-  /** A start is committed before it is used, so that a restart cannot choose a later one. */
-  async #placeNewPartitions(): Promise<void> {
-    const term = this.#term;
-    const unplaced = term?.partitions.filter((each) => !term.committed?.has(nameOf(each))) ?? [];
-    for (const { topic, partitions } of byTopic(unplaced)) {
-      const from = this.#options.topics.find((each) => each.topic === topic)?.from;
-      const link = await this.#link();
-      const { fixed, fresh } = await firstOffsets(this.#cluster, link, this.#options.group, {
-        topic,
-        from,
-        partitions,
-      });
-      await this.#commit(fresh);
-      if (term !== this.#term) return;
-      for (const start of [...fixed, ...fresh]) {
+  /** Picks a start for partitions with no committed offset. It commits first, so a restart cannot pick a later one. */
+  async #startNewPartitions(): Promise<void> {
+    const { group, topics } = this.#options;
+    const generation = this.#generation;
+    const uncommitted = generation?.partitions.filter((each) => !generation.committed?.has(nameOf(each))) ?? [];
+    for (const { topic, partitions } of byTopic(uncommitted)) {
+      const coordinator = await this.#toCoordinator();
+      const layout = await this.#cluster.layout([topic]);
+      const all = layout.partitions(topic);
+      const existing = await committedOffsets(coordinator, group, all);
+      // `latest` applies only to a topic that the group has never read, and then to all its partitions in one commit.
+      // A partition that is added later is read from its start, so that none of its records are skipped.
+      const atEnd = existing.length === 0 && topics.find((each) => each.topic === topic)?.from === 'latest';
+      const missing = partitions.filter(({ partition }) => !existing.some((each) => each.partition === partition));
+      const chosen = await this.#cluster.offsets(layout, atEnd ? all : missing, atEnd ? 'end' : 'start');
+      await this.#commit(chosen);
+      if (generation !== this.#generation) return;
+      for (const start of [...existing, ...chosen]) {
         if (!partitions.some(({ partition }) => partition === start.partition)) continue;
-        // -1 has the next tick commit it again, in case a member that started at the same moment chose differently.
-        term?.committed?.set(nameOf(start), -1);
-        this.#options.own(start);
+        // Storing -1 forces another commit, in case a member that started at the same time chose another offset.
+        generation?.committed?.set(nameOf(start), -1);
+        this.#options.onStartOffset(start);
       }
     }
   }
 
   async #commitProgress(): Promise<void> {
-    const committed = this.#term?.committed;
+    const committed = this.#generation?.committed;
     if (!committed) return;
-    const moved = this.#options.positions().filter((each) => committed.get(nameOf(each)) !== each.offset);
+    const moved = this.#options.offsetsToCommit().filter((each) => committed.get(nameOf(each)) !== each.offset);
     await this.#commit(moved);
     for (const each of moved) committed.set(nameOf(each), each.offset);
   }
 
   async #commit(positions: Position[]): Promise<void> {
-    if (!this.#term || positions.length === 0) return;
-    const request = { ...this.#member, groupGenerationId: this.#term.generation, topics: byTopic(positions) };
-    for (const each of flatten((await (await this.#link()).send('OffsetCommit', request)).responses)) {
+    if (!this.#generation || positions.length === 0) return;
+    const request = { ...this.#member, groupGenerationId: this.#generation.id, topics: byTopic(positions) };
+    for (const each of flatten((await (await this.#toCoordinator()).send('OffsetCommit', request)).responses)) {
       check(each.errorCode, `commit the offset of group ${this.#options.group} on ${nameOf(each)}`);
     }
   }
 
   /**
-   * New partitions need a new assignment, and a topic that is missing or forbidden needs a report.
-   * The loop does not wait for this: a broker that has gone silent would hold up heartbeats to a healthy one.
+   * Checks the topics' metadata now and then, to rebalance when partitions are added and to report a missing topic. It
+   * runs in the background, because waiting for an unresponsive broker would delay heartbeats to a healthy one.
    */
   #watchTopics(): void {
     if (performance.now() < this.#watchAt) return;

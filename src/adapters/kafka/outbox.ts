@@ -1,15 +1,15 @@
 import type { OutgoingMessage } from '../../core/message.ts';
 import { EMPTY_BATCH_BYTES, encodeBatch, encodeBody, recordBytes } from './batch-writer.ts';
 import type { Cluster } from './cluster.ts';
-import { Destinations } from './destinations.ts';
-import { refusal, typeOf } from './faults.ts';
+import { TopicCache } from './topic-cache.ts';
+import { brokerError, typeOf } from './faults.ts';
 import { byTopic, flatten, groupBy, nameOf, type Partition } from './partitions.ts';
 import type { Address } from './settings.ts';
 
 const ROUND_BYTES = 8 * 1024 * 1024;
 const REPLICATION_MS = 10_000;
 
-/** A record that its topic's `max.message.bytes` does not allow. Sending it again will not help. */
+/** Thrown for a record that exceeds its topic's `max.message.bytes`. Sending it again will not help. */
 export class RecordTooLarge extends Error {
   override name = 'RecordTooLarge';
   readonly topic: string;
@@ -22,8 +22,9 @@ export class RecordTooLarge extends Error {
   }
 }
 
-interface Parcel {
-  /** `bytes` is the size of a batch that holds only this record. */
+/** The records of one `send` call, which resolves when all of them have been acknowledged. */
+interface PendingSend {
+  /** `bytes` includes the header of a batch, because the topic's size limit applies to whole batches. */
   records: { message: OutgoingMessage; body: Buffer; bytes: number }[];
   unacknowledged: number;
   resolve(): void;
@@ -31,10 +32,10 @@ interface Parcel {
 }
 
 interface Queue extends Partition {
-  records: { body: Buffer; parcel: Parcel }[];
+  records: { body: Buffer; send: PendingSend }[];
 }
 
-/** The first `count` records of a queue, on their way. */
+/** An encoded batch of the first `count` records of a queue. They stay in the queue until they are acknowledged. */
 interface Batch extends Partition {
   queue: Queue;
   count: number;
@@ -42,23 +43,22 @@ interface Batch extends Partition {
   batch: Buffer;
 }
 
-/** Records waiting to be written, in order for each partition. The caller runs one `flush` at a time. */
+/** Queues records by partition and writes them in batches. Calls to `flush` must not overlap, or order is lost. */
 export class Outbox {
   readonly #cluster: Cluster;
-  readonly #destinations: Destinations;
-  #arrived: Parcel[] = [];
+  readonly #topics: TopicCache;
+  #arrived: PendingSend[] = [];
   readonly #queues = new Map<string, Queue>();
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
-    this.#destinations = new Destinations(cluster);
+    this.#topics = new TopicCache(cluster);
   }
 
   get empty(): boolean {
     return this.#arrived.length === 0 && this.#queues.size === 0;
   }
 
-  /** Resolves when every record has been acknowledged. */
   add(messages: readonly OutgoingMessage[]): Promise<void> {
     return new Promise((resolve, reject) => {
       if (messages.length === 0) return resolve();
@@ -71,55 +71,55 @@ export class Outbox {
   }
 
   rejectAll(error: Error): void {
-    for (const { records } of this.#queues.values()) for (const { parcel } of records) parcel.reject(error);
-    for (const parcel of this.#arrived) parcel.reject(error);
+    for (const { records } of this.#queues.values()) for (const { send } of records) send.reject(error);
+    for (const send of this.#arrived) send.reject(error);
     this.#arrived = [];
     this.#queues.clear();
   }
 
-  /** Sends one batch for each partition. Throws the first fault, and keeps whatever was not acknowledged. */
+  /** Sends up to one batch per partition. On failure it throws, and unacknowledged records stay for the next call. */
   async flush(): Promise<void> {
     const faults: unknown[] = [];
-    const note = (error: unknown) => void faults.push(error);
-    if (this.#arrived.length > 0) await this.#admit().catch(note);
-    if (this.#queues.size > 0) await this.#write(note).catch(note);
+    const onFault = (error: unknown) => void faults.push(error);
+    if (this.#arrived.length > 0) await this.#enqueue().catch(onFault);
+    if (this.#queues.size > 0) await this.#write(onFault).catch(onFault);
     if (faults.length === 0) return;
-    this.#destinations.forgetLayout();
+    this.#topics.forgetLayout();
     throw faults[0];
   }
 
-  /** Moves parcels to their partitions' queues. One that cannot be placed yet holds back those behind it. */
-  async #admit(): Promise<void> {
-    const destinations = this.#destinations;
+  /** Moves new sends into the partitions' queues. To keep order, it stops at the first whose topic is unavailable. */
+  async #enqueue(): Promise<void> {
+    const topics = this.#topics;
     const arrived = this.#arrived;
-    const parcels = arrived.slice();
+    const sends = arrived.slice();
     const largest = new Map<string, number>();
-    for (const { records } of parcels) {
+    for (const { records } of sends) {
       for (const { message, bytes } of records)
         largest.set(message.topic, Math.max(bytes, largest.get(message.topic) ?? 0));
     }
-    const layout = await destinations.layout([...largest.keys()]);
+    const layout = await topics.layout([...largest.keys()]);
     for (const [topic, bytes] of largest) {
-      // A limit is read again before it refuses a record, as it may have been raised.
-      if (layout.count(topic) > 0 && !destinations.fits(topic, bytes)) await destinations.readLimit(topic);
+      // Before rejecting a record as too large, we read the limit again, since someone may have raised it.
+      if (layout.count(topic) > 0 && !topics.fits(topic, bytes)) await topics.readLimit(topic);
     }
-    if (arrived !== this.#arrived) return;
+    if (arrived !== this.#arrived) return; // `rejectAll` ran during the lookups, so these sends are already rejected.
 
-    let admitted = 0;
+    let enqueued = 0;
     try {
-      for (const parcel of parcels) {
-        for (const { message } of parcel.records) layout.require(message.topic);
-        const tooLarge = parcel.records.find(({ message, bytes }) => destinations.exceeds(message.topic, bytes));
-        if (tooLarge) parcel.reject(new RecordTooLarge(tooLarge.message.topic, tooLarge.bytes));
+      for (const send of sends) {
+        for (const { message } of send.records) layout.require(message.topic);
+        const tooLarge = send.records.find(({ message, bytes }) => topics.exceeds(message.topic, bytes));
+        if (tooLarge) send.reject(new RecordTooLarge(tooLarge.message.topic, tooLarge.bytes));
         else {
-          for (const { message, body } of parcel.records) {
-            this.#queue(message.topic, destinations.partitionFor(message, layout)).records.push({ body, parcel });
+          for (const { message, body } of send.records) {
+            this.#queue(message.topic, topics.partitionFor(message, layout)).records.push({ body, send });
           }
         }
-        admitted++;
+        enqueued++;
       }
     } finally {
-      arrived.splice(0, admitted);
+      arrived.splice(0, enqueued);
     }
   }
 
@@ -130,13 +130,13 @@ export class Outbox {
     return queue;
   }
 
-  async #write(note: (error: unknown) => void): Promise<void> {
-    const layout = await this.#destinations.layout(Array.from(this.#queues.values(), ({ topic }) => topic));
+  async #write(onFault: (error: unknown) => void): Promise<void> {
+    const layout = await this.#topics.layout(Array.from(this.#queues.values(), ({ topic }) => topic));
     const batches: Batch[] = [];
     let bytes = 0;
     for (const [name, queue] of Array.from(this.#queues)) {
       if (bytes >= ROUND_BYTES) break;
-      // To the back, so that full rounds cannot starve the others.
+      // Moving this queue to the back lets the others go first next time, if this round runs out of room.
       this.#queues.delete(name);
       this.#queues.set(name, queue);
       try {
@@ -144,22 +144,22 @@ export class Outbox {
         batches.push(batch);
         bytes += batch.batch.length;
       } catch (error) {
-        note(error);
+        onFault(error);
       }
     }
 
-    const refused = new Set<Parcel>();
+    const refused = new Set<PendingSend>();
     const toLeaders = groupBy(batches, ({ leader }) => leader);
-    await Promise.all(Array.from(toLeaders, ([leader, led]) => this.#produce(leader, led, refused).catch(note)));
+    await Promise.all(Array.from(toLeaders, ([leader, led]) => this.#produce(leader, led, refused).catch(onFault)));
     for (const [name, queue] of this.#queues) {
-      if (refused.size > 0) queue.records = queue.records.filter(({ parcel }) => !refused.has(parcel));
+      if (refused.size > 0) queue.records = queue.records.filter(({ send }) => !refused.has(send));
       if (queue.records.length === 0) this.#queues.delete(name);
     }
   }
 
   #nextBatch(queue: Queue, leader: Address): Batch {
     const { topic, partition } = queue;
-    const limit = this.#destinations.batchBytes(topic);
+    const limit = this.#topics.batchBytes(topic);
     const bodies: Buffer[] = [];
     let bytes: number = EMPTY_BATCH_BYTES;
     for (const { body } of queue.records) {
@@ -170,22 +170,22 @@ export class Outbox {
     return { topic, partition, queue, leader, count: bodies.length, batch: encodeBatch(bodies) };
   }
 
-  async #produce(leader: Address, batches: Batch[], refused: Set<Parcel>): Promise<void> {
+  async #produce(leader: Address, batches: Batch[], refused: Set<PendingSend>): Promise<void> {
     const request = { timeout: REPLICATION_MS, topics: byTopic(batches) };
-    const reply = await this.#cluster.link(leader).send('Produce', request, REPLICATION_MS / 2);
+    const reply = await this.#cluster.connection(leader).send('Produce', request, REPLICATION_MS / 2);
     const answers = flatten(reply.topics.map(({ topicName: topic, partitions }) => ({ topic, partitions })));
     const errorCodes = new Map(answers.map((each) => [nameOf(each), each.errorCode]));
     let fault: Error | undefined;
     for (const { queue, count, batch } of batches) {
       const errorCode = errorCodes.get(nameOf(queue)) ?? -1;
       if (errorCode === 0) {
-        for (const { parcel } of queue.records.splice(0, count)) if (--parcel.unacknowledged === 0) parcel.resolve();
+        for (const { send } of queue.records.splice(0, count)) if (--send.unacknowledged === 0) send.resolve();
       } else if (['MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE'].includes(typeOf(errorCode))) {
-        this.#destinations.refused(queue.topic, batch.length);
-        const alone = count === 1 ? queue.records[0]?.parcel : undefined;
+        this.#topics.refused(queue.topic, batch.length);
+        const alone = count === 1 ? queue.records[0]?.send : undefined;
         alone?.reject(new RecordTooLarge(queue.topic, batch.length));
         if (alone) refused.add(alone);
-      } else fault ??= refusal(errorCode, `write to topic ${queue.topic}`);
+      } else fault ??= brokerError(errorCode, `write to topic ${queue.topic}`);
     }
     if (fault) throw fault;
   }

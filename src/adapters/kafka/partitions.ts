@@ -3,7 +3,7 @@ export interface Partition {
   partition: number;
 }
 
-/** Offsets are numbers inside the adapter: at a million records a second, a partition reaches 2^53 in 285 years. */
+/** An offset fits in a number: at a million records a second, a partition takes 285 years to reach 2^53. */
 export interface Position extends Partition {
   offset: number;
 }
@@ -23,7 +23,7 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
-/** The nesting that Kafka's requests use. */
+/** Groups partitions under their topics, which is the shape that Kafka's requests take. */
 export function byTopic<T extends Partition>(partitions: Iterable<T>): { topic: string; partitions: T[] }[] {
   return Array.from(
     groupBy(partitions, (each) => each.topic),
@@ -31,12 +31,12 @@ export function byTopic<T extends Partition>(partitions: Iterable<T>): { topic: 
   );
 }
 
-/** The reverse of `byTopic`, for replies. */
+/** Flattens a reply's partitions, which are grouped under their topics, into one flat list. */
 export function flatten<T>(topics: { topic: string; partitions: T[] }[]): (T & { topic: string })[] {
   return topics.flatMap(({ topic, partitions }) => partitions.map((each) => ({ topic, ...each })));
 }
 
-/** The partition that Kafka's Java producer picks for a key: 32-bit MurmurHash2 with Kafka's seed. */
+/** Hashes a key with MurmurHash2 exactly as Kafka's Java producer does, so that both pick the same partition. */
 export function partitionOfKey(key: Buffer, partitions: number): number {
   const mix = (value: number) => Math.imul(value, 0x5bd1e995);
   const tail = key.length % 4;

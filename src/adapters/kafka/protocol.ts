@@ -15,11 +15,11 @@ export interface AbortedTransaction {
 export interface Fetched extends Coded {
   lastStableOffset: number;
   aborted: AbortedTransaction[];
-  /** Whole record batches, and perhaps the start of one more. */
+  /** The raw record batches. The last one may be incomplete, if the fetch's size limit cut it short. */
   batches: Buffer;
 }
 
-/** The requests in use, under kafkajs's names: what each takes, and the parts of its reply that are read. */
+/** The Kafka requests that we send, under kafkajs's names. Each reply lists only the fields that we read. */
 export interface Api {
   Metadata(request: { topics: string[]; allowAutoTopicCreation: false }): {
     brokers: (Address & { nodeId: number })[];

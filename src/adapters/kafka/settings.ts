@@ -11,7 +11,7 @@ export interface Address {
 
 export interface KafkaSettings {
   brokers: Address[];
-  /** PEM text. With no `ca`, Node's own authorities are trusted. */
+  /** Each value is PEM text, not a path. Without `ca`, Node's built-in certificate authorities are trusted. */
   tls?: { ca?: string; cert?: string; key?: string };
   sasl?:
     | { mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512'; username: string; password: string }
@@ -26,7 +26,7 @@ export function readSettingFile(setting: string, path: string): string {
   try {
     return readFileSync(path, 'utf8');
   } catch (error) {
-    // The value stays out of the message: it may be the secret itself, given in place of its path.
+    // The message leaves out the path, because a user may have put the secret itself in the setting by mistake.
     const { code } = error as NodeJS.ErrnoException;
     throw new UsageError(`${setting} names a file that cannot be read (${code}). Set it to the file's path.`);
   }

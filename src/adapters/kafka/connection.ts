@@ -16,22 +16,25 @@ export function addressText({ host, port }: Address): string {
   return net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
-/** One connection to one broker. Its first failure or missed deadline ends it, so a stalled one is never used again. */
-export class Link {
+/** A connection to one broker. Any failure or timeout closes it for good, so that a stalled socket is never reused. */
+export class Connection {
   readonly #ended = new AbortController();
   readonly #settings: KafkaSettings;
   readonly #at: string;
   readonly #send: Promise<Send>;
   #socket: net.Socket | undefined;
-  #stage: 'dialling' | 'greeting' | 'greeted' | 'working' = 'dialling';
+  #stage: 'connecting' | 'handshaking' | 'connected' | 'working' = 'connecting';
 
   constructor(address: Address, settings: KafkaSettings, log: Log) {
     this.#settings = settings;
     this.#at = `Kafka at ${addressText(address)}`;
-    const socketFactory = ({ onConnect }: { onConnect: () => void }) => this.#dial(address, onConnect);
-    this.#send = this.#within(HANDSHAKE_MS, handshake({ address, sasl: loginFor(settings.sasl), log, socketFactory }));
+    const socketFactory = ({ onConnect }: { onConnect: () => void }) => this.#openSocket(address, onConnect);
+    this.#send = this.#withTimeout(
+      HANDSHAKE_MS,
+      handshake({ address, sasl: loginFor(settings.sasl), log, socketFactory }),
+    );
     this.#send.then(
-      () => (this.#stage = 'greeted'),
+      () => (this.#stage = 'connected'),
       () => {},
     );
   }
@@ -44,23 +47,23 @@ export class Link {
     return this.#stage === 'working' && !this.ended;
   }
 
-  /** `holdMs` is how long the broker may rightly hold the request before it answers. */
-  async send<Name extends keyof Api>(name: Name, request: Request<Name>, holdMs = 0): Promise<Reply<Name>> {
+  /** `maxWaitMs` extends the timeout for a request that the broker is meant to delay, such as a long poll. */
+  async send<Name extends keyof Api>(name: Name, request: Request<Name>, maxWaitMs = 0): Promise<Reply<Name>> {
     const send = await this.#send;
-    const reply = await this.#within(holdMs + REPLY_MS, send(name, request));
+    const reply = await this.#withTimeout(maxWaitMs + REPLY_MS, send(name, request));
     this.#stage = 'working';
     return reply;
   }
 
   end(fault = new KafkaFault('CONNECTION', `The connection to ${this.#at} was closed from this side.`, true)): void {
     this.#ended.abort(fault);
-    // kafkajs clears its timers only on an error.
+    // The socket is destroyed with an error because kafkajs clears its timers only when it sees one.
     this.#socket?.destroy(fault);
   }
 
-  #dial({ host, port }: Address, onConnect: () => void): net.Socket {
+  #openSocket({ host, port }: Address, onConnect: () => void): net.Socket {
     const connected = () => {
-      this.#stage = 'greeting';
+      this.#stage = 'handshaking';
       onConnect();
     };
     const socket = this.#settings.tls
@@ -68,11 +71,11 @@ export class Link {
       : net.connect({ host, port }, connected);
     socket.on('error', (error) => this.end(this.#explain(error)));
     socket.on('end', () => this.end(this.#dropped()));
-    // Each request's deadline keeps the process alive, so an idle socket need not.
+    // An idle socket should not keep the process alive. During a request, the timeout's timer does that.
     return (this.#socket = socket.setNoDelay(true).setKeepAlive(true, 60_000).unref());
   }
 
-  async #within<T>(ms: number, work: Promise<T>): Promise<T> {
+  async #withTimeout<T>(ms: number, work: Promise<T>): Promise<T> {
     const timer = setTimeout(() => this.end(this.#unreachable(`no answer in ${Math.round(ms / 1000)} s`)), ms);
     try {
       return await unlessAborted(work, this.#ended.signal);
@@ -85,19 +88,19 @@ export class Link {
   }
 
   #unreachable(cause: string): KafkaFault {
-    const mend = "Check that it is up, KAFKA_BROKERS, and the broker's advertised.listeners.";
-    return new KafkaFault('CONNECTION', `Cannot reach ${this.#at} (${cause}). ${mend}`, true);
+    const remedy = "Check that it is up, KAFKA_BROKERS, and the broker's advertised.listeners.";
+    return new KafkaFault('CONNECTION', `Cannot reach ${this.#at} (${cause}). ${remedy}`, true);
   }
 
-  /** A broker hangs up without a word on the wrong kind of client. How far the talk got says which kind. */
+  /** A broker gives no reason when it drops a client with wrong TLS or SASL settings, so we guess from the stage. */
   #dropped(): KafkaFault {
     const { tls: secure, sasl } = this.#settings;
-    let mend = 'Check that it is up.';
-    if (this.#stage === 'dialling' && secure) mend += ' If this port does not use TLS, unset KAFKA_TLS.';
-    if (this.#stage === 'greeting' && secure) mend += ' If it asks for a client certificate, set KAFKA_TLS_CERT.';
-    if (this.#stage === 'greeting' && !secure) mend += ' If this port uses TLS, set KAFKA_TLS=true.';
-    if (this.#stage === 'greeted' && !sasl) mend += ' If this port uses SASL, set KAFKA_SASL_MECHANISM.';
-    return new KafkaFault('CONNECTION', `${this.#at} closed the connection. ${mend}`, true);
+    let remedy = 'Check that it is up.';
+    if (this.#stage === 'connecting' && secure) remedy += ' If this port does not use TLS, unset KAFKA_TLS.';
+    if (this.#stage === 'handshaking' && secure) remedy += ' If it asks for a client certificate, set KAFKA_TLS_CERT.';
+    if (this.#stage === 'handshaking' && !secure) remedy += ' If this port uses TLS, set KAFKA_TLS=true.';
+    if (this.#stage === 'connected' && !sasl) remedy += ' If this port uses SASL, set KAFKA_SASL_MECHANISM.';
+    return new KafkaFault('CONNECTION', `${this.#at} closed the connection. ${remedy}`, true);
   }
 
   #explain(error: unknown): KafkaFault {
@@ -118,12 +121,12 @@ export class Link {
       return login(`refused the SASL ${mechanism} login. Check ${check}`);
     }
     if (this.#settings.tls && typeof code === 'string' && this.#stage !== 'working') {
-      const mend = code.includes('ALERT')
+      const remedy = code.includes('ALERT')
         ? 'Set KAFKA_TLS_CERT and KAFKA_TLS_KEY to a certificate that the broker trusts'
         : "Check that the port uses TLS, that KAFKA_TLS_CA signed the broker's certificate, and that it names this host";
-      return login(`failed the TLS handshake (${code}). ${mend}`);
+      return login(`failed the TLS handshake (${code}). ${remedy}`);
     }
-    const mend = 'Check that it is Kafka 2.3 or later.';
-    return new KafkaFault('CONNECTION', `${this.#at} gave an answer that could not be used (${name}). ${mend}`, true);
+    const remedy = 'Check that it is Kafka 2.3 or later.';
+    return new KafkaFault('CONNECTION', `${this.#at} gave an answer that could not be used (${name}). ${remedy}`, true);
   }
 }

@@ -4,29 +4,29 @@ import { asFault } from './faults.ts';
 import { partitionOfKey } from './partitions.ts';
 
 const BATCH_BYTES = 1024 * 1024;
-const LIFE_MS = 60_000;
+const CACHE_MS = 60_000;
 
 interface Limits {
-  /** `max.message.bytes`, or Infinity if this user may not see it. */
+  /** The topic's `max.message.bytes`, or Infinity if we do not know it, as when this user may not read it. */
   recordBytes: number;
   batchBytes: number;
   readAt: number;
 }
 
-/** What a writer knows of its topics: their partitions, leaders and size limits. */
-export class Destinations {
+/** Caches the partitions, leaders and size limits of the topics being written to, so most writes need no lookup. */
+export class TopicCache {
   readonly #cluster: Cluster;
   readonly #limits = new Map<string, Limits>();
   #layout: Layout | undefined;
   #layoutAt = 0;
-  #spread = Math.floor(Math.random() * 1024);
+  #roundRobin = Math.floor(Math.random() * 1024);
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
   }
 
   async layout(topics: string[]): Promise<Layout> {
-    const known = performance.now() - this.#layoutAt < LIFE_MS ? this.#layout : undefined;
+    const known = performance.now() - this.#layoutAt < CACHE_MS ? this.#layout : undefined;
     if (known && topics.every((topic) => known.count(topic) > 0)) return known;
     this.#layout = await this.#cluster.layout([...topics, ...this.#limits.keys()]);
     this.#layoutAt = performance.now();
@@ -37,16 +37,16 @@ export class Destinations {
     this.#layout = undefined;
   }
 
-  /** Keys go where Java's producer sends them. Records with neither key nor route take the partitions in turn. */
+  /** Hashes the key (or else the route) as Java's producer does. Records with neither are roundRobin round-robin. */
   partitionFor({ topic, key, route }: OutgoingMessage, layout: Layout): number {
     const by = key ?? (route === undefined ? undefined : Buffer.from(route));
-    return by ? partitionOfKey(by, layout.count(topic)) : this.#spread++ % layout.count(topic);
+    return by ? partitionOfKey(by, layout.count(topic)) : this.#roundRobin++ % layout.count(topic);
   }
 
-  /** Whether a batch of this size is within a limit that was read lately. */
+  /** True only if the topic's size limit was read recently and allows a batch of this size. */
   fits(topic: string, bytes: number): boolean {
     const limits = this.#limits.get(topic);
-    return limits !== undefined && bytes <= limits.recordBytes && performance.now() - limits.readAt < LIFE_MS;
+    return limits !== undefined && bytes <= limits.recordBytes && performance.now() - limits.readAt < CACHE_MS;
   }
 
   exceeds(topic: string, bytes: number): boolean {
@@ -59,7 +59,7 @@ export class Destinations {
 
   async readLimit(topic: string): Promise<void> {
     const config = await this.#cluster.config(topic, ['max.message.bytes']).catch((error: unknown) => {
-      // Writing needs no DescribeConfigs ACL. Without it, the limit is learnt from refusals.
+      // A user may write without being allowed to read configs. We then learn the limit from refused batches.
       if (asFault(error).type !== 'TOPIC_AUTHORIZATION_FAILED') throw error;
     });
     const recordBytes = Number(config?.['max.message.bytes'] ?? Infinity);
@@ -67,7 +67,7 @@ export class Destinations {
     this.#limits.set(topic, { recordBytes, batchBytes, readAt: performance.now() });
   }
 
-  /** The broker refused a batch of this size, so the limit is hidden or has been lowered. */
+  /** Halves the batch size after the broker refused a batch as too large, and forgets the limit, which was wrong. */
   refused(topic: string, bytes: number): void {
     const batchBytes = Math.min(this.batchBytes(topic), bytes >> 1);
     this.#limits.set(topic, { recordBytes: Infinity, batchBytes, readAt: -Infinity });

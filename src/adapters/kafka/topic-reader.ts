@@ -2,20 +2,35 @@ import { UsageError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import { onAbort } from '../../core/waiting.ts';
 import type { Cluster } from './cluster.ts';
-import { Cursor, weightOf } from './cursor.ts';
-import { briefly } from './faults.ts';
+import { Cursor, estimatedBytes } from './cursor.ts';
+import { withRetries } from './faults.ts';
 import { Fetcher } from './fetcher.ts';
 
-const RECORDS_A_YIELD = 1000;
-const BYTES_A_YIELD = 1024 * 1024;
+const RECORDS_PER_YIELD = 1000;
+const BYTES_PER_YIELD = 1024 * 1024;
 
-/** The work of `Kafka.read`. Closing the cluster ends it with an error. */
-export async function* readTopic(
-  cluster: Cluster,
-  topic: string,
-  from?: ReadonlyMap<number, string>,
-): AsyncIterable<Message[]> {
-  const cursors = await briefly(async () => {
+export interface ReadOptions {
+  /** The offset to start at, by partition. The default, also used for an expired offset, is the oldest record. */
+  from?: ReadonlyMap<number, string>;
+  signal?: AbortSignal;
+}
+
+/** Reads a topic up to the end it had at the start, in order within each partition. It then closes `cluster`. */
+export async function* readTopic(cluster: Cluster, topic: string, options: ReadOptions): AsyncIterable<Message[]> {
+  const forget = options.signal && onAbort(options.signal, () => cluster.close());
+  try {
+    yield* readToEnd(cluster, topic, options);
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    throw error;
+  } finally {
+    forget?.();
+    cluster.close();
+  }
+}
+
+async function* readToEnd(cluster: Cluster, topic: string, { from }: ReadOptions): AsyncIterable<Message[]> {
+  const cursors = await withRetries(async () => {
     const layout = await cluster.layout([topic]);
     const ends = await cluster.offsets(layout, layout.partitions(topic), 'end');
     const until = new Map(ends.map((end) => [end.partition, end.offset]));
@@ -46,11 +61,11 @@ export async function* readTopic(
 
 function take(cursor: Cursor): Message[] {
   const messages: Message[] = [];
-  for (let bytes = 0; messages.length < RECORDS_A_YIELD && bytes < BYTES_A_YIELD;) {
+  for (let bytes = 0; messages.length < RECORDS_PER_YIELD && bytes < BYTES_PER_YIELD;) {
     const message = cursor.next();
     if (!message) break;
     messages.push(message);
-    bytes += weightOf(message);
+    bytes += estimatedBytes(message);
   }
   return messages;
 }

@@ -1,0 +1,125 @@
+import type { Cluster } from './cluster.ts';
+import { withRetries, check, KafkaFault, typeOf } from './faults.ts';
+import { committedOffsets, findCoordinator } from './group-offsets.ts';
+import { nameOf, type Position } from './partitions.ts';
+
+export interface TopicDescription {
+  partitions: number;
+  /** The value -1 means that records never expire. */
+  retentionMs: number;
+  /** The value -1 means that a partition may grow to any size. */
+  retentionBytes: number;
+  maxMessageBytes: number;
+  cleanupPolicy: string;
+}
+
+export interface NewTopic {
+  name: string;
+  partitions: number;
+  config?: Record<string, string>;
+}
+
+const DESCRIBED = ['retention.ms', 'retention.bytes', 'max.message.bytes', 'cleanup.policy'];
+
+/** How long we allow the cluster to finish creating or deleting topics, or to set up its first consumer group. */
+const SETTLE_MS = 15_000;
+
+/** Manages topics and reads offsets. When Kafka is down, its calls fail within seconds with a `UsageError`. */
+export class Admin {
+  protected readonly cluster: Cluster;
+
+  constructor(cluster: Cluster) {
+    this.cluster = cluster;
+  }
+
+  /** Topics that do not exist are left out of the result. */
+  async describeTopics(names: readonly string[]): Promise<Map<string, TopicDescription>> {
+    if (names.length === 0) return new Map();
+    return withRetries(async () => {
+      const layout = await this.cluster.layout(names);
+      const describe = async (name: string): Promise<[string, TopicDescription]> => {
+        const config = await this.cluster.config(name, DESCRIBED);
+        const description = {
+          partitions: layout.count(name),
+          retentionMs: Math.max(-1, Number(config['retention.ms'] ?? -1)),
+          retentionBytes: Math.max(-1, Number(config['retention.bytes'] ?? -1)),
+          maxMessageBytes: Number(config['max.message.bytes'] ?? -1),
+          cleanupPolicy: config['cleanup.policy'] ?? 'delete',
+        };
+        return [name, description];
+      };
+      return new Map(await Promise.all(names.filter((name) => layout.exists(name)).map(describe)));
+    });
+  }
+
+  /** Creates the topics that are missing and returns their names. It waits until they are ready for use. */
+  async createTopics(topics: readonly NewTopic[]): Promise<string[]> {
+    if (topics.length === 0) return [];
+    const names = topics.map(({ name }) => name);
+    const created = new Set<string>();
+    await withRetries(async () => {
+      const layout = await this.cluster.layout(names);
+      const replicationFactor = Math.min(3, layout.brokers.length);
+      // This setting lets writes continue while one replica is down.
+      const inSync = { 'min.insync.replicas': String(Math.max(1, replicationFactor - 1)) };
+      const missing = topics
+        .filter(({ name }) => !layout.exists(name))
+        .map(({ name: topic, partitions: numPartitions, config }) => {
+          const configEntries = Object.entries({ ...inSync, ...config }).map(([name, value]) => ({ name, value }));
+          return { topic, numPartitions, replicationFactor, configEntries };
+        });
+      if (missing.length === 0) return;
+      const request = { topics: missing, timeout: SETTLE_MS };
+      const { topicErrors } = await this.cluster.connection(layout.controller).send('CreateTopics', request, SETTLE_MS);
+      for (const { topic, errorCode } of topicErrors) if (errorCode === 0) created.add(topic);
+      for (const { topic, errorCode, errorMessage } of topicErrors) {
+        if (typeOf(errorCode) !== 'TOPIC_ALREADY_EXISTS') check(errorCode, `create topic ${topic}`, errorMessage);
+      }
+    });
+    await withRetries(() => this.#offsets(names, 'end'), SETTLE_MS);
+    return names.filter((name) => created.has(name));
+  }
+
+  /** Deletes the topics and waits until they are gone. A topic that does not exist is not an error. */
+  async deleteTopics(names: readonly string[]): Promise<void> {
+    if (names.length === 0) return;
+    await withRetries(async () => {
+      const { controller } = await this.cluster.layout(names);
+      const request = { topics: [...new Set(names)], timeout: SETTLE_MS };
+      const { topicErrors } = await this.cluster.connection(controller).send('DeleteTopics', request, SETTLE_MS);
+      for (const { topic, errorCode } of topicErrors) {
+        if (typeOf(errorCode) !== 'UNKNOWN_TOPIC_OR_PARTITION') check(errorCode, `delete topic ${topic}`);
+      }
+    });
+    await withRetries(async () => {
+      const layout = await this.cluster.layout(names);
+      const left = names.find((name) => layout.exists(name));
+      if (left) throw new KafkaFault('PENDING', `Kafka is still deleting topic ${left}. Look again shortly.`, true);
+    }, SETTLE_MS);
+  }
+
+  /** Counts the offsets that the group has yet to commit. A partition with no commit counts from its oldest record. */
+  async lag(group: string, topics: readonly string[]): Promise<number> {
+    if (topics.length === 0) return 0;
+    const starts = await withRetries(() => this.#offsets(topics, 'start'));
+    const committed = await withRetries(
+      async () => committedOffsets(this.cluster.connection(await findCoordinator(this.cluster, group)), group, starts),
+      SETTLE_MS / 3,
+    );
+    const done = new Map([...starts, ...committed].map((each) => [nameOf(each), each.offset]));
+    const ends = await withRetries(() => this.#offsets(topics, 'end'));
+    return ends.reduce((sum, end) => sum + Math.max(0, end.offset - (done.get(nameOf(end)) ?? 0)), 0);
+  }
+
+  /** Maps each partition to the offset just after its last record, not counting transactions that are still open. */
+  async endOffsets(topic: string): Promise<Map<number, string>> {
+    const ends = await withRetries(() => this.#offsets([topic], 'end'));
+    return new Map(ends.sort((a, b) => a.partition - b.partition).map((end) => [end.partition, String(end.offset)]));
+  }
+
+  async #offsets(topics: readonly string[], edge: 'start' | 'end'): Promise<Position[]> {
+    const layout = await this.cluster.layout(topics);
+    const partitions = [...new Set(topics)].flatMap((topic) => layout.partitions(topic));
+    return this.cluster.offsets(layout, partitions, edge);
+  }
+}
