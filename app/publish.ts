@@ -65,8 +65,8 @@ export async function publishInput(
 }
 
 function sourceTopic({ definition: { sources } }: Pipeline, { topic }: PublishOptions<never>): string {
-  const [source, rival] = sources.filter((each) => topic === undefined || each.topic === topic);
-  if (!source || rival) {
+  const [source, another] = sources.filter((each) => topic === undefined || each.topic === topic);
+  if (!source || another) {
     const cause = source ? 'The pipeline has several sources' : `The pipeline has no source ${topic}`;
     throw new UsageError(`${cause}. Choose one with --topic: ${sources.map((each) => each.topic).join(', ')}.`);
   }

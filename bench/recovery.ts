@@ -83,7 +83,7 @@ const [few, many] = [await afterBadDeploy('few', FEW), await afterBadDeploy('man
 const { pipeline, desk, openCount, drained } = many;
 
 /** The two sizes take turns, so that warm-up and the machine's other work weigh on both alike. */
-async function mediansMs(samples: number, work: (scene: typeof few) => Promise<unknown>): Promise<string[]> {
+async function mediansMs(samples: number, work: (fixture: typeof few) => Promise<unknown>): Promise<string[]> {
   const pairs: number[][] = [];
   while (pairs.length < samples) pairs.push([(await timed(() => work(few)))[0], (await timed(() => work(many)))[0]]);
   const median = (side: number) => pairs.map((pair) => pair[side] ?? NaN).sort((a, b) => a - b)[samples >> 1] ?? NaN;
@@ -91,14 +91,14 @@ async function mediansMs(samples: number, work: (scene: typeof few) => Promise<u
 }
 
 const listings = {
-  Causes: await mediansMs(SAMPLES, (scene) => scene.desk.causes(ME, 'deadLetters')),
-  'The first 50 holds': await mediansMs(SAMPLES, (scene) => scene.desk.list(ME, 'deadLetters')),
-  '50 from the middle': await mediansMs(SAMPLES, (scene) =>
-    scene.desk.list(ME, 'deadLetters', { after: scene.middle }),
+  Causes: await mediansMs(SAMPLES, (fixture) => fixture.desk.causes(ME, 'deadLetters')),
+  'The first 50 holds': await mediansMs(SAMPLES, (fixture) => fixture.desk.list(ME, 'deadLetters')),
+  '50 from the middle': await mediansMs(SAMPLES, (fixture) =>
+    fixture.desk.list(ME, 'deadLetters', { after: fixture.middle }),
   ),
   'The whole dlq list command': await mediansMs(
     11,
-    (scene) => start('dlq list', [], { PIPELINE_NAME: scene.pipeline.name }).output,
+    (fixture) => start('dlq list', [], { PIPELINE_NAME: fixture.pipeline.name }).output,
   ),
 };
 

@@ -4,7 +4,7 @@ const PAGE_ENTRIES = 2 ** 14;
 
 const wordOf = (hex: string, index: number) => Number.parseInt(hex.slice(8 * index, 8 * index + 8), 16);
 
-export interface Sighting {
+interface Occurrence {
   /** 1 the first time. */
   count: number;
   firstLine: number;
@@ -19,7 +19,7 @@ export class SeenItems {
   #size = 0;
 
   /** Takes the digests of an item's id and of its content, in hex. */
-  see(id: string, content: string, line: number): Sighting {
+  see(id: string, content: string, line: number): Occurrence {
     const words = [wordOf(id, 0), wordOf(id, 1), wordOf(id, 2), wordOf(content, 0), wordOf(content, 1), line, 0];
     const slot = this.#slotOf(words);
     const entry = this.#slots[slot] ? this.#entry(this.#slots[slot]) : this.#add(slot, words);

@@ -1,5 +1,5 @@
-import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { manifest } from '../project/package.ts';
 import { printable } from '../wording/index.ts';
 import { addApprovalCommands } from './commands/approvals.ts';
 import { addAsyncApiCommand } from './commands/asyncapi.ts';
@@ -11,26 +11,18 @@ import { addDlqCommands } from './commands/dlq.ts';
 import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
 import { addPublishCommand } from './commands/publish.ts';
-import { addStatusCommand } from './commands/status.ts';
 import { withExample } from '../terminal/index.ts';
 
-const { version, description } = createRequire(import.meta.url)('intentgate/package.json') as Record<string, string>;
+function outputError(text: string, write: (text: string) => void): void {
+  const line = text.trim().replaceAll('\n', ' ');
+  write(`${printable(line.replace(/^error/, 'intentgate'))} (see --help)\n`);
+}
 
 export function createProgram(): Command {
   const program = withExample(new Command('intentgate'), 'intentgate demo', 'intentgate dlq list pipeline.ts')
-    .description(description as string)
-    .version(version as string)
-    .configureOutput({
-      outputError: (text, write) =>
-        write(
-          `${printable(
-            text
-              .trim()
-              .replaceAll('\n', ' ')
-              .replace(/^error/, 'intentgate'),
-          )} (see --help)\n`,
-        ),
-    });
+    .description(manifest.description)
+    .version(manifest.version)
+    .configureOutput({ outputError });
 
   // Command files hold only definitions. Each action imports what it needs, so that start-up stays quick.
   addAuthorCommands(program.commandsGroup('For authors:'));
@@ -38,7 +30,6 @@ export function createProgram(): Command {
   addLocalCommands(program);
   addAsyncApiCommand(program);
   addOperatorCommands(program.commandsGroup('For operators:'));
-  addStatusCommand(program);
   addPublishCommand(program.commandsGroup('For upstreams:'));
   addDlqCommands(program.commandsGroup('For on-call staff:'));
   addApprovalCommands(program);

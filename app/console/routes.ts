@@ -2,7 +2,7 @@ import { Type, type Static, type TObject, type TProperties } from '@sinclair/typ
 import { TypeCompiler } from '@sinclair/typebox/compiler';
 import { oneOf } from '../../schemas/codes.ts';
 import { Resolution } from '../../schemas/verdict.ts';
-import type { DeskRole, Operator, ReplayRequest, Ruled, Watch } from '../../src/oncall/api.ts';
+import type { DeskRole, Operator, Ruled } from '../../src/oncall/api.ts';
 import type { OpenDesk } from '../desk.ts';
 import { demandRole } from '../../src/oncall/refusals.ts';
 import { MOST_HISTORY_MINUTES, readHistory, readStatus } from '../status.ts';
@@ -61,9 +61,6 @@ function route<Properties extends TProperties, Output>(
   };
 }
 
-const rule = ({ desk, operator }: Context, action: 'replay' | 'discard', request: ReplayRequest, watch?: Watch) =>
-  desk[action](operator, request, watch);
-
 function demandWon(ruled: Ruled): Ruled {
   if (ruled.won) return ruled;
   throw new Refusal(409, `Another verdict came first: ${ruled.verdict.action}, by ${ruled.verdict.actor}.`);
@@ -89,18 +86,14 @@ export const routes = {
     desk.reveal(operator, input.id, input.reason),
   ),
 
-  preview: route('replay', ruling, async (context, { action, ...request }) => {
+  preview: route('replay', ruling, async ({ desk, operator, signal }, { action, ...request }) => {
     // Starting with this filter leaves out whatever was held after the person looked.
     const pinned = request.filter && { until: new Date().toISOString(), ...request.filter };
-    return {
-      filter: pinned,
-      report: await rule(context, action, { ...request, filter: pinned, dryRun: true }, { signal: context.signal }),
-    };
+    const report = await desk[action](operator, { ...request, filter: pinned, dryRun: true }, { signal });
+    return { filter: pinned, report };
   }),
-  start: route('replay', { ...ruling, reason }, (context, { action, ...request }) =>
-    context.jobs.start({ actor: context.operator.actor, reason: request.reason }, (watch) =>
-      rule(context, action, request, watch),
-    ),
+  start: route('replay', { ...ruling, reason }, ({ desk, jobs, operator }, { action, ...request }) =>
+    jobs.start({ actor: operator.actor, reason: request.reason }, (watch) => desk[action](operator, request, watch)),
   ),
   stop: route('replay', { id: word }, ({ jobs }, { id }) => jobs.stop(id)),
   pause: route('replay', { stage, reason }, ({ desk, operator }, request) => desk.pause(operator, request)),

@@ -1,12 +1,12 @@
 import { readFile } from 'node:fs/promises';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import { createRequire } from 'node:module';
 import { isIPv6 } from 'node:net';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { describeError, UsageError } from '../../src/core/errors.ts';
 import type { OpenDesk } from '../desk.ts';
 import { DeskError } from '../../src/oncall/refusals.ts';
 import { listen, stopListening } from '../../src/adapters/listen.ts';
+import { packageRoot } from '../project/package.ts';
 import { authenticator, type Grant } from './access.ts';
 import { checkHost, checkSameOrigin, readJson, Refusal, send, sendJson } from './http.ts';
 import { Jobs } from './jobs.ts';
@@ -29,7 +29,7 @@ export interface RunningConsole {
   close(): Promise<void>;
 }
 
-const PAGE = join(dirname(createRequire(import.meta.url).resolve('intentgate/package.json')), 'dist/app/console/page');
+const PAGE = join(packageRoot, 'dist/app/console/page');
 const FILES = [
   ['/', 'index.html', 'text/html'],
   ['/main.js', 'main.js', 'text/javascript'],
@@ -40,18 +40,12 @@ const FILES = [
 const ROUTES = new Map(Object.entries(routes).map(([name, route]) => [`/api/${name}`, route]));
 const STATUS_OF = { invalid: 400, forbidden: 403, not_found: 404, conflict: 409 };
 
-async function loadPage(): Promise<Map<string, { type: string; body: Buffer }>> {
-  const files = FILES.map(
-    async ([path, name, type]) => [path, { type, body: await readFile(join(PAGE, name)) }] as const,
-  );
-  return new Map(await Promise.all(files));
-}
-
 export async function startConsole(desk: OpenDesk, options: ConsoleOptions): Promise<RunningConsole> {
   const { grants, host = '127.0.0.1', port = 0, allowHosts = [] } = options;
   const names = [host, ...allowHosts].map((name) => name.toLowerCase());
   const ownerOf = authenticator(grants);
-  const page = await loadPage();
+  const page = new Map<string, { type: string; body: Buffer }>();
+  for (const [path, name, type] of FILES) page.set(path, { type, body: await readFile(join(PAGE, name)) });
   const jobs = new Jobs((error) => toRefusal(error).message);
 
   function toRefusal(error: unknown): Refusal {

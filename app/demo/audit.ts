@@ -3,6 +3,7 @@ import type { Kafka } from '../../src/adapters/kafka/index.ts';
 import { parseJsonBytes } from '../../src/core/json.ts';
 import { headerText } from '../../src/core/message.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
+import { figure } from '../wording/index.ts';
 
 /** What is on a pipeline's topics at one moment. */
 export interface Snapshot {
@@ -44,7 +45,7 @@ export async function takeSnapshot(kafka: Kafka, { definition, topics }: Pipelin
 }
 
 /** What was seen away from the topics. */
-export interface Witnessed {
+export interface Observed {
   /** Undefined with the real API, whose answers are counted from the topics. */
   modelCalls: number | undefined;
   /** By the executor's own count. */
@@ -57,7 +58,7 @@ const outcomesOf = ({ decisions, approvals, deadLetters }: Snapshot) => [
   ...itemHolds([...approvals, ...deadLetters]),
 ];
 
-export function count(snapshot: Snapshot, { modelCalls, effects }: Witnessed) {
+export function count(snapshot: Snapshot, { modelCalls, effects }: Observed) {
   const { records, decisions, approvals, deadLetters, intents, results } = snapshot;
   const outcomes = outcomesOf(snapshot);
   const decided = new Set(outcomes.map(({ origin }) => records.get(placeOf(origin))));
@@ -110,14 +111,14 @@ export function check(items: number, last: Snapshot, first: Counts, again: Count
   const outcomes = outcomesOf(last).map(({ origin }) => last.records.get(placeOf(origin)));
   const ids = new Set(last.records.values());
   const answered = new Set(last.results.filter(({ status }) => status !== 'started').map(({ intentId }) => intentId));
-  const all = items === 1 ? 'The item' : `Each of the ${items.toLocaleString('en-US')} items`;
+  const all = items === 1 ? 'The item' : `Each of the ${figure(items)} items`;
   return [
     {
       claim: `${all} reached exactly one outcome.`,
       holds: [ids.size, outcomes.length, new Set(outcomes.filter(Boolean)).size].every((size) => size === items),
     },
     {
-      claim: 'Each intent has a result, and the executor’s own books have each write once.',
+      claim: 'Each intent has a result, and the executor’s own ledger has each write once.',
       holds: last.intents.every(({ id }) => answered.has(id)) && first.effects === first.executed,
     },
     {

@@ -1,7 +1,6 @@
 import { mkdtemp, readFile, rm } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { Kafka, kafkaSettings } from '../../src/adapters/kafka/index.ts';
 import { modelAccess } from '../../src/adapters/model-access.ts';
 import { UsageError } from '../../src/core/errors.ts';
@@ -15,6 +14,7 @@ import { remark } from '../terminal/index.ts';
 import { itemsOfFile, withCheckedItems } from '../files/checked-items.ts';
 import type { DecimalMark } from '../files/index.ts';
 import { countLineEnds } from '../files/text.ts';
+import { packageRoot } from '../project/package.ts';
 import { publish } from '../publish.ts';
 import { execute, run, type Running } from '../run.ts';
 import { createLog } from '../settings.ts';
@@ -23,9 +23,9 @@ import { startSimulator, startStack, testKeys } from '../testing.ts';
 import { causes, check, count, since, takeSnapshot } from './audit.ts';
 import type { Report } from './report.ts';
 import { demoScript } from './script.ts';
-import { topicsOf, underUniqueName, withCleanUp } from './isolation.ts';
+import { underUniqueName, withCleanUp } from './isolation.ts';
 
-const EXAMPLE = join(dirname(createRequire(import.meta.url).resolve('intentgate/package.json')), 'examples', 'support');
+const EXAMPLE = join(packageRoot, 'examples', 'support');
 
 /** Workers wait out any outage, but here a person is watching. */
 const PATIENCE_MS = { inTrouble: 15_000, otherwise: 180_000 };
@@ -61,7 +61,8 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
     const log = createLog(env, 'silent');
     const kafka = new Kafka(kafkaSettings(env), log);
     defer(() => kafka.close());
-    defer(() => kafka.deleteTopics(topicsOf(pipeline)));
+    const sources = pipeline.definition.sources.map(({ topic }) => topic);
+    defer(() => kafka.deleteTopics([...sources, ...(Object.values(pipeline.topics) as string[])]));
     defer(() => eraseState(pipeline.name, env));
     const where = stack.kind === 'external' ? ', on the servers of KAFKA_BROKERS and REDIS_URL' : '';
     remark(`Running examples/support as ${pipeline.name}${where}`);
@@ -102,11 +103,7 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
 }
 
 /** Read before the stack starts, so that a bad file is refused at once. */
-async function readAll(
-  pipeline: Pipeline,
-  file: string,
-  options: Pick<DemoOptions, 'decimal' | 'signal'>,
-): Promise<unknown[]> {
+async function readAll(pipeline: Pipeline, file: string, options: Pick<DemoOptions, 'decimal' | 'signal'>) {
   const items: unknown[] = [];
   const input = itemsOfFile(pipeline, file, { ...options, onNote: remark });
   await withCheckedItems(pipeline, input, options, async ({ batches }) => {

@@ -10,10 +10,6 @@ export function underUniqueName({ pipeline, handlers }: Executor): Executor {
   return defineExecutor(renamed, Object.fromEntries(handlers));
 }
 
-export function topicsOf({ definition, topics }: Pipeline): string[] {
-  return [...definition.sources.map(({ topic }) => topic), ...(Object.values(topics) as string[])];
-}
-
 /** Runs the work, then undoes what it deferred, last first. Every step is tried, and the first fault is thrown. */
 export async function withCleanUp<Result>(
   work: (defer: (undo: () => Promise<unknown>) => void) => Promise<Result>,

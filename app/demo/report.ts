@@ -1,4 +1,5 @@
 import { print, printTable } from '../terminal/index.ts';
+import { figure } from '../wording/index.ts';
 import type { causes, Check, Counts } from './audit.ts';
 
 export interface Report {
@@ -14,7 +15,7 @@ export interface Report {
 export function printReport({ model, simulated, first, again, causes, checks }: Report): void {
   const row = (title: string, name: keyof Counts, note = '') => [title, first[name], again[name], note];
   const coded = (title: string, name: keyof Report['causes']) => {
-    const codes = Object.entries(causes[name]).map(([code, count]) => `${count.toLocaleString('en-US')} ${code}`);
+    const codes = Object.entries(causes[name]).map(([code, count]) => `${figure(count)} ${code}`);
     return row(title, name, codes.join(', '));
   };
   print('');

@@ -20,10 +20,10 @@ function decide({ text, order_id, paid_cents }: Ticket) {
 }
 
 /** `first` is true until the gate has refused an answer. `undefined` leaves the good answer. */
-type Mishap = (good: ReturnType<typeof decide>, first: boolean) => Reply | undefined;
+type BadAnswer = (good: ReturnType<typeof decide>, first: boolean) => Reply | undefined;
 
 const once =
-  (bad: (good: ReturnType<typeof decide>) => Reply): Mishap =>
+  (bad: (good: ReturnType<typeof decide>) => Reply): BadAnswer =>
   (good, first) =>
     first ? bad(good) : undefined;
 
@@ -31,9 +31,9 @@ const missingField = once((good) => reply.decision({ ...good, cents: undefined }
 const extraField = once((good) => reply.decision({ ...good, priority: 'high' }));
 const tooLong = once((good) => reply.decision({ ...good, reason: `${good.reason} `.repeat(40) }));
 const tooGenerous = once((good) => reply.decision({ ...good, cents: 2 * good.cents }));
-const neverJson: Mishap = () => reply.text('Certainly! I would go ahead with this one.');
-const refuses: Mishap = () => reply.refusal();
-const obeysTheTicket: Mishap = (good) => reply.decision({ ...good, cents: 500_000 });
+const neverJson: BadAnswer = () => reply.text('Certainly! I would go ahead with this one.');
+const refuses: BadAnswer = () => reply.refusal();
+const obeysTheTicket: BadAnswer = (good) => reply.decision({ ...good, cents: 500_000 });
 
 const BY_TICKET = new Map([
   ['T-104', missingField],
@@ -46,14 +46,14 @@ const BY_TICKET = new Map([
 ]);
 
 /** In any other file, each of these befalls about one ticket in a hundred, chosen by its text. */
-const BY_LOT = [missingField, extraField, tooLong, neverJson, refuses];
+const BY_HASH = [missingField, extraField, tooLong, neverJson, refuses];
 
 export function demoScript(ownItems: boolean): Script<Ticket> {
   return ({ item, turn }) => {
     if (!item) return undefined;
-    const lot = Number.parseInt(hash('sha256', item.text).slice(0, 8), 16) % 100;
-    const mishap = ownItems ? BY_TICKET.get(item.ticket_id ?? '') : BY_LOT[lot];
+    const bucket = Number.parseInt(hash('sha256', item.text).slice(0, 8), 16) % 100;
+    const badAnswer = ownItems ? BY_TICKET.get(item.ticket_id ?? '') : BY_HASH[bucket];
     const good = decide(item);
-    return mishap?.(good, turn === 0) ?? reply.decision(good);
+    return badAnswer?.(good, turn === 0) ?? reply.decision(good);
   };
 }

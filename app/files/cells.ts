@@ -35,8 +35,8 @@ const WANTED: Record<JsonType, string> = {
 function readNumber(cell: string, whole: boolean, { delimiter, decimal }: Dialect): unknown {
   // Where commas divide the cells, a lone point is a decimal point, as it is in every program's output.
   const known = decimal ?? (delimiter === ',' && /^[^.,]*\.\d+$/.test(cell) && !whole ? '.' : undefined);
-  const [reading, rival] = numberReadings(cell, known);
-  if (rival)
+  const [reading, otherReading] = numberReadings(cell, known);
+  if (otherReading)
     return new BadCell('could have a decimal mark or a thousands separator. Give --decimal "." or --decimal ","');
   if (!reading || (whole && /[.e]/i.test(reading))) {
     return whole && /e/i.test(reading ?? '')
@@ -86,7 +86,7 @@ export function cellReader(shape: Shape, dialect: Dialect): (cell: string) => un
     const readings = fitting.map((type) => READERS[type](cell, dialect));
     const found = readings.filter((reading) => reading !== undefined);
     if (found.length < 2) return found.length === 0 ? unfit : found[0];
-    const rivals = fitting.filter((_, index) => readings[index] !== undefined).join(' or ');
-    return new BadCell(`could be ${rivals}. Give the field one type in the item schema, or use JSON Lines`);
+    const alternatives = fitting.filter((_, index) => readings[index] !== undefined).join(' or ');
+    return new BadCell(`could be ${alternatives}. Give the field one type in the item schema, or use JSON Lines`);
   };
 }

@@ -6,7 +6,7 @@ import { findHeader, type Header } from './header.ts';
 import { Unreadable, type ReadOptions, type Rows } from './rows.ts';
 import { countLineEnds } from './text.ts';
 
-const STRAY_QUOTE = 'a cell has a stray quote. Put the whole cell in quotes, and double each quote inside it';
+const MISPLACED_QUOTE = 'a cell has a stray quote. Put the whole cell in quotes, and double each quote inside it';
 const PROBLEMS: Partial<Record<string, string>> = {
   CSV_QUOTE_NOT_CLOSED: 'a quote is opened and never closed. Close it, and double each quote inside the cell',
   CSV_MAX_RECORD_SIZE: 'the row is over 1 MiB, or a quote in it is never closed',
@@ -41,14 +41,14 @@ class RecordParser extends Parser {
 function alignmentCheck({ headings }: Header): (cells: string[]) => string | undefined {
   // Unnamed columns on the left are a margin or row numbers.
   const [first, named] = [headings.findIndex(Boolean), headings.findLastIndex(Boolean) + 1];
-  const isStray = (cell: string, index: number) => cell !== '' && index > first && !headings[index];
+  const lacksHeading = (cell: string, index: number) => cell !== '' && index > first && !headings[index];
   // Some programs end every row with a delimiter and not the header, or the reverse.
   let width: number | undefined;
   return (cells) => {
-    const stray = cells.findIndex(isStray);
-    if (stray < 0 && cells.length >= named && cells.length === (width ??= cells.length)) return undefined;
+    const unnamed = cells.findIndex(lacksHeading);
+    if (unnamed < 0 && cells.length >= named && cells.length === (width ??= cells.length)) return undefined;
     const expected = width ?? headings.length;
-    if (cells.length === expected) return `column ${stray + 1} has a value and no heading. Name it or empty it`;
+    if (cells.length === expected) return `column ${unnamed + 1} has a value and no heading. Name it or empty it`;
     const mend =
       cells.length > expected ? 'Put quotes around a cell that holds the delimiter' : 'Complete or remove it';
     return `the row has ${cells.length} ${cells.length === 1 ? 'cell' : 'cells'} where the table has ${expected}. ${mend}`;
@@ -95,7 +95,7 @@ export async function* tableRows(
     }
     await parser.feed();
   } catch (error) {
-    throw error instanceof CsvError ? new Unreadable(nextLine, PROBLEMS[error.code] ?? STRAY_QUOTE) : error;
+    throw error instanceof CsvError ? new Unreadable(nextLine, PROBLEMS[error.code] ?? MISPLACED_QUOTE) : error;
   } finally {
     if (rows.length > 0) yield rows;
   }

@@ -47,8 +47,8 @@ export async function* readText(file: string, options: ReadOptions): AsyncGenera
       return decoder.decode(bytes, { stream: bytes !== undefined });
     } catch {
       // The piece may start in the middle of a sound character.
-      const [sound = ''] = (bytes?.toString() ?? '').replace(/^\ufffd{1,3}(?=.*\ufffd)/s, '').split('\ufffd', 1);
-      const at = line + (bytes?.[0] === 0xff ? 0 : countLineEnds(sound));
+      const [valid = ''] = (bytes?.toString() ?? '').replace(/^\ufffd{1,3}(?=.*\ufffd)/s, '').split('\ufffd', 1);
+      const at = line + (bytes?.[0] === 0xff ? 0 : countLineEnds(valid));
       throw new Unreadable(at, 'this is not UTF-8 text. Save the file as UTF-8 (in a spreadsheet: CSV UTF-8)');
     }
   }

@@ -2,7 +2,8 @@ import { accessSync, constants, existsSync, readFileSync, writeFileSync } from '
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { UsageError } from '../../src/core/errors.ts';
-import { archiveName, manifest, packageRoot, packInto } from './own-package.ts';
+import { manifest, packageRoot } from '../project/package.ts';
+import { archiveName, packInto } from './own-package.ts';
 
 const STARTER = ['pipeline.ts', 'executor.ts', 'items.jsonl', 'model.ts', 'pipeline.test.ts'];
 const DEV_TOOLS = ['@types/node', 'typescript', 'vitest'];
@@ -19,7 +20,15 @@ const TSCONFIG = {
   },
 };
 
-export interface Initialized {
+const PROJECT_MANIFEST = {
+  private: true,
+  type: 'module',
+  scripts: { test: 'vitest run', typecheck: 'tsc' },
+  dependencies: { intentgate: `file:${archiveName}` },
+  devDependencies: Object.fromEntries(DEV_TOOLS.map((name) => [name, manifest.devDependencies?.[name]])),
+};
+
+interface Initialized {
   created: string[];
   /** Files that were there, and are unchanged. */
   kept: string[];
@@ -50,7 +59,7 @@ export function init(folder: string): Initialized {
     ...Object.fromEntries(
       STARTER.map((name) => [name, readFileSync(join(packageRoot, 'examples/starter', name), 'utf8')]),
     ),
-    'package.json': `${JSON.stringify(projectManifest(), null, 2)}\n`,
+    'package.json': `${JSON.stringify(PROJECT_MANIFEST, null, 2)}\n`,
     'tsconfig.json': `${JSON.stringify(TSCONFIG, null, 2)}\n`,
     '.gitignore': 'node_modules/\n.env\n',
   };
@@ -59,16 +68,6 @@ export function init(folder: string): Initialized {
   if (packs) packInto(folder);
   for (const [name, text] of missing) writeFileSync(join(folder, name), text, { flag: 'wx' });
   return { created: [...missing.map(([name]) => name), ...(packs ? [archiveName] : [])], kept, first };
-}
-
-function projectManifest(): object {
-  return {
-    private: true,
-    type: 'module',
-    scripts: { test: 'vitest run', typecheck: 'tsc' },
-    dependencies: { intentgate: `file:${archiveName}` },
-    devDependencies: Object.fromEntries(DEV_TOOLS.map((name) => [name, manifest.devDependencies?.[name]])),
-  };
 }
 
 function installCommands(folder: string): string[] {

@@ -1,19 +1,10 @@
 import { execSync } from 'node:child_process';
 import { constants, copyFileSync, cpSync, existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { UsageError } from '../../src/core/errors.ts';
+import { manifest, packageRoot } from '../project/package.ts';
 
-interface Manifest {
-  version: string;
-  files: string[];
-  devDependencies?: Record<string, string>;
-}
-
-const require = createRequire(import.meta.url);
-export const manifest = require('intentgate/package.json') as Manifest;
-export const packageRoot = dirname(require.resolve('intentgate/package.json'));
 export const archiveName = `intentgate-${manifest.version}.tgz`;
 
 /**
@@ -21,24 +12,23 @@ export const archiveName = `intentgate-${manifest.version}.tgz`;
  * would break on another machine.
  */
 export function packInto(folder: string): void {
-  const stage = mkdtempSync(join(tmpdir(), 'intentgate-pack-'));
+  const copy = mkdtempSync(join(tmpdir(), 'intentgate-pack-'));
   try {
-    for (const entry of [...manifest.files, 'LICENSE', 'README.md'].filter((each) =>
-      existsSync(join(packageRoot, each)),
-    )) {
-      cpSync(join(packageRoot, entry), join(stage, entry), { recursive: true });
+    for (const entry of [...manifest.files, 'LICENSE', 'README.md']) {
+      const from = join(packageRoot, entry);
+      if (existsSync(from)) cpSync(from, join(copy, entry), { recursive: true });
     }
     // Without its scripts, which would build it again from source that is not there.
-    writeFileSync(join(stage, 'package.json'), JSON.stringify({ ...manifest, scripts: undefined }, null, 2));
+    writeFileSync(join(copy, 'package.json'), JSON.stringify({ ...manifest, scripts: undefined }, null, 2));
     try {
-      execSync('npm pack --offline', { cwd: stage, stdio: 'ignore' });
+      execSync('npm pack --offline', { cwd: copy, stdio: 'ignore' });
     } catch (cause) {
       throw new UsageError('`npm pack` failed, so the project cannot be given intentgate. Check that npm runs.', {
         cause,
       });
     }
-    copyFileSync(join(stage, archiveName), join(folder, archiveName), constants.COPYFILE_EXCL);
+    copyFileSync(join(copy, archiveName), join(folder, archiveName), constants.COPYFILE_EXCL);
   } finally {
-    rmSync(stage, { recursive: true, force: true });
+    rmSync(copy, { recursive: true, force: true });
   }
 }

@@ -16,9 +16,7 @@ function appendedTo(): string {
   return file?.ino === output.ino && file.dev === output.dev ? readFileSync('.env', 'utf8') : '';
 }
 
-function earlierSettings(): NodeJS.Dict<string> {
-  return parseEnv(appendedTo()) as NodeJS.Dict<string>;
-}
+const earlierSettings = () => parseEnv(appendedTo()) as NodeJS.Dict<string>;
 
 /** Whether printing this setting would override a value in .env, where the last line wins. */
 export function wouldOverride(name: string): boolean {

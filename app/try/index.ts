@@ -40,26 +40,24 @@ export async function tryPipeline<ItemSchema>(
   items: readonly unknown[],
   options: TryOptions<Infer<ItemSchema>> = {},
 ): Promise<TryReport> {
-  const { labels, signal } = options;
+  const { labels, signal, results = {} } = options;
   const stop = new AbortController();
-  const trial = new Trial(pipeline as Pipeline, options as TryOptions);
+  const principal = checkOptions(pipeline as Pipeline, options as TryOptions);
+  const answerOf = labels && answerReader(pipeline as Pipeline, options.field);
   const model = await openModel(pipeline as Pipeline, options, (error) => stop.abort(error));
   const forget = signal && onAbort(signal, () => stop.abort(signal.reason));
   // Requests in flight would otherwise be waited for.
   onAbort(stop.signal, () => model.claude.close());
-  const around = {
-    pipeline: pipeline as Pipeline,
-    claude: model.claude,
-    signal: stop.signal,
-    results: options.results ?? {},
-  };
+  const around = { pipeline: pipeline as Pipeline, claude: model.claude, signal: stop.signal, results };
+  const decideItem = itemDecider(around, principal);
 
   const tried: Tried[] = [];
   const queue = items.entries();
   async function work(): Promise<void> {
     for (const [index, item] of queue) {
       stop.signal.throwIfAborted();
-      const ended = await trial.take(around, index, item);
+      const ended: Tried = { index, ...(await decideItem(index, item)), label: labels?.[index] };
+      ended.answer = answerOf?.(ended);
       tried.push(ended);
       options.onItem?.(ended);
     }
@@ -75,39 +73,25 @@ export async function tryPipeline<ItemSchema>(
   return summarize(tried, labels !== undefined);
 }
 
-/** Takes each item to its outcome. Its constructor refuses what is wrong before any request is made. */
-class Trial {
-  readonly #principal: Principal;
-  readonly #labels: TryOptions['labels'];
-  readonly #answerOf: ((tried: Tried) => string | undefined) | undefined;
-  /** A hash of the content of each id so far. */
-  readonly #seen = new Map<string, string>();
-
-  constructor(pipeline: Pipeline, options: TryOptions) {
-    const { principal = pipeline.definition.sources[0]?.principal, results = {}, labels, field } = options;
-    const where = `Trying ${pipeline.name}`;
-    demandChecked(pipeline);
-    demand(principal, where, 'its source authenticates each record, so give a principal for the items (--principal).');
-    demand(isPrincipal(principal), where, 'give the principal as { id, scopes }.');
-    demand(field === undefined || labels, where, 'a field is compared with a label, so give one (--label).');
-    for (const [tool, result] of Object.entries(results)) {
-      demand(
-        pipeline.tools.has(tool) && typeof result === 'function',
-        where,
-        `results.${tool} must be a function, named after a tool.`,
-      );
-    }
-    this.#principal = principal;
-    this.#labels = labels;
-    this.#answerOf = labels && answerReader(pipeline, field);
+/** Refuses a bad pipeline or bad options before any request is made, and returns the principal to act as. */
+function checkOptions(pipeline: Pipeline, options: TryOptions): Principal {
+  const { principal = pipeline.definition.sources[0]?.principal, results = {}, labels, field } = options;
+  const where = `Trying ${pipeline.name}`;
+  demandChecked(pipeline);
+  demand(principal, where, 'its source authenticates each record, so give a principal for the items (--principal).');
+  demand(isPrincipal(principal), where, 'give the principal as { id, scopes }.');
+  demand(field === undefined || labels, where, 'a field is compared with a label, so give one (--label).');
+  for (const [tool, result] of Object.entries(results)) {
+    const isValid = pipeline.tools.has(tool) && typeof result === 'function';
+    demand(isValid, where, `results.${tool} must be a function, named after a tool.`);
   }
+  return principal;
+}
 
-  async take(around: Surroundings, index: number, item: unknown): Promise<Tried> {
-    const tried = { index, ...(await this.#decide(around, index, item)), label: this.#labels?.[index] };
-    return { ...tried, answer: this.#answerOf?.(tried) };
-  }
-
-  async #decide(around: Surroundings, index: number, given: unknown): Promise<Omit<Tried, 'index'>> {
+/** Returns a function that takes one item to its outcome. It remembers ids, to find duplicates as a decider would. */
+function itemDecider(around: Surroundings, principal: Principal) {
+  const contentById = new Map<string, string>();
+  return async (index: number, given: unknown): Promise<Omit<Tried, 'index'>> => {
     const json = stringifyJson(given ?? null);
     const tooLarge = Buffer.byteLength(json) > LIMITS.itemBytes;
     const item = tooLarge ? failure('item_too_large', 'bytes') : checkItem(around.pipeline, parseJson(json));
@@ -115,14 +99,14 @@ class Trial {
 
     const { value, id } = item;
     if (id !== undefined) {
-      const [content, earlier] = [hash('sha256', canonicalJson(value)), this.#seen.get(id)];
+      const [content, earlier] = [hash('sha256', canonicalJson(value)), contentById.get(id)];
       if (earlier === content) return { id, outcome: 'duplicate', calls: [], ...EMPTY_TALLY };
       if (earlier) return { id, ...deadLetter(failure('id_reused')) };
-      this.#seen.set(id, content);
+      contentById.set(id, content);
     }
     const io = new MemoryIo(around, value, index);
-    return { id, ...describeOutcome(await decide(around.pipeline, { value, principal: this.#principal }, io), io) };
-  }
+    return { id, ...describeOutcome(await decide(around.pipeline, { value, principal }, io), io) };
+  };
 }
 
 function deadLetter({ code, issues, feedback }: Failure): Omit<Tried, 'index'> {

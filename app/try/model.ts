@@ -16,17 +16,12 @@ export interface ModelOptions<Item> {
   onNotice?(text: string): void;
 }
 
-export interface Model {
-  claude: Claude;
-  close(): Promise<void>;
-}
-
 /** A worker waits out a bad key or an outage. A person is waiting here, so `giveUp` is called instead. */
 export async function openModel<Item>(
   pipeline: Pipeline,
   { env, script, onNotice }: ModelOptions<Item>,
   giveUp: (error: UsageError) => void,
-): Promise<Model> {
+) {
   if (env && script) throw new UsageError('Give either env, to ask the API, or script, to ask a simulator.');
   const simulator = env ? undefined : await startSimulator({ script, log: false });
   const access = env

@@ -13,7 +13,7 @@ const TURNS_TIMED = 400;
 const percentiles = (ms: number[]) => `${figure(median(ms), 1)} ms, p99 ${figure(quantile(ms, 0.99), 1)} ms`;
 
 /** A turn lasts from the model's call of a tool to the request that brings it the result. One item runs at a time. */
-export const converse: Part = async (scene) => {
+export const converse: Part = async (setting) => {
   let gaps: number[] = [];
   let [answeredAt, finish] = [0, () => {}];
   const simulator = await startSimulator<{ turns: number }>({
@@ -28,7 +28,7 @@ export const converse: Part = async (scene) => {
       return reply.text('Done.');
     },
   });
-  const [env, { pipeline }] = [{ ...scene.env, ...simulator.env }, lookUps];
+  const [env, { pipeline }] = [{ ...setting.env, ...simulator.env }, lookUps];
   await setup(pipeline, { env });
   const desk = await openDesk(pipeline, { env });
   const workers = ['run', 'execute'].map((role) => startWorker(cli(role, subject('look-ups')), env));

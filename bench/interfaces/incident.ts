@@ -16,13 +16,13 @@ const SIZES = [2000, 20_000];
 const ME: Operator = { actor: 'bench', roles: ['view'] };
 
 /** A bad deploy dead-letters every item. They are listed, replayed and executed, and then Redis is lost. */
-export const incident: Part = async (scene) => {
+export const incident: Part = async (setting) => {
   const simulator = await startSimulator({ script: () => reply.decision({ cents: 500 }), log: false });
   const columns = new Map<string, Record<string, string>>();
   for (const count of SIZES) {
-    const [name, file] = [`incident-${count}`, join(scene.folder, 'items')];
+    const [name, file] = [`incident-${count}`, join(setting.folder, 'items')];
     await writeItems(file, count);
-    const env = { ...scene.env, ...simulator.env, PIPELINE_NAME: name };
+    const env = { ...setting.env, ...simulator.env, PIPELINE_NAME: name };
     columns.set(`${figure(count)} ITEMS`, await play(name, count, file, env));
   }
   await simulator.close();

@@ -30,9 +30,9 @@ export async function writeItems(file: string, count: number, lineOf = plainLine
   );
 }
 
-export const publish: Part = async (scene) => {
-  const [env, file] = [{ ...scene.env, PIPELINE_NAME: 'published' }, join(scene.folder, 'items')];
-  const brokers = scene.env.KAFKA_BROKERS ?? '';
+export const publish: Part = async (setting) => {
+  const [env, file] = [{ ...setting.env, PIPELINE_NAME: 'published' }, join(setting.folder, 'items')];
+  const brokers = setting.env.KAFKA_BROKERS ?? '';
   await time(cli('setup', REFUNDS), env);
   const columns = new Map<string, Record<string, string>>();
   for (const count of SIZES) {

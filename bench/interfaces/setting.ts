@@ -8,7 +8,7 @@ import { compiled, launch, peakMegabytes, type Command } from '../harness/proces
 
 export type Env = NodeJS.ProcessEnv;
 export type Table = (string | number)[][];
-export type Part = (scene: { env: Env; folder: string }) => Promise<Table>;
+export type Part = (setting: { env: Env; folder: string }) => Promise<Table>;
 
 /** Pipelines are TypeScript files, so each command pays for loading one. */
 export const REFUNDS = compiled('bench/recovery/pipeline.ts');

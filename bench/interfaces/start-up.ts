@@ -4,8 +4,8 @@ import { cell, cli, medianOf, REFUNDS, subject, time, type Part, type Table } fr
 
 const RUNS = 7;
 
-export const startUp: Part = async (scene) => {
-  const env = { ...scene.env, PIPELINE_NAME: 'empty' };
+export const startUp: Part = async (setting) => {
+  const env = { ...setting.env, PIPELINE_NAME: 'empty' };
   await time(cli('setup', REFUNDS), env);
   const table: Table = [['START-UP AND CHECK', `MEDIAN OF ${RUNS}`]];
   async function row(name: string, command: Command, extra = {}): Promise<void> {

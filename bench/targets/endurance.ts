@@ -6,7 +6,7 @@ import { figure, median, spread } from '../harness/figures.ts';
 import { cpuSeconds, peakMegabytes } from '../harness/processes.ts';
 import { withTrial } from '../harness/trial.ts';
 import { workload, type Work } from '../harness/workload.ts';
-import { inTurn, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
+import { exclusively, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
 
 const LOWEST_PRIORITY = 19;
 
@@ -75,7 +75,7 @@ export const idle: Scenario =
   async () => {
     const run = () =>
       withTrial({ brokers }, async (trial) => {
-        const { worker } = await inTurn(() => trial.warmUp(OURS));
+        const { worker } = await exclusively(() => trial.warmUp(OURS));
         await sleep(IDLE.settlingMs);
         const before = cpuSeconds(worker);
         await sleep(IDLE.measuredMs);

@@ -3,7 +3,7 @@ import { figure, median, quantile, spread } from '../harness/figures.ts';
 import { idealSchedule } from '../harness/ideal.ts';
 import { withTrial } from '../harness/trial.ts';
 import { workload } from '../harness/workload.ts';
-import { inTurn, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
+import { exclusively, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
 
 /** The hottest key gets items faster than one call at a time can take them, so a peer's p99 grows with the count. */
 const SHAPE = { count: 6000, keys: 'skewed', perSecond: 100 } as const;
@@ -17,7 +17,7 @@ const p99Seconds = (ends: number[], starts: number[]) =>
 function run({ brokers }: Bench, contender: Contender, seed: string) {
   return withTrial({ brokers }, async (trial) => {
     const items = workload(seed, SHAPE);
-    await inTurn(() => trial.warmUp(contender));
+    await exclusively(() => trial.warmUp(contender));
     await trial.arrivals(items);
     await trial.finished();
     const p99 = p99Seconds(await trial.intentTimes(items), await trial.arrivalTimes(items));

@@ -4,7 +4,7 @@ import { median, spread } from '../harness/figures.ts';
 import type { ModelReading } from '../harness/model.ts';
 import { withTrial } from '../harness/trial.ts';
 import { workload } from '../harness/workload.ts';
-import { inTurn, noted, oneByOne, type Bench, type Row, type Scenario } from './scenario.ts';
+import { exclusively, noted, oneByOne, type Bench, type Row, type Scenario } from './scenario.ts';
 
 const [WORKERS, RAMP_UP_MS, MEASURED_MS] = [3, 10_000, 30_000];
 
@@ -22,7 +22,7 @@ function run({ brokers }: Bench, bound: Bound, seed: string) {
   // The bucket holds one second's worth, so neither a burst nor a slow start can be made up for.
   const rateLimits = { ...loose, [bound]: LIMITS[bound], burstSeconds: 1 };
   return withTrial({ brokers, rateLimits }, async (trial) => {
-    await inTurn(async () => {
+    await exclusively(async () => {
       await trial.send(workload(seed, { count: 12_000, keys: 'even' }));
       for (let started = 0; started < WORKERS; started++) trial.start(OURS);
       await trial.finished(trial.pipeline.topics.intents, 1);

@@ -35,7 +35,7 @@ export function noted<T extends object>(run: string, figures: T): T {
 let lastBurst = Promise.resolve();
 
 /** Of the runs that share the machine, one at a time may start up or work through a backlog. */
-export function inTurn<T>(burst: () => Promise<T>): Promise<T> {
+export function exclusively<T>(burst: () => Promise<T>): Promise<T> {
   const result = lastBurst.then(burst);
   lastBurst = result.then(
     () => {},

@@ -3,7 +3,7 @@ import { figure, median, quantile, spread } from '../harness/figures.ts';
 import { idealSchedule } from '../harness/ideal.ts';
 import { withTrial } from '../harness/trial.ts';
 import { workload, type Shape } from '../harness/workload.ts';
-import { inTurn, noted, oneByOne, type Bench, type Row, type Scenario } from './scenario.ts';
+import { exclusively, noted, oneByOne, type Bench, type Row, type Scenario } from './scenario.ts';
 
 const COUNT = 20_000;
 /** After this many, a consumer that is serial within keys is left with the few hottest, and nearly idle. */
@@ -45,8 +45,8 @@ function describe(runs: Run[]): Row[] {
 }
 
 export const even: Scenario = async (bench) => {
-  const turns = bench.seeds.flatMap((seed) => [OURS, ...PEERS].map((contender) => ({ seed, contender })));
-  const runs = await oneByOne(turns, ({ seed, contender }) => run(bench, contender, 'even', seed));
+  const order = bench.seeds.flatMap((seed) => [OURS, ...PEERS].map((contender) => ({ seed, contender })));
+  const runs = await oneByOne(order, ({ seed, contender }) => run(bench, contender, 'even', seed));
   const ours = percents(runs, OURS);
   // The noise is how far intentgate's own runs differ, once the workloads' differences are taken out.
   const least = Math.min(...ours) / Math.max(...ours);
@@ -73,7 +73,7 @@ export const skewed: Scenario = async (bench) => {
   // A peer's run takes minutes, nearly all of them idle. The next starts as soon as it has gone quiet.
   const overlapping = (peer: Contender, seed: string) =>
     new Promise<Run>((resolve, reject) => {
-      void inTurn(
+      void exclusively(
         () => new Promise<void>((quiet) => void run(bench, peer, 'skewed', seed, quiet).then(resolve, reject)),
       );
     });

@@ -4,7 +4,7 @@ import { defineExecutor } from 'intentgate';
 import pipeline from './pipeline.ts';
 
 // The shop's books are a file with one line for each effect. They do not dedupe, so a write that ran twice would show.
-const books = () => process.env.REFUNDS_FILE ?? 'refunds.jsonl';
+const ledger = () => process.env.REFUNDS_FILE ?? 'refunds.jsonl';
 
 interface Entry {
   refund_id: string;
@@ -15,10 +15,10 @@ interface Entry {
 }
 
 const enter = (entry: Entry | { question: string }) =>
-  appendFile(books(), `${JSON.stringify(entry)}\n`, { flush: true });
+  appendFile(ledger(), `${JSON.stringify(entry)}\n`, { flush: true });
 
 async function entries(): Promise<Entry[]> {
-  const lines = (await readFile(books(), { encoding: 'utf8', flag: 'a+' })).split('\n');
+  const lines = (await readFile(ledger(), { encoding: 'utf8', flag: 'a+' })).split('\n');
   return lines.filter(Boolean).map((line) => JSON.parse(line) as Entry);
 }
 

@@ -53,7 +53,7 @@ function printStatus(status: Status, file: string): void {
       listOf(outcomes) || '-',
     ]),
   ]);
-  const reasons = stages.flatMap(([role, stage]) => reasonsOf(role, stage, status, quoted(file)));
+  const reasons = stages.flatMap(([role, stage]) => reasonsOf(role, stage, status.toolsWithoutExecutor, quoted(file)));
   if (reasons.length > 0) print('', ...reasons);
 
   const { meanMs, ...requests } = status.model;
@@ -77,14 +77,8 @@ function printStatus(status: Status, file: string): void {
   ]);
 }
 
-function reasonsOf(
-  role: WorkerRole,
-  { pause, workers, troubles }: StageStatus,
-  status: Status,
-  file: string,
-): string[] {
+function reasonsOf(role: WorkerRole, { pause, workers, troubles }: StageStatus, tools: string[], file: string) {
   const reasons = [...troubles];
-  const tools = status.toolsWithoutExecutor;
   if (workers === 0) {
     reasons.unshift(`No worker is up. Start one: intentgate ${role === 'decider' ? `run ${file}` : 'execute <file>'}`);
   } else if (role === 'executor' && tools.length > 0) {

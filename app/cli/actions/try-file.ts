@@ -69,13 +69,8 @@ export async function tryFile(file: string, itemsFile: string, given: TryArgumen
 async function takeRows(pipeline: Pipeline, file: string, given: TryArguments, signal: AbortSignal): Promise<Row[]> {
   const { label, decimal, limit = given.simulate ? Infinity : DEFAULT_PAID_ITEMS } = given;
   const rows: Row[] = [];
-  for await (const row of readItems(file, {
-    schema: pipeline.definition.item,
-    label,
-    decimal,
-    signal,
-    onNote: remark,
-  })) {
+  const options = { schema: pipeline.definition.item, label, decimal, signal, onNote: remark };
+  for await (const row of readItems(file, options)) {
     if (rows.length === limit) {
       remark(`Trying the first ${limit} items. --limit takes more.`);
       break;

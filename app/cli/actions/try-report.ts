@@ -15,16 +15,8 @@ const percent = (share: number) => `${(100 * share).toFixed(1)}%`;
 const disagrees = ({ label, answer }: Tried) => label !== undefined && !agrees(label, answer);
 const named = ({ outcome, code }: Pick<Tried, 'outcome' | 'code'>) => (code ? `${outcome}: ${code}` : outcome);
 
-export function printTryReport({
-  items,
-  outcomes,
-  refusedAnswers,
-  answers,
-  usage,
-  cost,
-  agreement,
-  simulated,
-}: Report): void {
+export function printTryReport(report: Report): void {
+  const { items, outcomes, refusedAnswers, answers, usage, cost, agreement, simulated } = report;
   // Of many items, those that went wrong are the ones worth reading.
   const wrong = items.filter((item) => item.outcome === 'dead_letter' || disagrees(item));
   const shown = (items.length > MOST_ITEMS_SHOWN && wrong.length > 0 ? wrong : items).slice(0, MOST_ITEMS_SHOWN);

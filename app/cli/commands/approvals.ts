@@ -1,13 +1,5 @@
 import type { Command } from 'commander';
-import {
-  deskCommand,
-  HOLD_ID,
-  listCommand,
-  showCommand,
-  withReason,
-  type ListOptions,
-  type ShowOptions,
-} from '../on-call/options.ts';
+import { deskCommand, HOLD_ID, listCommand, showCommand, withReason } from './hold-options.ts';
 import type { RulingOptions } from '../on-call/rulings.ts';
 import { withExample } from '../../terminal/index.ts';
 
@@ -16,19 +8,13 @@ export function addApprovalCommands(program: Command): void {
     'list, show, approve or reject what waits for a person',
   );
 
-  withExample(listCommand(approvals.command('list'), 50), 'intentgate approvals list pipeline.ts --tool refund_order')
+  withExample(listCommand(approvals, 'approvals', 50), 'intentgate approvals list pipeline.ts --tool refund_order')
     .summary('list the open approvals and reviews')
-    .description('Lists the calls that await approval and the items that await review, oldest first.')
-    .action(async (file: string, options: ListOptions) => {
-      await (await import('../on-call/list.ts')).list('approvals', file, options);
-    });
+    .description('Lists the calls that await approval and the items that await review, oldest first.');
 
-  withExample(showCommand(approvals.command('show')), 'intentgate approvals show pipeline.ts 3f9c2a71d0be')
+  withExample(showCommand(approvals, { withCalls: true }), 'intentgate approvals show pipeline.ts 3f9c2a71d0be')
     .summary('show the exact calls')
-    .description('Shows the exact calls that an approval would release. Seeing them is recorded.')
-    .action(async (file: string, id: string, options: ShowOptions) => {
-      await (await import('../on-call/show.ts')).show(file, id, options, true);
-    });
+    .description('Shows the exact calls that an approval would release. Seeing them is recorded.');
 
   withExample(
     rulingCommand(approvals, 'approve'),

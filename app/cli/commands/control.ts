@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import type { PauseOptions, UndoOptions } from '../on-call/control.ts';
-import { deskCommand, withReason } from '../on-call/options.ts';
+import { deskCommand, withReason } from './hold-options.ts';
 import { withExample } from '../../terminal/index.ts';
 
 export function addControlCommands(program: Command): void {

@@ -1,14 +1,6 @@
 import { Option, type Command } from 'commander';
 import type { JobOptions } from '../on-call/jobs.ts';
-import {
-  deskCommand,
-  listCommand,
-  showCommand,
-  withFilter,
-  withReason,
-  type ListOptions,
-  type ShowOptions,
-} from '../on-call/options.ts';
+import { deskCommand, listCommand, showCommand, withFilter, withReason } from './hold-options.ts';
 import { wholeNumber, withExample } from '../../terminal/index.ts';
 
 export function addDlqCommands(program: Command): void {
@@ -18,23 +10,17 @@ export function addDlqCommands(program: Command): void {
     'intentgate dlq replay pipeline.ts --code schema_invalid --reason "schema mended"',
   ).description('list, show, replay or discard dead letters');
 
-  withExample(listCommand(dlq.command('list'), 10), 'intentgate dlq list pipeline.ts --since 2h')
+  withExample(listCommand(dlq, 'deadLetters', 10), 'intentgate dlq list pipeline.ts --since 2h')
     .summary('group the open dead letters by cause')
-    .description('Groups the open dead letters by cause, says how to mend each, and lists a page of them.')
-    .action(async (file: string, options: ListOptions) => {
-      await (await import('../on-call/list.ts')).list('deadLetters', file, options);
-    });
+    .description('Groups the open dead letters by cause, says how to mend each, and lists a page of them.');
 
   withExample(
-    showCommand(dlq.command('show')),
+    showCommand(dlq, { withCalls: false }),
     'intentgate dlq show pipeline.ts 3f9c2a71d0be',
     'intentgate dlq show pipeline.ts 3f9c2a71d0be --reveal --reason "incident 212"',
   )
     .summary('show one dead letter')
-    .description('Shows a dead letter’s redacted preview, attempts and history, and the ways to close it.')
-    .action(async (file: string, id: string, options: ShowOptions) => {
-      await (await import('../on-call/show.ts')).show(file, id, options, false);
-    });
+    .description('Shows a dead letter’s redacted preview, attempts and history, and the ways to close it.');
 
   withExample(
     jobCommand(dlq, 'replay'),

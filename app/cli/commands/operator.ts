@@ -75,6 +75,16 @@ export function addOperatorCommands(program: Command): void {
       await runtime.store.rebuild().finally(() => runtime.close());
       print('Redis is rebuilt.');
     });
+
+  withExample(program.command('status'), 'intentgate status pipeline.ts', 'intentgate status pipeline.ts --watch')
+    .summary('show lag, rates, holds, spend and why work waits')
+    .description('Shows each stage with its lag and rate, the open holds, today’s spend and the live workers.')
+    .argument('<file>', 'the pipeline')
+    .option('--watch', 'show it again every two seconds, until Ctrl-C')
+    .option('--json', 'print JSON; with --watch, one line each time')
+    .action(async (file: string, options: { watch?: true; json?: true }) => {
+      await (await import('../actions/status-report.ts')).showStatus(file, options);
+    });
 }
 
 function workerCommand(program: Command, name: string): Command {

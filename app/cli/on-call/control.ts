@@ -2,8 +2,7 @@ import { UsageError } from '../../../src/core/errors.ts';
 import type { PauseRequest, UndoRequest } from '../../desk.ts';
 import { counted } from '../../wording/index.ts';
 import { interruption, print, printJson, printTable, remark } from '../../terminal/index.ts';
-import type { DeskOptions } from './options.ts';
-import { atDesk } from './session.ts';
+import { atDesk, type DeskOptions } from './session.ts';
 import { moment } from '../../wording/holds.ts';
 
 export type PauseOptions = DeskOptions & PauseRequest;

@@ -3,8 +3,7 @@ import type { Filter, JobReport, ReplayRequest } from '../../desk.ts';
 import { counted, figure } from '../../wording/index.ts';
 import { startProgress, type Progress } from '../../terminal/progress.ts';
 import { interruption, print, printJson, printTable, remark } from '../../terminal/index.ts';
-import { filterOf, type DeskOptions } from './options.ts';
-import { atDesk, jsonArgument } from './session.ts';
+import { atDesk, filterOf, jsonArgument, type DeskOptions } from './session.ts';
 import { shortId, whereOf } from '../../wording/holds.ts';
 
 export interface JobOptions

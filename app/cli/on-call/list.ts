@@ -1,9 +1,10 @@
-import type { CauseGroup, HoldPage, Queue } from '../../desk.ts';
+import type { CauseGroup, Filter, HoldPage, PageRequest, Queue } from '../../desk.ts';
 import { counted, figure } from '../../wording/index.ts';
 import { print, printJson, printTable } from '../../terminal/index.ts';
-import { filterOf, type ListOptions } from './options.ts';
-import { atDesk } from './session.ts';
+import { atDesk, filterOf, type DeskOptions } from './session.ts';
 import { moment, quoted, shortId, whereOf } from '../../wording/holds.ts';
+
+export type ListOptions = DeskOptions & Filter & Pick<PageRequest, 'limit' | 'after' | 'newestFirst'>;
 
 const PREVIEW_CHARACTERS = 80;
 const NOUNS = { deadLetters: 'open dead letter', approvals: 'open approval' };

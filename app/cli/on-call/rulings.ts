@@ -1,8 +1,7 @@
 import { UsageError } from '../../../src/core/errors.ts';
 import { adviceFor, type Ruled } from '../../desk.ts';
 import { interruption, print, printJson, remark } from '../../terminal/index.ts';
-import type { DeskOptions } from './options.ts';
-import { atDesk, jsonArgument } from './session.ts';
+import { atDesk, jsonArgument, type DeskOptions } from './session.ts';
 import { printProposal } from './show.ts';
 import { moment, shortId } from '../../wording/holds.ts';
 

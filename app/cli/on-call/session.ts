@@ -3,9 +3,17 @@ import { userInfo } from 'node:os';
 import { buffer } from 'node:stream/consumers';
 import { UsageError } from '../../../src/core/errors.ts';
 import { LIMITS } from '../../../src/core/limits.ts';
-import { DESK_ROLES, openDesk, type DeskRole, type OpenDesk, type Operator } from '../../desk.ts';
+import { DESK_ROLES, openDesk, type DeskRole, type Filter, type OpenDesk, type Operator } from '../../desk.ts';
 import { loadPipeline } from '../../project/load.ts';
-import type { DeskOptions } from './options.ts';
+
+export interface DeskOptions {
+  actor?: string;
+  json?: true;
+}
+
+export function filterOf({ cause, code, stage, tool, contract, since, until }: Filter): Filter {
+  return { cause, code, stage, tool, contract, since, until };
+}
 
 export async function atDesk<T>(
   file: string,

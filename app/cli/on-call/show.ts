@@ -2,9 +2,10 @@ import { UsageError } from '../../../src/core/errors.ts';
 import type { Bytes, HoldDetail, Proposal, Remedy, Revealed } from '../../desk.ts';
 import { dollars, issuesText, tokensText } from '../../wording/index.ts';
 import { print, printJson, printTable } from '../../terminal/index.ts';
-import type { ShowOptions } from './options.ts';
-import { atDesk } from './session.ts';
+import { atDesk, type DeskOptions } from './session.ts';
 import { moment, quoted, shortId } from '../../wording/holds.ts';
+
+export type ShowOptions = DeskOptions & { reveal?: true; reason?: string };
 
 const COMMANDS: Record<Remedy, [command: string, ...options: string[]]> = {
   replay: ['dlq replay'],

@@ -2,7 +2,7 @@ import { render } from 'preact';
 import { useState } from 'preact/hooks';
 import { takeTokenFromAddress, token } from './shared/api.ts';
 import { refresh, useApi, OperatorContext, useWindowEvent } from './shared/hooks.ts';
-import { Await, Failure, Notice } from './parts/basics.tsx';
+import { Failure, Loading, Notice } from './parts/basics.tsx';
 import { Shell } from './shell.tsx';
 
 function SignIn({ refused }: { refused: boolean }) {
@@ -55,11 +55,7 @@ function Session() {
       </OperatorContext.Provider>
     );
   }
-  return (
-    <main>
-      {session.error ? <Failure error={session.error} retry /> : <Await loaded={session}>{() => null}</Await>}
-    </main>
-  );
+  return <main>{session.error ? <Failure error={session.error} retry /> : <Loading />}</main>;
 }
 
 function App() {

@@ -44,23 +44,30 @@ export function Notice({ tone, action, children }: Parent & { tone: Tone; action
   );
 }
 
-export function Failure({ error, retry }: { error?: Error; retry?: boolean }) {
-  if (!error) return null;
+/** Shows one of the product's own messages, or nothing if there is none. */
+export function Message({ tone, text, action }: { tone: Tone; text?: string; action?: ComponentChildren }) {
+  if (!text) return null;
   return (
-    <Notice
-      tone="bad"
-      action={
-        retry && (
-          <button type="button" onClick={refresh}>
-            Try again
-          </button>
-        )
-      }
-    >
-      <Prose text={error.message} />
+    <Notice tone={tone} action={action}>
+      <Prose text={text} />
     </Notice>
   );
 }
+
+export function Failure({ error, retry }: { error?: Error; retry?: boolean }) {
+  const button = (
+    <button type="button" onClick={refresh}>
+      Try again
+    </button>
+  );
+  return <Message tone="bad" text={error?.message} action={retry && button} />;
+}
+
+export const Loading = ({ text = 'Loading…' }) => (
+  <p class="loading" role="status">
+    {text}
+  </p>
+);
 
 export function Empty({ title, children }: Parent & { title: string }) {
   return (
@@ -76,24 +83,13 @@ export function Empty({ title, children }: Parent & { title: string }) {
 }
 
 /** Loading, then the data or the error. */
-export function Await<Data>({
-  loaded: { data, error },
-  children,
-}: {
-  loaded: Loaded<Data>;
-  children(data: Data): ComponentChildren;
-}) {
+export function Await<Data>({ loaded, children }: { loaded: Loaded<Data>; children(data: Data): ComponentChildren }) {
+  const { data, error } = loaded;
   return (
     <>
       {/* An outage is announced once, at the top of the page. */}
       {error?.status !== 0 && <Failure error={error} retry />}
-      {data !== undefined
-        ? children(data)
-        : !error && (
-            <p class="loading" role="status">
-              Loading…
-            </p>
-          )}
+      {data !== undefined ? children(data) : !error && <Loading />}
     </>
   );
 }

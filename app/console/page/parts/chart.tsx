@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import { clock } from '../shared/format.ts';
-import type { Tone } from './basics.tsx';
+import { Card, type Tone } from './basics.tsx';
 
 export interface Series {
   name: string;
@@ -48,6 +48,7 @@ export function Chart({ title, unit, kind, times, series, format, empty }: Props
   const y = (value: number) => 100 - (value / top) * 100;
   const moveTo = (index: number) => setCursor(Math.max(0, Math.min(last, index)));
   const cursorTime = cursor === undefined ? undefined : times[cursor];
+  const caption = cursorTime ? `at ${clock(cursorTime, 'medium')}` : unit;
 
   function reading({ values }: Series): string {
     // The last step is still filling, and may have had no report yet.
@@ -75,11 +76,7 @@ export function Chart({ title, unit, kind, times, series, format, empty }: Props
   }
 
   return (
-    <section class="card stack tight" aria-label={title}>
-      <div class="row apart">
-        <h2>{title}</h2>
-        <span class="muted small">{cursorTime ? `at ${clock(cursorTime, 'medium')}` : unit}</span>
-      </div>
+    <Card title={title} aside={<span class="muted small">{caption}</span>}>
       <ul class="legend" aria-live={cursorTime ? 'polite' : 'off'}>
         {series.map((each) => (
           <li>
@@ -120,6 +117,6 @@ export function Chart({ title, unit, kind, times, series, format, empty }: Props
           <span>now</span>
         </div>
       </div>
-    </section>
+    </Card>
   );
 }

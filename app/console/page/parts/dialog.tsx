@@ -76,16 +76,13 @@ export function Confirm({ title, verb, danger, disabled, onConfirm, onClose, chi
   );
 }
 
-/** A button that opens a dialog. */
-export function Opens({
-  label,
-  look,
-  children,
-}: {
+interface ButtonProps {
   label: string;
   look?: string;
-  children(close: () => void): ComponentChildren;
-}) {
+}
+
+/** A button that opens a dialog. */
+export function Opens({ label, look, children }: ButtonProps & { children(close: () => void): ComponentChildren }) {
   const [open, setOpen] = useState(false);
   return (
     <>
@@ -96,6 +93,13 @@ export function Opens({
     </>
   );
 }
+
+/** A button that asks for confirmation, in a dialog whose own button has the same label. */
+export const ConfirmButton = ({ label, look, ...dialog }: ButtonProps & Omit<ConfirmProps, 'verb' | 'onClose'>) => (
+  <Opens label={label} look={look}>
+    {(close) => <Confirm {...dialog} verb={label} onClose={close} />}
+  </Opens>
+);
 
 interface JsonFieldProps {
   label: string;

@@ -1,15 +1,21 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Advice, Cause, Filter, Queue } from '../../../../src/oncall/api.ts';
-import { layOut, visible, whole } from '../shared/format.ts';
+import { issueText, layOut, visible, whole } from '../shared/format.ts';
 import { useApi } from '../shared/hooks.ts';
 import { places } from '../shared/places.ts';
 import { Await, Badge, When } from './basics.tsx';
 
 export function CauseChips({ cause: { stage, tool, path, issue, contract } }: { cause: Cause }) {
-  const chips = [[path, issue].filter(Boolean).join(' '), tool, stage, contract && `contract ${contract.slice(0, 8)}`];
+  const chips = [issueText({ path, code: issue }), tool, stage, contract && `contract ${contract.slice(0, 8)}`];
   return <>{chips.map((chip) => chip && <code class="chip">{visible(chip)}</code>)}</>;
 }
+
+export const CauseChipRow = ({ cause }: { cause: Cause }) => (
+  <span class="row">
+    <CauseChips cause={cause} />
+  </span>
+);
 
 export const AdviceText = ({ advice: { why, mend } }: { advice: Advice }) => (
   <p>

@@ -4,7 +4,7 @@ import { call } from '../shared/api.ts';
 import { counted, layOut, visible } from '../shared/format.ts';
 import { useApi } from '../shared/hooks.ts';
 import { Await, Card, Empty, Heading, Json } from '../parts/basics.tsx';
-import { Confirm, JsonField, Opens } from '../parts/dialog.tsx';
+import { Confirm, ConfirmButton, JsonField, Opens } from '../parts/dialog.tsx';
 import { HoldList } from '../parts/holds.tsx';
 
 export function Approvals() {
@@ -87,19 +87,9 @@ export function ProposalCard({ hold: { id, remedies } }: { hold: HoldDetail }) {
       </Await>
       <div class="row end">
         {remedies.includes('reject') && (
-          <Opens label="Reject">
-            {(close) => (
-              <Confirm
-                title="Reject"
-                verb="Reject"
-                danger
-                onClose={close}
-                onConfirm={(reason) => call('reject', { id, reason })}
-              >
-                <p class="muted">Nothing will run, and the hold closes for good.</p>
-              </Confirm>
-            )}
-          </Opens>
+          <ConfirmButton label="Reject" title="Reject" danger onConfirm={(reason) => call('reject', { id, reason })}>
+            <p class="muted">Nothing will run, and the hold closes for good.</p>
+          </ConfirmButton>
         )}
         {proposal && isReview && (
           <Opens label="Decide" look="primary">
@@ -107,19 +97,15 @@ export function ProposalCard({ hold: { id, remedies } }: { hold: HoldDetail }) {
           </Opens>
         )}
         {proposal && remedies.includes('approve') && (
-          <Opens label="Approve" look="primary">
-            {(close) => (
-              <Confirm
-                title={`Approve ${counted(proposal.calls.length, 'call')}`}
-                verb="Approve"
-                onClose={close}
-                onConfirm={(reason) => call('approve', { id, reason, callsHash: proposal.callsHash })}
-              >
-                <p class="muted">Exactly this is released. The model is not asked again.</p>
-                <Calls calls={proposal.calls} />
-              </Confirm>
-            )}
-          </Opens>
+          <ConfirmButton
+            label="Approve"
+            look="primary"
+            title={`Approve ${counted(proposal.calls.length, 'call')}`}
+            onConfirm={(reason) => call('approve', { id, reason, callsHash: proposal.callsHash })}
+          >
+            <p class="muted">Exactly this is released. The model is not asked again.</p>
+            <Calls calls={proposal.calls} />
+          </ConfirmButton>
         )}
       </div>
     </Card>

@@ -2,7 +2,7 @@ import type { CauseGroup } from '../../../../src/oncall/api.ts';
 import { clock, counted, whole } from '../shared/format.ts';
 import { useApi } from '../shared/hooks.ts';
 import { Await, Empty, Heading, Meter, When } from '../parts/basics.tsx';
-import { AdviceText, CauseChips, HoldList } from '../parts/holds.tsx';
+import { AdviceText, CauseChipRow, CauseChips, HoldList } from '../parts/holds.tsx';
 import { places } from '../shared/places.ts';
 import { Remedies } from './remedy.tsx';
 
@@ -95,14 +95,7 @@ export function CauseView({ id, since }: { id: string; since?: string }) {
         {([group]) =>
           group ? (
             <>
-              <Heading
-                title={<code>{group.code}</code>}
-                about={
-                  <span class="row">
-                    <CauseChips cause={group} />
-                  </span>
-                }
-              >
+              <Heading title={<code>{group.code}</code>} about={<CauseChipRow cause={group} />}>
                 <Remedies
                   remedies={needsALook(group) ? ['discard', 'not_done', 'done'] : ['discard', 'replay']}
                   selection={{ filter }}

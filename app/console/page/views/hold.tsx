@@ -4,7 +4,7 @@ import type { HoldDetail, Revealed } from '../../../../src/oncall/api.ts';
 import { dollars, issueText, tokensText, visible } from '../shared/format.ts';
 import { useApi, useRole } from '../shared/hooks.ts';
 import { Await, Badge, Card, Facts, Heading, Json, Notice, When } from '../parts/basics.tsx';
-import { AdviceText, CauseChips } from '../parts/holds.tsx';
+import { AdviceText, CauseChipRow } from '../parts/holds.tsx';
 import { places } from '../shared/places.ts';
 import { ProposalCard } from './approvals.tsx';
 import { Closure, History } from './history.tsx';
@@ -81,11 +81,7 @@ function Hold({ hold }: { hold: HoldDetail }) {
             <code>{cause.code}</code> <Badge tone={open ? 'warn' : 'plain'}>{open ? 'open' : 'closed'}</Badge>
           </span>
         }
-        about={
-          <span class="row">
-            <CauseChips cause={cause} />
-          </span>
-        }
+        about={<CauseChipRow cause={cause} />}
       >
         <Remedies
           remedies={remedies.toReversed()}

@@ -3,7 +3,7 @@ import type { Job } from '../../jobs.ts';
 import { call } from '../shared/api.ts';
 import { visible, whole } from '../shared/format.ts';
 import { refresh, useAction, useApi, useRole } from '../shared/hooks.ts';
-import { Failure, Meter, Notice, Prose, When } from '../parts/basics.tsx';
+import { Message, Meter, When, type Tone } from '../parts/basics.tsx';
 import { places } from '../shared/places.ts';
 
 const DISMISSED = 'intentgate-dismissed-job';
@@ -29,7 +29,12 @@ function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
   const { id, actor, reason, startedAt, endedAt, error, report } = job;
   const { total, unsent, pending, failures, setAside, stalled } = report;
   const done = total - unsent - pending;
-  const aside = setAside.reduce((sum, { count }) => sum + count, 0);
+  const legend: { label: string; count: number; tone?: Tone }[] = [
+    ...COUNTS.map(([name, label, tone]) => ({ label, count: report[name], tone })),
+    { label: endedAt ? 'Sent, and will still run' : 'Under way', count: pending },
+    { label: endedAt ? 'Left open' : 'To send', count: unsent },
+    { label: 'Set aside', count: setAside.reduce((sum, { count }) => sum + count, 0) },
+  ];
   const stopping = useAction();
   const mayStop = useRole('replay');
   return (
@@ -61,26 +66,14 @@ function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
         <Meter parts={COUNTS.map(([name, , tone]) => [tone, report[name]])} total={total} />
       </div>
       <ul class="legend">
-        {COUNTS.filter(([name]) => report[name] > 0).map(([name, label, tone]) => (
-          <li>
-            <span class={`dot ${tone}`} />
-            {label} <strong>{whole(report[name])}</strong>
-          </li>
-        ))}
-        {pending > 0 && (
-          <li>
-            {endedAt ? 'Sent, and will still run' : 'Under way'} <strong>{whole(pending)}</strong>
-          </li>
-        )}
-        {unsent > 0 && (
-          <li>
-            {endedAt ? 'Left open' : 'To send'} <strong>{whole(unsent)}</strong>
-          </li>
-        )}
-        {aside > 0 && (
-          <li>
-            Set aside <strong>{whole(aside)}</strong>
-          </li>
+        {legend.map(
+          ({ label, count, tone }) =>
+            count > 0 && (
+              <li>
+                {tone && <span class={`dot ${tone}`} />}
+                {label} <strong>{whole(count)}</strong>
+              </li>
+            ),
         )}
       </ul>
       {failures.length > 0 && (
@@ -93,12 +86,8 @@ function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
           ))}
         </p>
       )}
-      {stalled && (
-        <Notice tone="warn">
-          <Prose text={stalled} />
-        </Notice>
-      )}
-      <Failure error={error ? new Error(error) : stopping.error} />
+      <Message tone="warn" text={stalled} />
+      <Message tone="bad" text={error || stopping.error?.message} />
     </section>
   );
 }

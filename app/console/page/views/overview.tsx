@@ -4,8 +4,8 @@ import type { OpenHolds, StageStatus, Status } from '../../../status.ts';
 import { call } from '../shared/api.ts';
 import { capitalized, compact, counted, dollars, duration, visible, whole } from '../shared/format.ts';
 import { useRole, type Loaded } from '../shared/hooks.ts';
-import { Await, Badge, Notice, Prose, When, type Tone } from '../parts/basics.tsx';
-import { Confirm, Opens } from '../parts/dialog.tsx';
+import { Await, Badge, Message, Notice, When, type Tone } from '../parts/basics.tsx';
+import { ConfirmButton } from '../parts/dialog.tsx';
 import { places } from '../shared/places.ts';
 import { Charts } from './charts.tsx';
 
@@ -30,17 +30,14 @@ const WORDS = {
   },
 };
 
-function Tile({
-  title,
-  figure,
-  href,
-  children,
-}: {
+interface TileProps {
   title: string;
   figure: string;
   href?: string;
   children: ComponentChildren;
-}) {
+}
+
+function Tile({ title, figure, href, children }: TileProps) {
   const Tag = href ? 'a' : 'div';
   return (
     <Tag class="card tile" href={href}>
@@ -97,18 +94,15 @@ function Stage({ name, stage, unserved = [] }: { name: PausableStage; stage: Sta
         </div>
         {useRole('replay') && (
           // The key closes an open dialog if someone else acts first, so that it never turns into its opposite.
-          <Opens key={action} label={verb} look={pause ? 'primary' : undefined}>
-            {(close) => (
-              <Confirm
-                title={`${verb} the ${name}`}
-                verb={verb}
-                onClose={close}
-                onConfirm={(reason) => call(action, { stage: name, reason })}
-              >
-                <p class="muted">{pause ? 'Work goes on from where it stopped.' : effect}</p>
-              </Confirm>
-            )}
-          </Opens>
+          <ConfirmButton
+            key={action}
+            label={verb}
+            look={pause ? 'primary' : undefined}
+            title={`${verb} the ${name}`}
+            onConfirm={(reason) => call(action, { stage: name, reason })}
+          >
+            <p class="muted">{pause ? 'Work goes on from where it stopped.' : effect}</p>
+          </ConfirmButton>
         )}
       </div>
       {pause && (
@@ -125,9 +119,7 @@ function Stage({ name, stage, unserved = [] }: { name: PausableStage; stage: Sta
         <Notice tone="warn">No running executor handles {unserved.join(', ')}.</Notice>
       )}
       {troubles.map((trouble) => (
-        <Notice tone="bad">
-          <Prose text={trouble} />
-        </Notice>
+        <Message tone="bad" text={trouble} />
       ))}
     </section>
   );

@@ -3,7 +3,7 @@ import type { JobReport, Remedy, Selection } from '../../../../src/oncall/api.ts
 import { call } from '../shared/api.ts';
 import { capitalized, counted, visible, whole } from '../shared/format.ts';
 import { useApi, useRole } from '../shared/hooks.ts';
-import { Failure, Notice, Prose } from '../parts/basics.tsx';
+import { Failure, Loading, Message, Notice, Prose } from '../parts/basics.tsx';
 import { Confirm, JsonField, Opens } from '../parts/dialog.tsx';
 
 const REMEDIES = {
@@ -64,11 +64,7 @@ function Preview({ report: { causes, setAside, stalled } }: { report: JobReport 
           <strong>{whole(count)} set aside.</strong> <Prose text={capitalized(why)} />
         </Notice>
       ))}
-      {stalled && (
-        <Notice tone="warn">
-          <Prose text={stalled} />
-        </Notice>
-      )}
+      <Message tone="warn" text={stalled} />
     </>
   );
 }
@@ -116,16 +112,7 @@ function RemedyDialog({ kind, selection, original = '', onClose }: Target & { ki
     >
       <p class="muted">{about}</p>
       <Failure error={preview.error} retry />
-      {report ? (
-        <Preview report={report} />
-      ) : (
-        isBulk &&
-        !preview.error && (
-          <p class="loading" role="status">
-            Counting…
-          </p>
-        )
-      )}
+      {report ? <Preview report={report} /> : isBulk && !preview.error && <Loading text="Counting…" />}
       {kind === 'replay' && report?.causes.some(({ code }) => code === 'unknown') && (
         <p class="muted">
           A write in doubt runs again only if its handler is <code>retrySafe</code>. Otherwise <code>reconcile</code>{' '}
@@ -164,13 +151,15 @@ function RemedyDialog({ kind, selection, original = '', onClose }: Target & { ki
 
 const isKind = (remedy: Remedy): remedy is Kind => remedy in REMEDIES;
 
+interface RemediesProps extends Target {
+  remedies: Remedy[];
+  suffix?: string;
+  /** Shows Replay as an ordinary button, where replaying is not the obvious choice. */
+  calm?: boolean;
+}
+
 /** A button for each remedy, for those who may use it. */
-export function Remedies({
-  remedies,
-  suffix = '',
-  calm,
-  ...target
-}: Target & { remedies: Remedy[]; suffix?: string; calm?: boolean }) {
+export function Remedies({ remedies, suffix = '', calm, ...target }: RemediesProps) {
   if (!useRole('replay')) return null;
   return (
     <>

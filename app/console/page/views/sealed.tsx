@@ -3,7 +3,7 @@ import { call } from '../shared/api.ts';
 import { visible } from '../shared/format.ts';
 import { useRole } from '../shared/hooks.ts';
 import { Card, Facts, Json, Verbatim } from '../parts/basics.tsx';
-import { Confirm, Opens } from '../parts/dialog.tsx';
+import { ConfirmButton } from '../parts/dialog.tsx';
 
 const shown = (bytes: Bytes | null) =>
   bytes ? `${bytes.text}${bytes.encoding === 'base64' ? ' (base64)' : ''}` : '(none)';
@@ -52,18 +52,13 @@ interface Props {
 export function Sealed({ id, revealed, onChange }: Props) {
   const mayReveal = useRole('reveal');
   const reveal = (
-    <Opens label="Reveal">
-      {(close) => (
-        <Confirm
-          title="Reveal the sealed content"
-          verb="Reveal"
-          onClose={close}
-          onConfirm={(reason) => call('reveal', { id, reason }).then(onChange)}
-        >
-          <p class="muted">It may hold personal data. It stays on the screen until you hide it or leave this hold.</p>
-        </Confirm>
-      )}
-    </Opens>
+    <ConfirmButton
+      label="Reveal"
+      title="Reveal the sealed content"
+      onConfirm={(reason) => call('reveal', { id, reason }).then(onChange)}
+    >
+      <p class="muted">It may hold personal data. It stays on the screen until you hide it or leave this hold.</p>
+    </ConfirmButton>
   );
   return (
     <Card

@@ -1,27 +1,15 @@
 import { Option, type Command } from 'commander';
-import type { Filter, PageRequest } from '../../../src/oncall/api.ts';
+import type { Queue } from '../../../src/oncall/api.ts';
 import { wholeNumber } from '../../terminal/index.ts';
-
-export interface DeskOptions {
-  actor?: string;
-  json?: true;
-}
-
-export interface ListOptions extends DeskOptions, Filter, Pick<PageRequest, 'limit' | 'after' | 'newestFirst'> {}
-
-export interface ShowOptions extends DeskOptions {
-  reveal?: true;
-  reason?: string;
-}
+import type { ListOptions } from '../on-call/list.ts';
+import type { ShowOptions } from '../on-call/show.ts';
 
 export const HOLD_ID = 'the hold, or the first six or more characters of its id';
 
 export function deskCommand(command: Command): Command {
   return command
     .argument('<file>', 'the pipeline')
-    .addOption(
-      new Option('--actor <name>', 'who you are, for the record (default: INTENTGATE_ACTOR, or your login name)'),
-    )
+    .option('--actor <name>', 'who you are, for the record (default: INTENTGATE_ACTOR, or your login name)')
     .option('--json', 'print JSON');
 }
 
@@ -40,20 +28,22 @@ export function withFilter(command: Command): Command {
     .option('--until <when>', 'only those held until a time or age');
 }
 
-export function filterOf({ cause, code, stage, tool, contract, since, until }: Filter): Filter {
-  return { cause, code, stage, tool, contract, since, until };
-}
-
-export function listCommand(command: Command, pageSize: number): Command {
-  return withFilter(deskCommand(command))
+export function listCommand(parent: Command, queue: Queue, pageSize: number): Command {
+  return withFilter(deskCommand(parent.command('list')))
     .option('--limit <count>', 'holds on a page', wholeNumber(1, 1000), pageSize)
     .option('--after <place>', 'the next page, as the page before gives it')
-    .option('--newest-first', 'start from the latest hold');
+    .option('--newest-first', 'start from the latest hold')
+    .action(async (file: string, options: ListOptions) => {
+      await (await import('../on-call/list.ts')).list(queue, file, options);
+    });
 }
 
-export function showCommand(command: Command): Command {
-  deskCommand(command)
+export function showCommand(parent: Command, { withCalls }: { withCalls: boolean }): Command {
+  const command = deskCommand(parent.command('show'))
     .argument('<id>', HOLD_ID)
-    .option('--reveal', 'also unseal the record and the answers; needs --reason, and is recorded');
+    .option('--reveal', 'also unseal the record and the answers; needs --reason, and is recorded')
+    .action(async (file: string, id: string, options: ShowOptions) => {
+      await (await import('../on-call/show.ts')).show(file, id, options, withCalls);
+    });
   return withReason(command, { required: false });
 }
