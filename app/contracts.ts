@@ -30,7 +30,7 @@ const HEADER_SCHEMA = {
   },
 };
 
-/** The pipeline's topics, with its own item, decision and tool schemas in the records that carry them. */
+/** Describes the pipeline's topics, with its own item, decision and tool schemas inside the records that carry them. */
 export function asyncApiDocument(pipeline: Pipeline): Json {
   const { sources, item, decision } = pipeline.definition;
   const schemas: Json = { headers: HEADER_SCHEMA };
@@ -93,7 +93,7 @@ export function asyncApiDocument(pipeline: Pipeline): Json {
   };
 }
 
-/** A schema's references start from its own root or from an `$id`. In the document they start from the document's. */
+/** Rewrites a schema's `$ref`s to start from the root of the AsyncAPI document, in which it is embedded at `root`. */
 function rebased(schema: Json, root: string): unknown {
   const pointers = new Map<unknown, string>();
   const nodes: Json[] = [];

@@ -19,16 +19,16 @@ export interface PublishOptions<Item = unknown> extends ConnectOptions {
   key?: string | ((item: Item) => string | number | bigint);
   /** Put on every record, such as the credential that a source's `authenticate` reads. */
   headers?: Record<string, string>;
-  /** `total` is known once the check is over. */
+  /** Called as items are checked and sent. `total` is given only while sending. */
   onProgress?(progress: { stage: 'checking' | 'sending'; done: number; total?: number }): void;
   signal?: AbortSignal;
 }
 
 export interface Published {
   topic: string;
-  /** Records that Kafka acknowledged. */
+  /** How many records Kafka acknowledged. */
   items: number;
-  /** Those that repeat the id and content of an earlier one. The decider passes over them. */
+  /** How many of them repeat the id and content of an earlier item. The decider skips those. */
   repeats: number;
 }
 
@@ -93,7 +93,7 @@ async function send(
       signal.throwIfAborted();
       const sending = publisher.send(records.map((record) => itemMessage(destination, record)));
       const counted = sending.then(() => records.length);
-      // A later batch may fail while an earlier one is awaited.
+      // This batch may fail before it is awaited, which Node would treat as an unhandled rejection.
       counted.catch(() => {});
       if (inFlight.push(counted) >= BATCHES_IN_FLIGHT) await settleOldest();
     }

@@ -1,4 +1,4 @@
-// Times the built commands on small and large inputs, each beside its floor: npm run bench:interfaces [-- PART...]
+// Times the built commands on small and large inputs, beside a lower bound: npm run bench:interfaces [-- PART...]
 import assert from 'node:assert/strict';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { cpus, loadavg, tmpdir, totalmem } from 'node:os';

@@ -20,7 +20,7 @@ const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.u
 const [CLI, FILE] = [path('../dist/app/cli/main.js'), path('recovery/pipeline.ts')];
 const ME: Operator = { actor: 'bench', roles: ['view'] };
 
-// Servers of its own, since it leaves much in Redis.
+// This benchmark starts its own servers, because it leaves a lot of data in Redis.
 const stack = await startStack({ env: {} });
 const simulator = await startSimulator({ script: () => reply.decision({ cents: 500 }), log: false });
 const settings = { INTENTGATE_KEYS: testKeys(), INTENTGATE_LOG: 'error', PIPELINE_NAME: 'many' };
@@ -82,7 +82,7 @@ remark('Making dead letters.');
 const [few, many] = [await afterBadDeploy('few', FEW), await afterBadDeploy('many', COUNT)];
 const { pipeline, desk, openCount, drained } = many;
 
-/** The two sizes take turns, so that warm-up and the machine's other work weigh on both alike. */
+/** Alternates between the two sizes, so that warm-up and other load on the machine affect both equally. */
 async function mediansMs(samples: number, work: (fixture: typeof few) => Promise<unknown>): Promise<string[]> {
   const pairs: number[][] = [];
   while (pairs.length < samples) pairs.push([(await timed(() => work(few)))[0], (await timed(() => work(many)))[0]]);

@@ -21,7 +21,7 @@ const program = new Command('npm run bench --')
 const { runs } = program.opts<{ runs: number }>();
 const names = program.args.length > 0 ? program.args : Object.keys(SCENARIOS);
 
-// Built now, so that it fails at once and is no part of a start-up.
+// Build the peer first, so that a failed build shows at once and the build is not timed as part of a start-up.
 if (names.some((name) => WITH_JVM.includes(name))) PARALLEL_CONSUMER.command();
 const kafka = await startBroker();
 const seeds = Array.from({ length: runs }, (_, index) => `seed${index + 1}`);

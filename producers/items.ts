@@ -18,10 +18,10 @@ export interface Destination {
   maxMessageBytes: number;
 }
 
-/** At most what Kafka adds to a record that is alone in its batch, the event id included, and to each header. */
+/** Upper bounds on the bytes that Kafka's format adds to a record (with its event id and batch) and to each header. */
 const FRAMING_BYTES = { record: 136, header: 8 };
 
-/** The headers that all the records share. A given `ce_source` makes the items distinct from those sent without it. */
+/** Returns the headers for every record. `ce_source` is part of an item's id, so giving one makes the items new. */
 export function itemHeaders({ definition }: Pipeline, given: Record<string, string> = {}): Record<string, string> {
   const reserved = Object.keys(given).find((name) => ['ce_id', 'content-type'].includes(name.toLowerCase()));
   if (reserved) throw new UsageError(`The header ${reserved} is set by publish itself. Leave it out.`);
@@ -40,23 +40,23 @@ export function itemMessage({ topic, headers }: Destination, [json, key, eventId
 }
 
 export interface RecorderOptions {
-  /** Absent when nothing is to be sent. */
+  /** Where the records will go. It is absent when the items are only being checked. */
   destination?: Destination;
   key?: (item: unknown) => unknown;
-  /** What items are counted by in messages, such as "line". */
+  /** The word for an item's position in error messages: "line" or "item". */
   unit: string;
-  /** Whether the items come from a parser, and so hold nothing that JSON lacks. */
+  /** Whether the items were parsed from text. If so, they contain no values that JSON lacks, such as a Date. */
   parsed: boolean;
   explain(bad: BadItem): string;
 }
 
-/** Makes the records of one file's items, with ids that depend on neither the file's form nor its order. */
+/** Makes a file's items into records. An item's id does not depend on the file's format or the order of its rows. */
 export class ItemRecorder {
   readonly #pipeline: Pipeline;
   readonly #options: RecorderOptions;
   readonly #seen = new SeenItems();
   readonly #headerBytes: number;
-  /** Items whose id and content an earlier one had. */
+  /** How many items repeated the id and content of an earlier one. */
   repeats = 0;
 
   constructor(pipeline: Pipeline, options: RecorderOptions) {
@@ -68,7 +68,7 @@ export class ItemRecorder {
     );
   }
 
-  /** The item's record, or why it cannot be sent. */
+  /** Returns the item's record, or a message that says why it cannot be sent. */
   record(item: unknown, line: number): ItemRecord | string {
     const { key: keyOf, unit, parsed, explain, destination } = this.#options;
     const checked = checkItem(this.#pipeline, item);
@@ -76,7 +76,7 @@ export class ItemRecorder {
     const key = keyOf && idText(keyOf(checked.value));
     if (keyOf && key === undefined) return 'its key is missing, or is neither text nor a whole number';
 
-    // The same text as the checked value would give, whose bigints make it several times slower to write.
+    // Serialise the original item. The checked copy would give the same text, but its bigints make that much slower.
     const json = stringifyJson(item);
     const bytes = Buffer.byteLength(json);
     if (bytes > LIMITS.itemBytes) return `the item has ${bytes} bytes, and the limit is ${LIMITS.itemBytes}`;
@@ -86,10 +86,10 @@ export class ItemRecorder {
       return `the item is too large for topic ${destination?.topic}. Raise its max.message.bytes`;
     }
 
-    // What counts is the content as the decider will read it: a program's Date, for one, will have become text.
+    // Hash the content as the decider will read it. For example, a Date will have become a string by then.
     const content = hash('sha256', canonicalJson(parsed ? item : parseJson(json)));
     if (checked.id === undefined) {
-      // Two customers can write the same words, so the nth copy of a row is an item of its own.
+      // Two customers can write the same words, so each repeat of a row is a separate item with a numbered id.
       const { count } = this.#seen.see(content, content, line);
       return [json, key, content.slice(0, 32) + (count > 1 ? `-${count}` : '')];
     }

@@ -1,24 +1,24 @@
-/** An entry is 12 bytes of the id's digest, 8 of the content's, the first line, and how often it was seen. */
+/** An entry is seven 32-bit words: three of the id's digest, two of the content's, the first line and a count. */
 const [ID_WORDS, CONTENT, LINE, COUNT, ENTRY_WORDS] = [3, 3, 5, 6, 7];
 const PAGE_ENTRIES = 2 ** 14;
 
 const wordOf = (hex: string, index: number) => Number.parseInt(hex.slice(8 * index, 8 * index + 8), 16);
 
 interface Occurrence {
-  /** 1 the first time. */
+  /** How often the id has been seen, including this time. */
   count: number;
   firstLine: number;
   sameContent: boolean;
 }
 
-/** The ids of one file, in about 40 bytes each. A Map would take several times that, and stops at 2^24 keys. */
+/** Remembers a file's ids in about 40 bytes each. A Map would need several times that, and is limited to 2^24 keys. */
 export class SeenItems {
   readonly #pages: Uint32Array[] = [];
-  /** Open addressing. A slot holds its entry's number, from 1. */
+  /** A hash table with linear probing. Each slot has an entry's number, counting from 1, or 0 if it is free. */
   #slots = new Uint32Array(1024);
   #size = 0;
 
-  /** Takes the digests of an item's id and of its content, in hex. */
+  /** Records one occurrence of an item. `id` and `content` are digests in hex. */
   see(id: string, content: string, line: number): Occurrence {
     const words = [wordOf(id, 0), wordOf(id, 1), wordOf(id, 2), wordOf(content, 0), wordOf(content, 1), line, 0];
     const slot = this.#slotOf(words);

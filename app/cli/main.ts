@@ -10,7 +10,7 @@ function report(error: unknown): void {
     process.exitCode = 130;
     return;
   } else {
-    // The message of an unforeseen error may quote an item.
+    // An unexpected error's message may quote an item, so only its type and location are reported.
     const { error: kind, at = 'an unknown place' } = describeError(error);
     remark(
       `intentgate: unexpected ${kind} at ${at}. INTENTGATE_DEBUG=1 shows the whole error, which may quote item data.`,
@@ -26,7 +26,7 @@ process.on('uncaughtException', (error) => {
   process.exit();
 });
 await createProgram().parseAsync().catch(report);
-// A pipeline file may hold connections of its own open.
+// Flush the output and exit explicitly, because a pipeline file may have opened connections that keep Node running.
 await Promise.all(
   [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))),
 );

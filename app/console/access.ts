@@ -16,11 +16,11 @@ export function freshGrant(operator: Operator): Grant {
   return { ...operator, token: randomBytes(24).toString('base64url') };
 }
 
-/** Reads `name:role+role:token,...`. Errors give an entry's place and never its text, which may be a token. */
+/** Parses `name:role+role:token,...`. Errors give an entry's position but never its text, which may contain a token. */
 export function parseGrants(setting = ''): Grant[] {
   const entries = setting.split(/[\s,]+/).filter(Boolean);
   const tokens = new Set<string>();
-  // A template whose values went missing must not fall back to a token with every role.
+  // A value such as "," suggests a broken template. Treating it as unset would create a token with every role.
   if (setting && entries.length === 0) throw new UsageError(`${SETTING} has no entries. Add one, or unset it.`);
   return entries.map((entry, index) => {
     const mistake = (what: string) => new UsageError(`Entry ${index + 1} of ${SETTING} ${what}.`);
@@ -32,14 +32,14 @@ export function parseGrants(setting = ''): Grant[] {
       throw mistake('needs a token of 24 to 200 hex or base64 characters: make one with `openssl rand -hex 24`');
     if (tokens.has(token)) throw mistake('repeats an earlier token: give each person their own');
     tokens.add(token);
-    // Nobody can act on a hold that they cannot see.
+    // Every token gets the view role, because the other roles are useless without it.
     return { actor, roles: DESK_ROLES.filter((role) => role === 'view' || roles.includes(role)), token };
   });
 }
 
 const digest = (token: string) => createHash('sha256').update(token).digest();
 
-/** Finds the owner of a token, in a time that does not depend on how much of it was right. */
+/** Returns a function that finds a token's owner. It compares in constant time, so timing gives nothing away. */
 export function authenticator(grants: readonly Grant[]): (token: string) => Operator | undefined {
   const known = grants.map(({ token, ...operator }) => ({ operator, hash: digest(token) }));
   return (token) => {

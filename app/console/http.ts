@@ -3,7 +3,7 @@ import { isIP } from 'node:net';
 import { parseJsonBytes, stringifyJson } from '../../src/core/json.ts';
 import { LIMITS } from '../../src/core/limits.ts';
 
-/** Room for a corrected item of the largest size, with its quotes escaped. */
+/** This leaves room for a corrected item of the largest size, even after its quotes have been escaped. */
 export const MAX_BODY_BYTES = 2 * LIMITS.itemBytes + 4096;
 
 const HEADERS = {
@@ -44,17 +44,17 @@ export function sendJson(response: ServerResponse, status: number, value: unknow
   send(response, status, 'application/json', stringifyJson(value ?? {}));
 }
 
-/** DNS rebinding needs a name that someone else controls, so addresses are safe and names must be listed. */
+/** Guards against DNS rebinding. That attack needs a host name, so IP addresses pass and other names must be listed. */
 export function checkHost({ headers }: IncomingMessage, names: readonly string[]): void {
   const name = (headers.host ?? '').toLowerCase().replace(/:\d+$/, '');
   if (isIP(name.replace(/^\[(.*)\]$/, '$1')) || name === 'localhost' || names.includes(name)) return;
   throw new Refusal(403, 'The console does not answer to this host name. Start it with --allow-host and the name.');
 }
 
-/** The token is a header, which a browser never adds unasked. This is the second lock. */
+/** Refuses requests from other sites. This is a second defence, as browsers never add the token's header unasked. */
 export function checkSameOrigin({ headers }: IncomingMessage): void {
   const { origin, host, 'sec-fetch-site': site } = headers;
-  // The browser's own word is preferred, because a proxy may have rewritten Host.
+  // Sec-Fetch-Site is preferred to comparing Origin with Host, because a proxy may have rewritten Host.
   const isOwn = site ? site === 'same-origin' : !origin || origin === `http://${host}` || origin === `https://${host}`;
   if (!isOwn) throw new Refusal(403, 'Requests from other sites are refused.');
 }

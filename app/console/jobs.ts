@@ -15,7 +15,7 @@ export interface Job {
   error?: string;
 }
 
-/** Replays and discards. They belong to the server, so a page can be closed or reloaded while one runs. */
+/** The running and recent replays and discards. They run in the server, so closing the page does not stop them. */
 export class Jobs {
   readonly #jobs = new Map<string, Job>();
   readonly #running = new Map<string, { stop: AbortController; ended: Promise<void> }>();
@@ -25,12 +25,12 @@ export class Jobs {
     this.#explain = explain;
   }
 
-  /** Newest first. */
+  /** Lists the jobs, newest first. */
   list(): Job[] {
     return [...this.#jobs.values()].reverse();
   }
 
-  /** Resolves at the first progress, so that a request which the desk refuses is an error and leaves no job. */
+  /** Resolves once the job first reports progress. A request that is refused before then rejects and leaves no job. */
   start(by: Pick<Job, 'actor' | 'reason'>, work: (watch: Watch) => Promise<JobReport>): Promise<Job> {
     if (this.#running.size >= MOST_RUNNING)
       throw new Refusal(429, `${MOST_RUNNING} jobs are running already. Wait for one, or stop it.`);

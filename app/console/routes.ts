@@ -13,14 +13,14 @@ export interface Context {
   desk: OpenDesk;
   jobs: Jobs;
   operator: Operator;
-  /** Aborts once nobody waits for the answer. */
+  /** Aborts when the browser's connection closes. */
   signal: AbortSignal;
 }
 
 const closed = <Properties extends TProperties>(properties: Properties) =>
   Type.Object(properties, { additionalProperties: false });
 
-// These bound the shape of a request. What its values mean is for the desk to judge.
+// These schemas check only the shape and size of a request. The on-call code checks what the values mean.
 const word = Type.String({ minLength: 1, maxLength: 200 });
 const maybeWord = Type.Optional(word);
 const maybeText = Type.Optional(Type.String());
@@ -50,7 +50,7 @@ function route<Properties extends TProperties, Output>(
   const schema = TypeCompiler.Compile(closed(properties));
   return {
     handle,
-    /** The body is read only once the role is known to be there. */
+    /** Checks the role before reading the body, so that a caller without the role cannot make the server buffer one. */
     async serve(context: Context, readBody: () => Promise<unknown>): Promise<Output> {
       demandRole(context.operator, role);
       const input = await readBody();
@@ -66,7 +66,7 @@ function demandWon(ruled: Ruled): Ruled {
   throw new Refusal(409, `Another verdict came first: ${ruled.verdict.action}, by ${ruled.verdict.actor}.`);
 }
 
-/** Each is served at `POST /api/NAME`, with JSON in both directions. */
+/** Each route is served at `POST /api/NAME`, and both takes and returns JSON. */
 export const routes = {
   session: route('view', {}, ({ desk, operator }) => ({ operator, pipeline: desk.runtime.pipeline.name })),
   status: route('view', {}, ({ desk }) => readStatus(desk.runtime)),
@@ -87,7 +87,7 @@ export const routes = {
   ),
 
   preview: route('replay', ruling, async ({ desk, operator, signal }, { action, ...request }) => {
-    // Starting with this filter leaves out whatever was held after the person looked.
+    // The page starts the job with this filter, so that the job leaves out whatever was held after the preview.
     const pinned = request.filter && { until: new Date().toISOString(), ...request.filter };
     const report = await desk[action](operator, { ...request, filter: pinned, dryRun: true }, { signal });
     return { filter: pinned, report };
@@ -113,7 +113,7 @@ export const routes = {
 
 type Routes = typeof routes;
 
-/** What the page is typed against. */
+/** The input and output types of each route, which the page uses to type its requests. */
 export type Api = {
   [Name in keyof Routes]: {
     input: Parameters<Routes[Name]['handle']>[1];

@@ -14,9 +14,9 @@ import { routes } from './routes.ts';
 
 export interface ConsoleOptions {
   grants: readonly Grant[];
-  /** Default: 127.0.0.1. */
+  /** The address to listen on. The default is 127.0.0.1. */
   host?: string;
-  /** Default: any free one. */
+  /** The port to listen on. By default, any free port is used. */
   port?: number;
   /** The names by which browsers reach it, besides `host`, localhost and addresses. */
   allowHosts?: readonly string[];
@@ -25,7 +25,7 @@ export interface ConsoleOptions {
 export interface RunningConsole {
   url: string;
   isLoopback: boolean;
-  /** Stops its jobs too. The desk stays open. */
+  /** Stops the server and its jobs. The caller still has to close the desk. */
   close(): Promise<void>;
 }
 
@@ -51,9 +51,9 @@ export async function startConsole(desk: OpenDesk, options: ConsoleOptions): Pro
   function toRefusal(error: unknown): Refusal {
     if (error instanceof Refusal) return error;
     if (error instanceof DeskError) return new Refusal(STATUS_OF[error.kind], error.message);
-    // What is left of these is a setting, Kafka or Redis, and not the request.
+    // Any other UsageError is about a setting, Kafka or Redis, so the request itself is not at fault.
     if (error instanceof UsageError) return new Refusal(503, error.message);
-    // The message of an unforeseen error may quote an item.
+    // An unexpected error's message may quote an item, so only its type and location are reported.
     desk.runtime.log.error(describeError(error), 'a console request failed');
     return new Refusal(500, 'Something unexpected failed. The console’s log says where.');
   }
@@ -78,7 +78,7 @@ export async function startConsole(desk: OpenDesk, options: ConsoleOptions): Pro
     answer(request, response).catch((error: unknown) => {
       if (request.socket.destroyed) return;
       const { status, message } = toRefusal(error);
-      // What is left of the body is dropped as it comes, so that the sender gets to read the answer.
+      // Discard the rest of the body as it arrives, or a client that is still sending might never read the response.
       request.resume();
       sendJson(response, status, { error: message });
     });

@@ -7,7 +7,7 @@ import { figure } from '../wording/index.ts';
 
 /** What is on a pipeline's topics at one moment. */
 export interface Snapshot {
-  /** The event id of each source record, by its place. */
+  /** The CloudEvents id of each source record, keyed by partition and offset. */
   records: Map<string, string | undefined>;
   decisions: Decision[];
   approvals: Hold[];
@@ -19,7 +19,7 @@ export interface Snapshot {
 const placeOf = ({ partition, offset }: Omit<Origin, 'topic'>) => `${partition}/${offset}`;
 
 export async function takeSnapshot(kafka: Kafka, { definition, topics }: Pipeline): Promise<Snapshot> {
-  /** A record that reached its topic twice counts once. */
+  /** Reads a topic's records. One that reached the topic twice is returned once. */
   async function distinct<Record extends { id: string }>(topic: string): Promise<Record[]> {
     const byId = new Map<string, Record>();
     for await (const messages of kafka.read(topic)) {
@@ -44,11 +44,11 @@ export async function takeSnapshot(kafka: Kafka, { definition, topics }: Pipelin
   };
 }
 
-/** What was seen away from the topics. */
+/** Counts that come from the simulator and the executor, as a check on what the topics say. */
 export interface Observed {
-  /** Undefined with the real API, whose answers are counted from the topics. */
+  /** This is undefined with the real API. The calls are then counted from the attempts recorded on the topics. */
   modelCalls: number | undefined;
-  /** By the executor's own count. */
+  /** The number of writes in the executor's own ledger. */
   effects: number;
 }
 
@@ -87,7 +87,7 @@ export function since(before: Counts, now: Counts): Counts {
   return Object.fromEntries(names.map((name) => [name, now[name] - before[name]])) as Counts;
 }
 
-/** How often each code stands behind a row of the table. */
+/** Counts the codes behind each row of the report, commonest first. */
 export function causes({ decisions, approvals, deadLetters, results }: Snapshot) {
   function tally(coded: { code?: string }[]): Record<string, number> {
     const counts = new Map<string, number>();

@@ -27,11 +27,11 @@ import { underUniqueName, withCleanUp } from './isolation.ts';
 
 const EXAMPLE = join(packageRoot, 'examples', 'support');
 
-/** Workers wait out any outage, but here a person is watching. */
+/** How long the demo waits without progress. Workers would wait for ever, but a person is watching the demo. */
 const PATIENCE_MS = { inTrouble: 15_000, otherwise: 180_000 };
 
 export interface DemoOptions {
-  /** Default: the example's own. */
+  /** The path of a file of items. By default, the example's own file is used. */
   items?: string;
   decimal?: DecimalMark;
   live?: boolean;
@@ -55,7 +55,7 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
     const simulator = live ? undefined : await startSimulator({ script: demoScript(!file), log: false });
     if (simulator) defer(() => simulator.close());
 
-    // An answer that comes after a Ctrl-C would be deleted with the rest, so the workers do not wait for one.
+    // The drain time is short because the demo deletes everything after Ctrl-C, so late answers are of no use.
     const own = { INTENTGATE_KEYS: testKeys(), INTENTGATE_DRAIN_MS: '500' };
     const env = { ...process.env, ...stack.env, ...simulator?.env, ...own };
     const log = createLog(env, 'silent');
@@ -102,7 +102,7 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
   });
 }
 
-/** Read before the stack starts, so that a bad file is refused at once. */
+/** Reads and checks every item. Doing so before Kafka and Redis start lets a bad file be refused at once. */
 async function readAll(pipeline: Pipeline, file: string, options: Pick<DemoOptions, 'decimal' | 'signal'>) {
   const items: unknown[] = [];
   const input = itemsOfFile(pipeline, file, { ...options, onNote: remark });

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { defineExecutor, type Executor } from '../../src/core/execute/definition.ts';
 import { definePipeline, type Pipeline } from '../../src/core/pipeline/index.ts';
 
-/** The same pipeline and handlers with topics, groups and keys of their own, so that a shared stack is left alone. */
+/** Copies an executor and its pipeline under a random name, so that the demo touches nothing else on shared servers. */
 export function underUniqueName({ pipeline, handlers }: Executor): Executor {
   const name = `demo-${randomBytes(4).toString('hex')}`;
   const sources = pipeline.definition.sources.map((source) => ({ ...source, topic: `${name}.items` }));
@@ -10,7 +10,7 @@ export function underUniqueName({ pipeline, handlers }: Executor): Executor {
   return defineExecutor(renamed, Object.fromEntries(handlers));
 }
 
-/** Runs the work, then undoes what it deferred, last first. Every step is tried, and the first fault is thrown. */
+/** Runs the work and then its deferred clean-up steps, last first. All steps run, and the first error is thrown. */
 export async function withCleanUp<Result>(
   work: (defer: (undo: () => Promise<unknown>) => void) => Promise<Result>,
 ): Promise<Result> {

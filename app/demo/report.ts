@@ -5,7 +5,7 @@ import type { causes, Check, Counts } from './audit.ts';
 export interface Report {
   model: string;
   simulated: boolean;
-  /** What each of the two publishes added. */
+  /** The demo publishes its items twice. `first` and `again` count what each round of publishing added. */
   first: Counts;
   again: Counts;
   causes: ReturnType<typeof causes>;

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { reply, type Reply, type Script } from '../../testing/simulator/index.ts';
 
-/** The example's item. */
+/** An item of the pipeline in examples/support. */
 export interface Ticket {
   ticket_id?: string;
   order_id?: string;
@@ -19,7 +19,7 @@ function decide({ text, order_id, paid_cents }: Ticket) {
   return { action: 'decline', cents: 0, reason: 'No refund is due.' };
 }
 
-/** `first` is true until the gate has refused an answer. `undefined` leaves the good answer. */
+/** Spoils a good answer on purpose, or returns `undefined` to leave it. `first` is true on an item's first attempt. */
 type BadAnswer = (good: ReturnType<typeof decide>, first: boolean) => Reply | undefined;
 
 const once =
@@ -45,7 +45,7 @@ const BY_TICKET = new Map([
   ['T-132', refuses],
 ]);
 
-/** In any other file, each of these befalls about one ticket in a hundred, chosen by its text. */
+/** In a user's own file, about one ticket in a hundred gets each of these, chosen by a hash of its text. */
 const BY_HASH = [missingField, extraField, tooLong, neverJson, refuses];
 
 export function demoScript(ownItems: boolean): Script<Ticket> {

@@ -4,7 +4,7 @@ import type { Shape } from '../../src/core/schema/shape.ts';
 import { numberReadings } from './numbers.ts';
 import type { DecimalMark } from './rows.ts';
 
-/** Why a cell cannot be read, as words that follow its column's name. */
+/** Says why a cell cannot be read. The column's name is put in front of `problem` to make a sentence. */
 export class BadCell {
   readonly problem: string;
 
@@ -33,7 +33,7 @@ const WANTED: Record<JsonType, string> = {
 };
 
 function readNumber(cell: string, whole: boolean, { delimiter, decimal }: Dialect): unknown {
-  // Where commas divide the cells, a lone point is a decimal point, as it is in every program's output.
+  // In a comma-separated file, a single point is taken as a decimal point, because that is how programs write it.
   const known = decimal ?? (delimiter === ',' && /^[^.,]*\.\d+$/.test(cell) && !whole ? '.' : undefined);
   const [reading, otherReading] = numberReadings(cell, known);
   if (otherReading)
@@ -54,7 +54,7 @@ function readJson(cell: string, opening: string): unknown {
   }
 }
 
-/** Each gives `undefined` for a cell that is not of its type. */
+/** Each reader returns `undefined` for a cell that is not of its type. */
 const READERS: Record<JsonType, (cell: string, dialect: Dialect) => unknown> = {
   string: (cell) => cell,
   integer: (cell, dialect) => readNumber(cell, true, dialect),
@@ -72,7 +72,7 @@ export function typesOf(shape: Shape): JsonType[] {
 /** Turns a cell that is not empty into a value of a type that the schema allows there, or into a `BadCell`. */
 export function cellReader(shape: Shape, dialect: Dialect): (cell: string) => unknown {
   const allowed = typesOf(shape);
-  // In a column of text, only an empty cell is null. In one of numbers, integers need no reader of their own.
+  // Drop the types that would make a cell ambiguous: "null" in a text column is text, and an integer is also a number.
   const needless = (type: JsonType) =>
     (type === 'null' && allowed.includes('string')) || (type === 'integer' && allowed.includes('number'));
   const types = allowed.filter((type) => !needless(type));

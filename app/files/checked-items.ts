@@ -10,7 +10,7 @@ import { Spool } from './spool.ts';
 const PROBLEMS_SHOWN = 10;
 const BATCH_CHARACTERS = 256 * 1024;
 
-/** Items from a file or from a program, and the words for their faults. */
+/** Items from a file or a program, with the functions that word the error messages for that kind of input. */
 export interface ItemInput extends Pick<RecorderOptions, 'unit' | 'parsed' | 'explain'> {
   rows: AsyncIterable<Rows>;
   place(line: number): string;
@@ -32,10 +32,10 @@ export function itemsOfProgram(items: Iterable<unknown> | AsyncIterable<unknown>
   }
   async function* rows(): AsyncIterable<Rows> {
     let line = 0;
-    // One at a time, because a generator may change an object once it has yielded it.
+    // Each item is checked before the next is taken, because a generator may change an object after yielding it.
     for await (const value of items) yield [{ line: ++line, value }];
   }
-  // A program may log the error, so it has the schema's paths and none of the item's own names.
+  // A program may log this error, so it names only paths from the schema, and no property names from the item.
   const explain = ({ issues }: BadItem) => `it does not fit the item schema (${issuesText(issues)})`;
   return { rows: rows(), unit: 'item', parsed: false, place: (line) => `Item ${line}`, explain };
 }
@@ -59,7 +59,10 @@ function keyReader(key: CheckOptions['key']): ((item: unknown) => unknown) | und
   return (item) => valueAt(item, path);
 }
 
-/** Checks all of the input, and only then lends its records to `use`. They wait on disk, so the input is read once. */
+/**
+ * Checks the whole input, and only then passes its records to `use`. They are kept in a temporary file meanwhile,
+ * because standard input cannot be read twice.
+ */
 export async function withCheckedItems<Result>(
   pipeline: Pipeline,
   input: ItemInput,

@@ -6,14 +6,14 @@ import { Unreadable, type ReadOptions, type Rows } from './rows.ts';
 
 interface Column {
   index: number;
-  /** From the object being built down to the cell. */
+  /** The property names that lead from the object being built to this column's value. */
   path: string[];
 }
 
 interface Builder {
-  /** `undefined` if all its cells are empty. */
+  /** Builds the value from a row, or returns `undefined` if all of the value's cells are empty. */
   read(cells: string[]): unknown;
-  /** What empty cells stand for where the schema requires a value. */
+  /** Returns the value to use when the cells are empty but the schema requires a value. */
   empty(): unknown;
 }
 
@@ -29,7 +29,7 @@ function cellBuilder(shape: Shape, index: number, name: string, dialect: Dialect
   };
 }
 
-/** Properties come in the schema's order, so the order of the columns changes nothing. */
+/** Builds an object with its properties in the schema's order, so that reordering the columns gives the same item. */
 function objectBuilder(shape: Shape, columns: Column[], at: string[], dialect: Dialect, line: number): Builder {
   const required = requiredOf(shape);
   const members = [...new Set([...namesOf(shape), ...columns.map(({ path }) => path[0] as string)])].flatMap((name) => {

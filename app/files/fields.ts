@@ -4,11 +4,11 @@ import { allowsNothing } from '../../src/core/schema/tree.ts';
 export interface Field {
   path: string[];
   shape: Shape;
-  /** False for a name that the schema admits without listing it, as a record does. */
+  /** This is false if the schema allows the name without listing it, as `Type.Record` does. */
   declared: boolean;
 }
 
-/** `Ticket ID`, `ticket_id` and `ticketId` are one name. */
+/** Normalises a name, so that `Ticket ID`, `ticket_id` and `ticketId` compare as equal. */
 export const fold = (name: string) =>
   name
     .normalize('NFKC')
@@ -24,13 +24,13 @@ export function requiredOf(shape: Shape): string[] {
   return (first?.required ?? []).filter((name) => others.every(({ required }) => required.includes(name)));
 }
 
-/** Of a union, the branches that list the name speak for it. */
+/** Returns a property's shape. If some branches of a union list the property, the other branches are ignored. */
 export function memberOf(shape: Shape, name: string): Shape {
   const listing = objectForms(shape).filter(({ names }) => names.has(name));
   return (listing.length > 0 ? listing : objectForms(shape)).flatMap((form) => form.property(name));
 }
 
-/** Every object is open unless it says otherwise, but only some ask for names that they do not list. */
+/** Whether the schema expects unlisted names, as a record does. Merely not forbidding them is not enough. */
 function invitesOtherNames(shape: Shape): boolean {
   return objectForms(shape).some(
     ({ names, parts }) =>
@@ -41,7 +41,7 @@ function invitesOtherNames(shape: Shape): boolean {
   );
 }
 
-/** The field that a column's heading names, with dots between the levels. */
+/** Finds the field that a column's heading names. A heading such as `customer.name` names a nested field. */
 export function fieldOf(shape: Shape, heading: string): Field | undefined {
   const names = namesOf(shape);
   const listed = (text: string) => {

@@ -4,12 +4,12 @@ import { fieldOf, namesOf, requiredOf } from './fields.ts';
 import { Unreadable } from './rows.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
-/** A table of one column has no delimiter, so its commas are text. */
+/** A table of one column is parsed with this control character as its delimiter, so that commas stay in the text. */
 const NO_DELIMITER = '\x1f';
 const LINES_SEARCHED = 50;
 
 export interface Header {
-  /** The lines above it. */
+  /** The lines above the header, such as a title. */
   above: string[];
   delimiter: string;
   headings: string[];
@@ -23,7 +23,7 @@ function cellsOf(line: string, delimiter: string): string[] {
   }
 }
 
-/** The header is the first line that names the most of the item's fields, which also settles the delimiter. */
+/** Finds the line and the delimiter that name the most of the item's fields. In a tie, the earlier line wins. */
 export function findHeader(head: string, shape: Shape): Header {
   const lines = head.split('\n', LINES_SEARCHED);
   const candidates = lines.flatMap((line, index) =>

@@ -10,7 +10,7 @@ import { readText, STANDARD_INPUT } from './text.ts';
 
 export type { DecimalMark, ReadOptions, Row, Rows } from './rows.ts';
 
-/** Enough to hold a table's title and header. */
+/** How much of a file is read to tell its format and find its header. */
 const HEAD_CHARACTERS = 32 * 1024;
 
 /** Names a line for a message. */
@@ -31,7 +31,7 @@ export async function* readItems(file: string, options: ReadOptions): AsyncItera
   }
 }
 
-/** The same in batches, with the bad rows among the others. It ends early if one leaves the rest unreadable. */
+/** Like `readItems`, but yields batches that include the bad rows. It stops only if the rest cannot be read. */
 export async function* readRows(file: string, options: ReadOptions): AsyncIterable<Rows> {
   const shape = shapeOf(readRoot(options.schema), false);
   const pieces = readText(file, options);

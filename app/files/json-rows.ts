@@ -2,7 +2,7 @@ import { parseJson } from '../../src/core/json.ts';
 import { LIMITS } from '../../src/core/limits.ts';
 import { Unreadable, type Rows } from './rows.ts';
 
-/** Indentation and escapes make an item longer in its file than on its topic. */
+/** This is well above the item limit, because indentation and escapes make an item longer in a file than on a topic. */
 const MAX_CHARACTERS = 8 * LIMITS.itemBytes;
 
 const code = (character: string) => character.charCodeAt(0);
@@ -13,10 +13,10 @@ const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Array.from('[]{}', 
 class Splitter {
   readonly #itemsAreArrays: boolean;
   #line = 1;
-  /** Where the item under way, and the array around it, began; 0 outside one. */
+  /** The lines on which the current item and the array around it began. Each is 0 when there is none. */
   #itemLine = 0;
   #arrayLine = 0;
-  /** The part of the item that came in earlier pieces. */
+  /** The text of the current item that arrived in earlier chunks of the file. */
   #earlier = '';
   #depth = 0;
   #inString = false;

@@ -8,7 +8,7 @@ const spelling = (mark: string, group: string) =>
 
 const SPELLINGS = { '.': spelling('.', ','), ',': spelling(',', '.') };
 
-/** The number in plain JSON, if the cell is one when written with this decimal mark. */
+/** Rewrites a cell as a JSON number, or returns `undefined` if it is not a number under this decimal mark. */
 function plain(cell: string, mark: DecimalMark): string | undefined {
   const [, sign, whole, , fraction = '', exponent = ''] = SPELLINGS[mark].exec(cell) ?? [];
   if (!whole && !fraction) return undefined;
@@ -16,7 +16,7 @@ function plain(cell: string, mark: DecimalMark): string | undefined {
   return `${sign && sign !== '+' ? '-' : ''}${digits}${/[1-9]/.test(fraction) ? `.${fraction}` : ''}${exponent}`;
 }
 
-/** Each number that a cell could mean, in plain JSON. 1,234 has two unless the decimal mark is known. */
+/** Lists the numbers that a cell could mean, as JSON text. "1,234" has two unless the decimal mark is known. */
 export function numberReadings(cell: string, decimal: DecimalMark | undefined): string[] {
   if (/^[1-9]\d*$/.test(cell)) return [cell];
   const readings = (decimal ? [decimal] : (['.', ','] as const)).flatMap((mark) => plain(cell, mark) ?? []);

@@ -1,9 +1,9 @@
 export interface Row {
-  /** Where the item starts in its file, from 1. */
+  /** The line on which the item starts, counting from 1. */
   line: number;
-  /** Not yet checked against the item schema. */
+  /** The item as it was read. It has not yet been checked against the item schema. */
   value: unknown;
-  /** With the `label` option, unless the row's label is empty. */
+  /** The row's label, if the `label` option was given and the label is not empty. */
   label?: string;
 }
 
@@ -24,9 +24,9 @@ export interface ReadOptions {
   label?: string;
   /** Settles whether a cell such as 1.234 is a fraction or a thousand. */
   decimal?: DecimalMark;
-  /** Told what was passed over: a title, or columns that the schema lacks. */
+  /** Called with a note when something is left out, such as a title or a column that the schema lacks. */
   onNote?(note: string): void;
-  /** Told how much of a file has been read, from 0 to 1, if its size is known. */
+  /** Called with the share of the file that has been read, from 0 to 1, if its size is known. */
   onRead?(fraction: number): void;
   signal?: AbortSignal;
 }

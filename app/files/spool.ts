@@ -9,7 +9,7 @@ function refuse({ code }: NodeJS.ErrnoException): never {
   throw new UsageError(`Cannot keep the checked items in ${tmpdir()} (${code}). Set TMPDIR to a folder with room.`);
 }
 
-/** Values that wait on disk. The file has no name, so none of it is left however the process ends. */
+/** A list of values in a temporary file. The file is unlinked once open, so nothing is left even after a crash. */
 export class Spool<Value> {
   readonly #file: FileHandle;
   readonly #lengths: number[] = [];

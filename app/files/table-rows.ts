@@ -12,7 +12,7 @@ const PROBLEMS: Partial<Record<string, string>> = {
   CSV_MAX_RECORD_SIZE: 'the row is over 1 MiB, or a quote in it is never closed',
 };
 
-/** Hands over each record as it is found. A stream would drop those that are waiting when it meets a fault. */
+/** Passes each record straight to a callback. Read as a stream, the parser would drop buffered records on an error. */
 class RecordParser extends Parser {
   readonly #onRecord: (cells: string[]) => void;
 
@@ -27,7 +27,7 @@ class RecordParser extends Parser {
     return true;
   }
 
-  /** Without text, ends the input. */
+  /** Parses a chunk of text. Call it with no argument to end the input. */
   feed(text?: string): Promise<void> {
     return new Promise((resolve, reject) => {
       const done = (error?: Error | null) => (error ? reject(error) : resolve());
@@ -37,12 +37,12 @@ class RecordParser extends Parser {
   }
 }
 
-/** Gives a function that finds rows whose cells have slipped sideways, as after a delimiter outside quotes. */
+/** Returns a check for rows whose cells do not line up with the headings, as happens after an unquoted delimiter. */
 function alignmentCheck({ headings }: Header): (cells: string[]) => string | undefined {
-  // Unnamed columns on the left are a margin or row numbers.
+  // Unnamed columns on the left are allowed, because spreadsheets use them for margins and row numbers.
   const [first, named] = [headings.findIndex(Boolean), headings.findLastIndex(Boolean) + 1];
   const lacksHeading = (cell: string, index: number) => cell !== '' && index > first && !headings[index];
-  // Some programs end every row with a delimiter and not the header, or the reverse.
+  // The first good row sets the width, because some programs add a trailing delimiter to only the rows or the header.
   let width: number | undefined;
   return (cells) => {
     const unnamed = cells.findIndex(lacksHeading);
@@ -80,7 +80,7 @@ export async function* tableRows(
       const line = nextLine;
       for (const cell of written) nextLine += countLineEnds(cell);
       nextLine++;
-      // Whether a cell is quoted is up to the program that saved it, so quoted ones are trimmed too.
+      // Quoted cells are trimmed too, so that an item does not depend on whether the saving program chose to quote.
       const cells = written.map((cell) => cell.trim());
       if (line === headerLine || !cells.some(Boolean) || isHeader(cells)) return;
       const problem = misalignment(cells);

@@ -38,7 +38,7 @@ async function* readBytes(file: string, { onRead, signal }: ReadOptions): AsyncI
   }
 }
 
-/** A file's text in pieces. Every line ends in \n, so that a file reads the same whichever system saved it. */
+/** Yields a file's text in chunks. Line ends become \n, so that a file reads the same whichever system saved it. */
 export async function* readText(file: string, options: ReadOptions): AsyncGenerator<string> {
   const decoder = new TextDecoder('utf-8', { fatal: true });
   let line = 1;
@@ -46,7 +46,7 @@ export async function* readText(file: string, options: ReadOptions): AsyncGenera
     try {
       return decoder.decode(bytes, { stream: bytes !== undefined });
     } catch {
-      // The piece may start in the middle of a sound character.
+      // Find the line of the first bad byte, ignoring the end of a valid character that began in the previous chunk.
       const [valid = ''] = (bytes?.toString() ?? '').replace(/^\ufffd{1,3}(?=.*\ufffd)/s, '').split('\ufffd', 1);
       const at = line + (bytes?.[0] === 0xff ? 0 : countLineEnds(valid));
       throw new Unreadable(at, 'this is not UTF-8 text. Save the file as UTF-8 (in a spreadsheet: CSV UTF-8)');

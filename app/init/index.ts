@@ -32,7 +32,7 @@ interface Initialized {
   created: string[];
   /** Files that were there, and are unchanged. */
   kept: string[];
-  /** What to type before the project can run. */
+  /** The shell commands that the user must run before the project works. */
   first: string[];
 }
 
@@ -40,7 +40,7 @@ interface Initialized {
 export function init(folder: string): Initialized {
   const has = (name: string) => existsSync(join(folder, name));
   const read = (name: string) => readFileSync(join(folder, name), 'utf8');
-  // The starter's files work only together.
+  // The starter's files import each other, so writing only some of them would leave a broken project.
   const taken = STARTER.filter(has);
   if (taken.length > 0) throw new UsageError(`This folder already has ${taken.join(', ')}. Run init in another one.`);
   try {

@@ -18,7 +18,7 @@ export function packInto(folder: string): void {
       const from = join(packageRoot, entry);
       if (existsSync(from)) cpSync(from, join(copy, entry), { recursive: true });
     }
-    // Without its scripts, which would build it again from source that is not there.
+    // The scripts are removed, because `npm pack` would run the build, and an installed copy has no source to build.
     writeFileSync(join(copy, 'package.json'), JSON.stringify({ ...manifest, scripts: undefined }, null, 2));
     try {
       execSync('npm pack --offline', { cwd: copy, stdio: 'ignore' });

@@ -2,15 +2,15 @@ import { existsSync, fstatSync, readFileSync, statSync } from 'node:fs';
 import { parseEnv } from 'node:util';
 import { print, remark } from '../terminal/index.ts';
 
-// A folder of this name is a Python environment.
+// A Python virtual environment is often a folder named .env, so only a file counts.
 const dotEnv = () => (existsSync('.env') && statSync('.env').isFile() ? statSync('.env') : undefined);
 
-/** Variables that are already set win over the file. */
+/** Loads .env if there is one. A variable that is already set keeps its value. */
 export function loadDotEnv(): void {
   if (dotEnv()) process.loadEnvFile('.env');
 }
 
-/** What .env holds so far, if that is where standard output goes. */
+/** Returns the text of .env if standard output is redirected to that file, and an empty string otherwise. */
 function appendedTo(): string {
   const [file, output] = [dotEnv(), fstatSync(1)];
   return file?.ino === output.ino && file.dev === output.dev ? readFileSync('.env', 'utf8') : '';
@@ -23,13 +23,13 @@ export function wouldOverride(name: string): boolean {
   return Boolean(earlierSettings()[name]);
 }
 
-/** Prints `NAME=value` lines. Appended to .env, they leave out what it already says, and tell what they override. */
+/** Prints `NAME=value` lines. When appending to .env, it skips unchanged settings and warns about overridden ones. */
 export function printSettings(settings: Record<string, string>): void {
   const earlier = earlierSettings();
   const changed = Object.keys(settings).filter((name) => settings[name] !== earlier[name]);
   if (changed.length === 0) return remark('.env already has these settings.');
   const overridden = changed.filter((name) => earlier[name]);
-  // An editor may have left the last line open.
+  // If the file does not end with a line break, the first new setting would join its last line.
   if (/[^\n]$/.test(appendedTo())) print('');
   print(...changed.map((name) => `${name}=${settings[name]}`));
   if (overridden.length > 0) {

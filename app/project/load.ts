@@ -15,10 +15,10 @@ async function defaultExport(file: string, mend: string): Promise<unknown> {
   loadDotEnv();
   if (!existsSync(file)) throw new UsageError(`There is no file ${file}. ${mend}`);
   if (statSync(file).isDirectory()) throw new UsageError(`${file} is a folder. ${mend}`);
-  // Items given in a pipeline's place would be quoted by the parser's error.
+  // A file of items passed here by mistake is refused early, because the parser's error would quote its data.
   if (!/\.[cm]?[jt]sx?$/.test(file)) throw new UsageError(`${file} is not TypeScript or JavaScript. ${mend}`);
   const { createJiti } = await import('jiti');
-  // The file gets the copy of the package that runs it, wherever the file is.
+  // Point the file's imports of intentgate at the running copy, so that it loads even where none is installed.
   const own = (path: string) => fileURLToPath(new URL(path + extname(import.meta.url), import.meta.url));
   const alias = { 'intentgate/testing': own('../testing'), intentgate: own('../index') };
   try {
@@ -50,7 +50,7 @@ async function loadDefinition(file: string): Promise<Pipeline | Executor> {
   throw new UsageError(`${file} exports no pipeline. It needs \`export default definePipeline({ ... })\`.`);
 }
 
-/** An executor's file stands for its pipeline too. */
+/** Loads a pipeline's file. Given an executor's file, it returns that executor's pipeline. */
 export async function loadPipeline(file: string): Promise<Pipeline> {
   const loaded = await loadDefinition(file);
   return loaded.kind === 'intentgate.executor' ? loaded.pipeline : loaded;

@@ -4,12 +4,12 @@ import { figure, printable } from '../wording/index.ts';
 
 const shown = (lines: readonly string[]) => lines.map((line) => `${printable(line)}\n`).join('');
 
-/** Each argument is one line, whatever it holds. */
+/** Prints each argument as one line. Line breaks and control characters in it are escaped. */
 export function print(...lines: string[]): void {
   process.stdout.write(shown(lines));
 }
 
-/** For progress and remarks, which must not mix with data on standard output. */
+/** Prints to standard error, so that remarks do not mix with the data on standard output. */
 export function remark(...lines: string[]): void {
   process.stderr.write(shown(lines));
 }
@@ -52,7 +52,7 @@ export function interruption(): AbortSignal {
   let firstAt = Infinity;
   for (const name of ['SIGINT', 'SIGTERM']) {
     process.on(name, () => {
-      // npm and npx pass on a signal that the terminal has already sent.
+      // Under npm or npx, one Ctrl-C arrives twice in quick succession, so only a later signal counts as a second one.
       if (performance.now() - firstAt > 500) process.exit(130);
       firstAt = Math.min(firstAt, performance.now());
       controller.abort();

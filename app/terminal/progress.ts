@@ -5,7 +5,7 @@ const BAR_CELLS = 24;
 const CLEAR_LINE = '\r\x1b[2K';
 
 export interface Progress {
-  /** Cheap enough to call for every item. `fraction`, from 0 to 1, fills the bar when the total is not known. */
+  /** Redraws at most every 100 ms, so it can be called for every item. Without a total, `fraction` fills the bar. */
   update(done: number, fraction?: number): void;
   /** Removes the bar. Call it before printing anything else. */
   end(): void;
@@ -22,7 +22,7 @@ export function startProgress(label: string, total?: number, stream: NodeJS.Writ
     const filled = Math.round(Math.min(1, fraction ?? 0) * BAR_CELLS);
     const bar = fraction === undefined ? '' : `${'█'.repeat(filled).padEnd(BAR_CELLS, '░')} `;
     const counts = (total ? [done, total] : [done]).map(figure).join(' of ');
-    // A line that wraps could not be drawn over.
+    // The line is cut to the terminal's width, because the next redraw can erase only one line.
     stream.write(CLEAR_LINE + `${printable(label)} ${bar}${counts}`.slice(0, (stream.columns || 80) - 1));
   }
 

@@ -20,15 +20,15 @@ import { describeOutcome, type Tried } from './tried.ts';
 export type { ScriptedResults, Tried, TryReport };
 
 export interface TryOptions<Item = unknown> extends ModelOptions<Item> {
-  /** Default: that of the first source. */
+  /** On whose behalf the items are decided. By default, this is the principal of the first source. */
   principal?: Principal;
-  /** Without one for each of its calls, a conversation stops at that turn. */
+  /** Stand-ins for the tools. A conversation stops at the first turn that calls a tool which has none. */
   results?: ScriptedResults;
   /** The right answer for each item, in the items' order. */
   labels?: readonly (string | undefined)[];
-  /** The dotted path, in the decision, of what is compared with the labels. Default: its only enum. */
+  /** The dotted path of the decision's field to compare with the labels. The default is its only enum. */
   field?: string;
-  /** Rejects with the signal's reason. */
+  /** Aborting it stops the run, which then rejects with the signal's reason. */
   signal?: AbortSignal;
   /** Called as each item ends. */
   onItem?(tried: Tried): void;
@@ -46,7 +46,7 @@ export async function tryPipeline<ItemSchema>(
   const answerOf = labels && answerReader(pipeline as Pipeline, options.field);
   const model = await openModel(pipeline as Pipeline, options, (error) => stop.abort(error));
   const forget = signal && onAbort(signal, () => stop.abort(signal.reason));
-  // Requests in flight would otherwise be waited for.
+  // Closing the client cancels its requests, so that stopping does not wait for their answers.
   onAbort(stop.signal, () => model.claude.close());
   const around = { pipeline: pipeline as Pipeline, claude: model.claude, signal: stop.signal, results };
   const decideItem = itemDecider(around, principal);

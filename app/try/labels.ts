@@ -11,11 +11,11 @@ export interface Agreement {
   /** Items that had a label and were put to the model. */
   compared: number;
   agreed: number;
-  /** The commonest first. An item with no usable answer has its code, in brackets. */
+  /** The disagreements, commonest first. An item with no usable answer shows its code in brackets instead. */
   confusions: { label: string; answer: string; count: number }[];
 }
 
-/** What is compared with a label: a field of the decision, or else the names of the tools that were called. */
+/** Returns a function that finds what to compare with an item's label: a decision's field, or the tools called. */
 export function answerReader({ definition }: Pipeline, given?: string): (tried: Tried) => string | undefined {
   const { decision: schema } = definition;
   if (!schema) {

@@ -17,13 +17,13 @@ export interface Surroundings {
   results: ScriptedResults;
 }
 
-/** Backs `decide` for one item with nothing but the model. No step is run twice, so nothing is journaled. */
+/** The I/O that `decide` needs for one item, without Kafka or Redis. No step runs twice, so nothing is journaled. */
 export class MemoryIo implements DecideIo {
   /** The turns that would have been published. */
   readonly turns: Accepted[] = [];
-  /** Set if the conversation stopped at a call that has no scripted result. */
+  /** The tool that stopped the conversation because it has no scripted result, if any. */
   unscripted: string | undefined;
-  /** What a hook threw. */
+  /** A description of the error, if a hook threw or timed out. */
   hookError: string | undefined;
   readonly #around: Surroundings;
   readonly #item: unknown;
@@ -45,7 +45,7 @@ export class MemoryIo implements DecideIo {
 
   async waitForLane(): Promise<void> {}
 
-  /** A worker would wait for a failing hook to recover. The author wants to see the failure. */
+  /** Reports a failing hook at once, so that its author sees the error. A worker would wait for it to recover. */
   readonly hook: RunHook = async (name, hook, args, tool) => {
     try {
       return await withDeadline(this.#around.pipeline.settings.hookTimeoutMs, hook, cloneData(args));

@@ -8,15 +8,15 @@ import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import { startSimulator, type Script } from '../../testing/simulator/index.ts';
 
 export interface ModelOptions<Item> {
-  /** Asks the API that these settings name, as in `process.env`, at its prices. Default: a simulator. */
+  /** Pass settings such as `process.env` to call the real API, which costs money. By default a simulator answers. */
   env?: Env;
   /** Chooses the simulator's answers. */
   script?: Script<Item>;
-  /** Told of what a worker would log as a warning. */
+  /** Called with each message that a worker would log as a warning. */
   onNotice?(text: string): void;
 }
 
-/** A worker waits out a bad key or an outage. A person is waiting here, so `giveUp` is called instead. */
+/** Opens a client that calls `giveUp` on a bad key or an outage. A worker would wait, but here a person is watching. */
 export async function openModel<Item>(
   pipeline: Pipeline,
   { env, script, onNotice }: ModelOptions<Item>,
@@ -28,7 +28,7 @@ export async function openModel<Item>(
     ? modelAccess(pipeline, env)
     : { apiKey: simulator?.env.ANTHROPIC_API_KEY, baseURL: simulator?.url };
   const options = claudeOptions(pipeline, access);
-  // The simulator knows a model by its plain name, and not by a cloud's.
+  // The simulator knows only Anthropic's model names, so a cloud provider's name for the model is translated.
   const plainName = Object.keys(MODELS).find((name) => MODELS[name] === modelFacts(options.prefix.model));
   if (simulator && plainName) options.prefix = { ...options.prefix, model: plainName };
 

@@ -4,16 +4,16 @@ import { agreementOf, type Agreement } from './labels.ts';
 import type { Tried } from './tried.ts';
 
 export interface TryReport {
-  /** In the order of the input. */
+  /** Every item, in the order of the input. */
   items: Tried[];
   outcomes: { outcome: Tried['outcome']; code?: Code; count: number }[];
   /** How many answers the gate refused, by code. */
   refusedAnswers: Partial<Record<Code, number>>;
   answers: number;
   usage: Usage;
-  /** US dollars. Absent if the model has no known price. */
+  /** The cost in US dollars. It is absent if the model has no known price. */
   cost?: number;
-  /** If there were labels. */
+  /** How well the answers match the labels. It is absent if no labels were given. */
   agreement?: Agreement;
 }
 

@@ -3,7 +3,7 @@ import type { Outcome } from '../../src/core/decide/outcome.ts';
 import { queueOf } from '../../src/core/holds.ts';
 import type { MemoryIo } from './memory-io.ts';
 
-/** What would have become of one item. It holds the item's data, and is meant for its author alone. */
+/** What a decider would have done with one item. It includes the item's data, so it must not be logged. */
 export interface Tried extends Tally {
   /** The item's place in the input, from 0. */
   index: number;
@@ -12,7 +12,7 @@ export interface Tried extends Tally {
   outcome: 'accepted' | 'corrected' | 'held' | 'dead_letter' | 'duplicate' | 'unfinished';
   code?: Code;
   issues?: Issue[];
-  /** What the issues do not say, such as the error that a hook threw. */
+  /** More about the failure, such as the error that a hook threw. */
   detail?: string;
   /** The model's last well-formed decision, even if the item was then held. */
   decision?: unknown;

@@ -8,11 +8,11 @@ export const figure = (value: number) => value.toLocaleString(LOCALE);
 
 export const counted = (count: number, noun: string) => `${figure(count)} ${noun}${count === 1 ? '' : 's'}`;
 
-/** One item can cost a fraction of a cent. */
+/** Amounts under a dollar get up to four decimals, because one item can cost a fraction of a cent. */
 export const dollars = (value: number) =>
   value.toLocaleString(LOCALE, { style: 'currency', currency: 'USD', maximumFractionDigits: value < 1 ? 4 : 2 });
 
-/** The API counts the cached part of a prompt apart from its input. */
+/** The API reports cached tokens separately from input tokens, so they are added here to give the whole prompt. */
 export const tokensText = ({ inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens }: Usage) =>
   `${figure(inputTokens + cacheReadTokens + cacheWriteTokens)} in, ${figure(outputTokens)} out`;
 
@@ -23,7 +23,7 @@ const UNITS = [
 ] as const;
 
 export function duration(ms: number): string {
-  // Two of a unit at least, because "1 h" would stand for anything up to two.
+  // A unit is used only from two upwards, because rounding 119 minutes down to "1 h" would mislead.
   const [name, size] = UNITS.find(([, each]) => ms >= 2 * each) ?? ['s', 1000];
   return `${Math.floor(Math.max(ms, 0) / size)} ${name}`;
 }
@@ -32,10 +32,10 @@ export const issueText = ({ path, code }: { path?: string; code?: string }) => [
 
 export const issuesText = (issues: readonly { path: string; code: string }[]) => issues.map(issueText).join(', ');
 
-/** Characters that hide or reorder text could make an approver read another call than the one that would run. */
+/** These characters hide or reorder text, so they could make a call look different from the one that would run. */
 const INVISIBLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
-/** Text that shows as it is, on one line. The escapes are JSON's, so JSON stays JSON with the same value. */
+/** Escapes line breaks and invisible characters. It uses JSON's escapes, so that JSON text keeps its value. */
 export const printable = (text: string) =>
   text.replaceAll(INVISIBLE, (found) =>
     found

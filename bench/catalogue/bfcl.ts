@@ -12,7 +12,7 @@ interface Case {
 
 const TYPES: Plain = { dict: 'object', float: 'number', tuple: 'array', any: undefined };
 
-/** Only the names of the types are changed. A schema that contradicts itself is left so. */
+/** Translates the data set's type names into JSON Schema's. A schema that contradicts itself is not repaired. */
 function toJsonSchema({ type, properties, items, ...rest }: Plain): Plain {
   const standard = String(type) in TYPES ? TYPES[String(type)] : type;
   return {

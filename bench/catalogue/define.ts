@@ -2,7 +2,7 @@ import { definePipeline, fromMcp, Type, type McpTool } from '../../app/index.ts'
 
 const LOADED_TOOLS = 4;
 
-/** Long enough to be cached, whatever the tools are. */
+/** The instructions are long enough for the prompt to be cached, however few tools there are. */
 const INSTRUCTIONS =
   'Find the tool that serves the request, and call it with the values that the request gives. '.repeat(30);
 

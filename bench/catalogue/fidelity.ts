@@ -1,4 +1,4 @@
-// Judges the product's wire schemas and gate by Ajv, which is given the original and shares none of their code.
+// Checks the product's API schemas and its gate against Ajv, an independent validator that gets the original schemas.
 import { Ajv } from 'ajv';
 import { Random } from '../../testing/simulator/random.ts';
 import { schemaRefusal } from '../../testing/simulator/index.ts';
@@ -36,7 +36,7 @@ function closed(schema: Schema): object {
   };
 }
 
-/** Round 0 has only what is required. Later odd rounds have everything, and walk through each enum. */
+/** Round 0 makes only the required properties. Odd rounds make them all, and step through each enum's values. */
 function sample(schema: Schema, round: number, random: Random): unknown {
   if (schema.enum) return schema.enum[(round >> 1) % schema.enum.length];
   if (schema.type === 'array')
@@ -96,7 +96,7 @@ export function judgeFidelity(pipeline: Pipeline, knownAnswers: (tool: string) =
   return { ...result, faults: [...result.faults] };
 }
 
-/** The flaw that a refusal names, if the original schema has it at that path. */
+/** Confirms a refusal by finding the flaw that it names at the same path in the original schema. */
 export function confirmedFlaw(original: Schema, { path = '', message }: Finding): string | undefined {
   const steps = path.split('/').slice(1);
   const place = steps.reduce<Schema | undefined>(

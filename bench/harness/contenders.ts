@@ -6,7 +6,7 @@ import { compiled, intentgate, type Command } from './processes.ts';
 
 export interface Contender {
   name: string;
-  /** It finds everything else in the environment that `Trial` gives it. */
+  /** The command that starts the contender, which reads its settings from the environment that `Trial` gives it. */
   command(): Command;
 }
 
@@ -43,7 +43,7 @@ export const HAND_WRITTEN: Contender = {
 
 export const PARALLEL_CONSUMER: Contender = {
   name: 'Parallel Consumer',
-  // The quick compiler alone: on few cores, the optimising one competes with the work for longer than a run lasts.
+  // Use only the JVM's quick compiler. On few cores, the optimising one would compete for CPU throughout the run.
   command: () => ['java', '-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xms512m', '-cp', classPath(), 'Peer'],
 };
 

@@ -2,8 +2,8 @@ import { Heap } from '../../src/core/heap.ts';
 import { IN_FLIGHT, type Work } from './workload.ts';
 
 /**
- * When each item's intent would appear with no overhead at all. The oldest item that may be asked about gets the next
- * slot. `early` may ask at once, and `serial` only when the key's previous item is finished.
+ * Computes when each item's intent would appear with no overhead at all. A free request slot goes to the oldest item
+ * that is ready. With `early` an item is ready on arrival, and with `serial` once its key's previous item is finished.
  */
 export function idealSchedule(items: readonly Work[], asking: 'early' | 'serial'): number[] {
   const events = new Heap<{ order: number; index: number; answered: boolean }>();

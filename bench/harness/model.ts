@@ -7,7 +7,7 @@ import { IN_FLIGHT, type Ticket } from './workload.ts';
 export interface ModelReading extends SimulatorStats {
   env: Record<string, string>;
   at: number;
-  /** When the first request came, and when all the slots were first in use. */
+  /** When the first request came, and when the number of requests in flight first reached its limit. */
   firstAt?: number;
   fullAt?: number;
 }

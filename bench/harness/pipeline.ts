@@ -8,7 +8,7 @@ const POLICY = Array.from(
     `${14 + index} days of delivery, and in part after that.`,
 ).join('\n');
 
-/** About 3 KB of instructions, and every hook that a write can have. Each item gives an intent and a decision. */
+/** The pipeline has 3 KB of instructions and every hook of a write. Each item gives an intent and a decision. */
 export function refunds(name: string) {
   return definePipeline({
     name,

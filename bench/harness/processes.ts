@@ -14,7 +14,7 @@ const living = new Set<ChildProcess>();
 process.on('exit', () => living.forEach((child) => child.kill('SIGKILL')));
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
 
-/** The child ends with this process at the latest. */
+/** Starts a child process, and ends it when this process exits if it is still running. */
 export function launch([program, ...args]: Command, env: NodeJS.ProcessEnv, stdio: StdioOptions): ChildProcess {
   const child = spawn(program, args, { env, stdio });
   living.add(child);
@@ -27,13 +27,13 @@ export async function end(child: ChildProcess, signal: NodeJS.Signals = 'SIGKILL
   if (isRunning(child) && child.kill(signal)) await once(child, 'exit');
 }
 
-/** User and system time of every thread. `stat` counts in hundredths of a second, too coarse for an idle process. */
+/** Sums the CPU time of every thread. /proc's `stat` file is avoided, as its 10 ms units are too coarse when idle. */
 export function cpuSeconds({ pid }: ChildProcess): number {
   const nanoseconds = (task: string) => Number.parseInt(readFileSync(`/proc/${pid}/task/${task}/schedstat`, 'utf8'));
   return readdirSync(`/proc/${pid}/task`).reduce((sum, task) => sum + nanoseconds(task), 0) / 1e9;
 }
 
-/** The most that has been resident, in millions of bytes. */
+/** Returns the process's peak resident memory, in millions of bytes. */
 export function peakMegabytes({ pid }: ChildProcess): number {
   return (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) * 1024) / 1e6;
 }

@@ -5,7 +5,7 @@ interface Profile {
   samples: number[];
 }
 
-/** The first match of a frame's file and function, or else its caller's, says where a sample counts. */
+/** A sample counts towards the first pattern that matches its file and function. If none does, its caller is tried. */
 const PARTS: [name: string, pattern: RegExp][] = [
   ['garbage collection', /\(garbage collector\)/],
   ['Ed25519', /crypto\/sig/],
@@ -19,7 +19,7 @@ const PARTS: [name: string, pattern: RegExp][] = [
 ];
 const REST = 'promises and the event loop';
 
-/** Each part's percentage of the samples in which a process's main thread was busy, over the later half of them. */
+/** Returns each part's percentage of the main thread's busy samples. Only the later half is used, to skip warm-up. */
 export function partsOfProfile(file: string): Map<string, number> {
   const { nodes, samples } = JSON.parse(readFileSync(file, 'utf8')) as Profile;
   const callers = new Map(nodes.flatMap((node) => (node.children ?? []).map((child) => [child, node] as const)));

@@ -103,7 +103,10 @@ export class Trial {
     }
   }
 
-  /** The workers are stopped while it is written, so each meets the whole backlog. Gives the time of their release. */
+  /**
+   * Suspends the workers while the items are written, so that they face a full backlog. Returns when they resumed, as a
+   * timestamp.
+   */
   async backlog(items: readonly Work[]): Promise<number> {
     for (const worker of this.#workers) worker.kill('SIGSTOP');
     await this.send(items);
@@ -126,7 +129,7 @@ export class Trial {
     return [...(await this.kafka.endOffsets(topic)).values()].reduce((sum, offset) => sum + Number(offset), 0);
   }
 
-  /** Resolves when the topic has as many records as items were sent, or as asked. */
+  /** Waits until the topic has the given number of records, by default one for each item sent. */
   async finished(topic = this.pipeline.topics.intents, wanted = this.#sent): Promise<void> {
     for (let seen = 0, seenAt = Date.now(); seen < wanted; await sleep(200)) {
       const count = await this.count(topic);
@@ -136,7 +139,7 @@ export class Trial {
     }
   }
 
-  /** When each item's intent first appeared. Fails if one is missing, or out of its key's order. */
+  /** Returns when each item's intent first appeared. It fails if one is missing or out of its key's order. */
   async intentTimes(items: readonly Work[]): Promise<number[]> {
     const found = await this.#firstRecords(this.pipeline.topics.intents, 'itemId');
     const latest = new Map<number, Place>();
@@ -162,7 +165,7 @@ export class Trial {
     return ((await once(this.#model, 'message')) as [ModelReading])[0];
   }
 
-  /** With its children, which rewrite the append-only file. */
+  /** Returns Redis's CPU time, including that of the child processes that rewrite its append-only file. */
   async redisCpuSeconds(): Promise<number> {
     const redis = new Redis(this.#redis.url);
     const info = await redis.info('cpu').finally(() => redis.disconnect());

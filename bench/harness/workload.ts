@@ -8,20 +8,20 @@ const ZIPF_EXPONENT = 0.7;
 
 export interface Work {
   id: string;
-  /** With skewed keys, 0 is the hottest. */
+  /** With skewed keys, key 0 gets the most items. */
   key: number;
-  /** How long the model takes over this item, whoever asks. */
+  /** How long the model takes to answer this item. It is the same for every contender. */
   latencyMs: number;
-  /** When it arrives. In a backlog, 0. */
+  /** When the item arrives, from the start of the run. It is 0 for an item in a backlog. */
   atMs: number;
 }
 
 export interface Shape {
   count: number;
   keys: 'even' | 'skewed';
-  /** By default, log-normal. */
+  /** A fixed latency for every item. By default, latencies follow a log-normal distribution. */
   latencyMs?: number;
-  /** Poisson arrivals, in place of a backlog. */
+  /** If set, items arrive at random at this average rate, instead of all waiting in a backlog. */
   perSecond?: number;
 }
 

@@ -67,7 +67,7 @@ async function play(name: string, count: number, file: string, env: Env): Promis
     seconds: (performance.now() - began) / 1000,
     megabytes: peakMegabytes(executor),
   });
-  // It also reads the verdicts, in case one is its own.
+  // The executor verifies each verdict as well as each intent, because a verdict might be about one of its own holds.
   column['  floor: 2 signatures and 2 verifications an item'] = floor(2 * count, 2 * count);
   await end(executor, 'SIGTERM');
 

@@ -10,7 +10,7 @@ export type Env = NodeJS.ProcessEnv;
 export type Table = (string | number)[][];
 export type Part = (setting: { env: Env; folder: string }) => Promise<Table>;
 
-/** Pipelines are TypeScript files, so each command pays for loading one. */
+/** The pipelines are left as TypeScript, so that each command's time includes loading one, as it does for users. */
 export const REFUNDS = compiled('bench/recovery/pipeline.ts');
 export const subject = (name: string) => compiled(`bench/interfaces/subjects/${name}.ts`);
 
@@ -24,7 +24,7 @@ export interface Timing {
   output: string;
 }
 
-/** From the start of the process to its exit. */
+/** Times a command from the start of its process to its exit. */
 export async function time(command: Command, env: Env): Promise<Timing> {
   const began = performance.now();
   const child = launch(command, env, ['ignore', 'pipe', 'pipe']);
@@ -43,7 +43,7 @@ function peakSoFar(child: ChildProcess): number {
   try {
     return peakMegabytes(child);
   } catch {
-    // It has just ended.
+    // The process has just exited, so its /proc entry is gone.
     return 0;
   }
 }

@@ -9,7 +9,7 @@ function secondsEach(work: () => unknown): number {
   return (performance.now() - began) / 1000 / SAMPLES;
 }
 
-/** What Ed25519 alone costs on one core, for a record of a usual size. */
+/** Measures the time to sign and to verify a typical record with Ed25519 on one core. */
 export function signatureSeconds(): { signing: number; verifying: number } {
   const [{ privateKey, publicKey }, record] = [generateKeyPairSync('ed25519'), randomBytes(800)];
   const signature = sign(null, record, privateKey);

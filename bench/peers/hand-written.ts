@@ -8,7 +8,7 @@ import { Pool } from 'undici';
 import { Heap } from '../../src/core/heap.ts';
 import type { Ticket } from '../harness/workload.ts';
 
-/** Room for a whole workload, so that a hot key never keeps other keys out. */
+/** The buffer fits a whole workload, so that one busy key cannot fill it and block the other keys. */
 const MOST_UNFINISHED = 20_000;
 const DEDUPE_MS = 14 * 86_400_000;
 
@@ -26,7 +26,7 @@ const isTicket = ajv.compile<Ticket>(job.item);
 const isDecision = ajv.compile<{ action: string; cents: number }>(job.decision);
 const redis = new Redis(env.REDIS_URL ?? '', { enableAutoPipelining: true });
 
-// An undici pool, as the built-in fetch costs nearly twice as much.
+// The SDK is given an undici pool, because the built-in fetch costs nearly twice as much CPU.
 const pool = new Pool(env.ANTHROPIC_BASE_URL ?? '', { keepAliveTimeout: 30_000 });
 const claude = new Anthropic({
   timeout: 600_000,
@@ -46,7 +46,7 @@ interface Task {
   partition: number;
   key: string;
   message: KafkaMessage;
-  /** For Redis, once the item is finished. */
+  /** The deduplication marker to store in Redis once the item is finished. */
   mark?: string;
 }
 

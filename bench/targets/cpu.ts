@@ -18,14 +18,14 @@ function run({ brokers }: Bench, contender: Contender, seed: string) {
     if (contender.name === OURS.name) await trial.finished(trial.pipeline.topics.decisions);
     const workerUs = ((cpuSeconds(worker) - before[0]) * 1e6) / items.length;
     const redisUs = (((await trial.redisCpuSeconds()) - before[1]) * 1e6) / items.length;
-    // A profile is written at a clean exit.
+    // Node writes the profile only when the process exits cleanly.
     if (contender.name === OURS.name) await end(worker, 'SIGTERM');
     await trial.intentTimes(items);
     return noted(`cpu, ${contender.name}`, { workerUs, redisUs, perCpuSecond: 1e6 / (workerUs + redisUs) });
   });
 }
 
-/** A model that answers at once. */
+/** Measures the CPU cost of an item, with a model that answers at once. */
 export const cpu: Scenario = async (bench) => {
   const rounds = await oneByOne(bench.seeds, async (seed) => ({
     ours: await run(bench, OURS, seed),
@@ -48,7 +48,7 @@ export const cpu: Scenario = async (bench) => {
   ];
 };
 
-/** Where the worker's time goes in that scenario. Sampling costs time, so it has a run of its own. */
+/** Profiles the worker on the `cpu` workload. Sampling slows the worker, so this is a separate run. */
 export const profile: Scenario = async (bench) => {
   const [node, ...args] = OURS.command();
   const flags = ['--cpu-prof', `--cpu-prof-dir=${compiled('')}`, '--cpu-prof-name=decider.cpuprofile'];

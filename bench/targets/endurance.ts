@@ -15,14 +15,14 @@ function drain({ brokers }: Bench, count: number, seed: string): Promise<number>
     const items = workload(seed, { count, keys: 'even', latencyMs: 0 });
     await trial.send(items);
     const worker = trial.start(OURS);
-    // Nothing is timed here, so it takes only the CPU that the runs beside it leave.
+    // This run measures only memory, so it gets the lowest priority and leaves the CPU to the timed runs.
     setPriority(worker.pid as number, LOWEST_PRIORITY);
     await trial.finished(trial.pipeline.topics.decisions);
     return noted(`memory, ${figure(count)}`, { megabytes: peakMegabytes(worker) }).megabytes;
   });
 }
 
-/** Each backlog is worked off to its end. The large one takes minutes, and is run once. */
+/** Measures peak memory over a whole backlog. The large backlog takes minutes, so it is run only once. */
 export const memory: Scenario = async (bench) => async () => {
   const [large, small] = await Promise.all([
     drain(bench, 1_000_000, 'large'),
@@ -37,10 +37,10 @@ export const memory: Scenario = async (bench) => async () => {
 };
 
 const STUCK = { count: 83_000, after: 16_000, ms: 60_000 };
-/** The rate is above its steady level until the slowest calls have had time to end. */
+/** The first seconds are left out, because the rate is unusually high until the slowest calls have had time to end. */
 const SETTLING_MS = 6000;
 
-/** An item of the hottest key sticks, so the most items pile up behind it. The control is the time before that. */
+/** Stalls one item of the busiest key, and compares the other keys' rate during the stall with their rate before it. */
 export const stuck: Scenario = async ({ brokers, seeds }) => {
   const runs = await oneByOne(seeds, (seed) =>
     withTrial({ brokers }, async (trial) => {
@@ -69,7 +69,7 @@ export const stuck: Scenario = async ({ brokers, seeds }) => {
 
 const IDLE = { settlingMs: 45_000, measuredMs: 60_000 };
 
-/** A worker that has been busy, once its connections have timed out and its heap has shrunk. */
+/** Measures the CPU use of an idle worker, once its connections have timed out and its heap has shrunk. */
 export const idle: Scenario =
   async ({ brokers, seeds }) =>
   async () => {

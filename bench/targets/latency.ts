@@ -5,7 +5,7 @@ import { withTrial } from '../harness/trial.ts';
 import { workload } from '../harness/workload.ts';
 import { exclusively, noted, oneByOne, type Bench, type Scenario } from './scenario.ts';
 
-/** The hottest key gets items faster than one call at a time can take them, so a peer's p99 grows with the count. */
+/** The busiest key gets items faster than serial calls can finish them, so a peer's p99 grows with this count. */
 const SHAPE = { count: 6000, keys: 'skewed', perSecond: 100 } as const;
 
 const p99Seconds = (ends: number[], starts: number[]) =>
@@ -25,7 +25,7 @@ function run({ brokers }: Bench, contender: Contender, seed: string) {
   });
 }
 
-/** From an item's arrival to its intent. The three contenders of a seed run side by side. */
+/** Measures the time from an item's arrival to its intent. For each seed, the three contenders run side by side. */
 export const latency: Scenario = async (bench) => async () => {
   const contenders = [OURS, ...PEERS];
   const rounds = await oneByOne(bench.seeds, (seed) => Promise.all(contenders.map((each) => run(bench, each, seed))));

@@ -8,7 +8,7 @@ import { exclusively, noted, oneByOne, type Bench, type Row, type Scenario } fro
 
 const [WORKERS, RAMP_UP_MS, MEASURED_MS] = [3, 10_000, 30_000];
 
-/** By the minute. Each run has all three limits: one as here, which binds, and the others at twice that. */
+/** These limits are per minute. Each run uses one as given and doubles the others, so only that one is reached. */
 const LIMITS = { requests: 4000, inputTokens: 400_000, outputTokens: 100_000 };
 type Bound = keyof typeof LIMITS;
 
@@ -19,7 +19,7 @@ const used = ({ answers, usage }: ModelReading, bound: Bound) =>
 
 function run({ brokers }: Bench, bound: Bound, seed: string) {
   const loose = Object.fromEntries(Object.entries(LIMITS).map(([name, limit]) => [name, 2 * limit]));
-  // The bucket holds one second's worth, so neither a burst nor a slow start can be made up for.
+  // The simulator saves up only one second of unused quota, so the workers cannot make up for lost time later.
   const rateLimits = { ...loose, [bound]: LIMITS[bound], burstSeconds: 1 };
   return withTrial({ brokers, rateLimits }, async (trial) => {
     await exclusively(async () => {
@@ -34,14 +34,14 @@ function run({ brokers }: Bench, bound: Bound, seed: string) {
     const allowed = (LIMITS[bound] * (after.at - before.at)) / 60_000;
     return noted(`quota, ${bound}`, {
       percentUsed: (100 * (used(after, bound) - used(before, bound))) / allowed,
-      // From the first request on, as a start is when a fleet is likeliest to overshoot.
+      // This counts from the first request, because workers are most likely to exceed the quota as they start.
       percentThrottled: (100 * (after.byStatus[429] ?? 0)) / after.requests,
       deadLetters: await trial.count(trial.pipeline.topics.deadLetters),
     });
   });
 }
 
-/** Three workers that are told nothing of the quota that they share. */
+/** Measures how fully three workers use a shared quota that they have to learn from the API's responses. */
 export const quota: Scenario = async (bench) => async () => {
   const rows = await oneByOne(Object.keys(LIMITS) as Bound[], async (bound): Promise<Row[]> => {
     const runs = await oneByOne(bench.seeds, (seed) => run(bench, bound, seed));

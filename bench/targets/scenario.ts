@@ -2,7 +2,7 @@ import { remark } from '../../app/terminal/index.ts';
 
 export interface Bench {
   brokers: string;
-  /** One for each run. Every contender gets the same ones. */
+  /** There is one seed for each run, and every contender gets the same seeds. */
   seeds: string[];
 }
 
@@ -14,8 +14,8 @@ export interface Row {
 }
 
 /**
- * A scenario first makes the runs that need the machine to themselves. It returns the rest of its work, which mostly
- * waits for the model, and runs beside the rest of the other scenarios.
+ * A scenario has two phases. Calling it does the runs that need the machine to themselves. The function that it
+ * returns does the runs that mostly wait for the model, so those of all scenarios can overlap.
  */
 export type Scenario = (bench: Bench) => Promise<() => Promise<Row[]> | Row[]>;
 
@@ -34,7 +34,7 @@ export function noted<T extends object>(run: string, figures: T): T {
 
 let lastBurst = Promise.resolve();
 
-/** Of the runs that share the machine, one at a time may start up or work through a backlog. */
+/** Runs CPU-heavy phases, such as a start-up or a backlog, one at a time so that they do not compete. */
 export function exclusively<T>(burst: () => Promise<T>): Promise<T> {
   const result = lastBurst.then(burst);
   lastBurst = result.then(

@@ -6,7 +6,7 @@ import { workload, type Shape } from '../harness/workload.ts';
 import { exclusively, noted, oneByOne, type Bench, type Row, type Scenario } from './scenario.ts';
 
 const COUNT = 20_000;
-/** After this many, a consumer that is serial within keys is left with the few hottest, and nearly idle. */
+/** After this many items, a consumer that runs each key serially has only the busiest keys left, and is nearly idle. */
 const BUSY_UNTIL = 18_000;
 
 const rateOf = (times: number[], from = 0) => (COUNT * 1000) / (quantile(times, 1) - from);
@@ -48,7 +48,7 @@ export const even: Scenario = async (bench) => {
   const order = bench.seeds.flatMap((seed) => [OURS, ...PEERS].map((contender) => ({ seed, contender })));
   const runs = await oneByOne(order, ({ seed, contender }) => run(bench, contender, 'even', seed));
   const ours = percents(runs, OURS);
-  // The noise is how far intentgate's own runs differ, once the workloads' differences are taken out.
+  // Allow for noise, measured as the spread of intentgate's own runs, each relative to its workload's ideal.
   const least = Math.min(...ours) / Math.max(...ours);
   return () => [
     ...describe(runs),
@@ -70,7 +70,7 @@ export const even: Scenario = async (bench) => {
 
 export const skewed: Scenario = async (bench) => {
   const ours = await oneByOne(bench.seeds, (seed) => run(bench, OURS, 'skewed', seed));
-  // A peer's run takes minutes, nearly all of them idle. The next starts as soon as it has gone quiet.
+  // A peer's run takes minutes and is mostly idle, so the next one starts as soon as its busy phase is over.
   const overlapping = (peer: Contender, seed: string) =>
     new Promise<Run>((resolve, reject) => {
       void exclusively(

@@ -33,7 +33,7 @@ export function findOrder(orderId: string): Static<typeof Order> | undefined {
   return order && { ...order, refunded_cents: findRefund(orderId)?.cents ?? 0 };
 }
 
-/** The file appears whole or not at all. */
+/** Writes the file atomically, so that a crash cannot leave half a refund. */
 export function addRefund(facts: Omit<Refund, 'refund_id'>): Refund {
   const refund = { refund_id: randomUUID(), ...facts };
   const draft = join(folder, `${refund.refund_id}.draft`);

@@ -35,7 +35,7 @@ Unless you refund, give 0 cents.`,
       allow: ({ principal }) => principal.scopes.includes('refunds'),
       rule: ({ input, item }) => input.cents <= item.paid_cents || 'refund no more than was paid',
       needsApproval: ({ input }) => input.cents > 10_000,
-      // One refund an order, however many tickets ask for it.
+      // An order is refunded only once, however many tickets ask for it.
       idempotencyKey: ({ input }) => input.order_id,
     }),
   ],

@@ -3,13 +3,13 @@ import { appendFile, readFile } from 'node:fs/promises';
 import { defineExecutor } from 'intentgate';
 import pipeline from './pipeline.ts';
 
-// The shop's books are a file with one line for each effect. They do not dedupe, so a write that ran twice would show.
+// The shop's ledger is a file with one line for each write. It does not dedupe, so a write that ran twice would show.
 const ledger = () => process.env.REFUNDS_FILE ?? 'refunds.jsonl';
 
 interface Entry {
   refund_id: string;
   order_id: string;
-  /** Negative for a reversal. */
+  /** The amount is negative when a refund is reversed. */
   cents: number;
   key: string;
 }
@@ -30,12 +30,12 @@ export default defineExecutor(pipeline, {
       await enter({ refund_id, ...input, key: idempotencyKey });
       return { refund_id };
     },
-    // After a crash in the middle of a write, the books say whether it happened.
+    // After a crash in the middle of a write, the ledger says whether it happened.
     async reconcile({ idempotencyKey }) {
       const entry = (await entries()).findLast(({ key }) => key === idempotencyKey);
       return entry && entry.cents > 0 ? { refund_id: entry.refund_id } : undefined;
     },
-    // For `intentgate undo`.
+    // `intentgate undo` calls this to reverse a refund.
     compensate: ({ input, intent }) =>
       enter({ refund_id: randomUUID(), order_id: input.order_id, cents: -input.cents, key: intent.idempotencyKey }),
   },

@@ -38,11 +38,11 @@ Unless you refund, give 0 cents.`,
       input: Type.Object({ order_id: Type.String(), cents: Type.Integer({ minimum: 1 }) }),
       result: Type.Object({ refund_id: Type.String() }),
       effect: 'write',
-      // Over $1,000 is beyond the helpdesk, whatever a ticket or the model says.
+      // The helpdesk may not refund over $1,000, whatever a ticket or the model says.
       allow: ({ principal, input }) => principal.scopes.includes('refunds') && input.cents <= 100_000,
       rule: ({ input, item }) => input.cents <= (item.paid_cents ?? 0) || 'refund no more than was paid',
       needsApproval: ({ input }) => input.cents > 10_000,
-      // One refund an order, however many tickets ask for it.
+      // An order is refunded only once, however many tickets ask for it.
       idempotencyKey: ({ input }) => input.order_id,
     }),
     tool({

@@ -14,7 +14,7 @@ function duration(ms: number): string {
   return `for ${counted(ms / length, unit)}`;
 }
 
-/** What the API is sent, and what each place holds. */
+/** Prints the schema text that is sent to the API, and what each topic and Redis will store. */
 export function printInventory({ sent, storage }: CheckReport): void {
   print('Sent in schemas, which the API caches for 24 hours without the protection that prompts have:');
   for (const { where, literals } of sent) {
@@ -33,7 +33,7 @@ export function printInventory({ sent, storage }: CheckReport): void {
   print('');
 }
 
-/** Refusals come last, where they are seen. */
+/** Prints the refusals after the notes, so that a long list cannot scroll them off the screen. */
 export function printFindings({ refusals, notes }: CheckReport): void {
   for (const finding of [...notes, ...refusals]) printFinding(finding);
   if (notes.length + refusals.length > 0) print('');

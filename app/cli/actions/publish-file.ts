@@ -16,7 +16,7 @@ export interface PublishArguments {
   json?: true;
 }
 
-/** Not left to the option parser, whose error would quote what may be a credential. */
+/** Headers are parsed here because the option parser's error would quote the value, which may be a credential. */
 function parseHeaders(pairs: string[] = []): Record<string, string> {
   const entries = pairs.map((pair) => /^([^=:\s]+)=(.*)$/s.exec(pair)?.slice(1));
   if (entries.includes(undefined)) throw new UsageError('Write each --header as name=value.');

@@ -28,7 +28,7 @@ export async function showStatus(file: string, { watch, json }: { watch?: true; 
           printStatus(status, file);
         }
       } catch (error) {
-        // An outage is what the watcher is waiting to see the end of.
+        // Keep watching through an outage of Kafka or Redis, since the user wants to see it end.
         if (!(error instanceof UsageError)) throw error;
         remark(`intentgate: ${error.message}`);
       }
@@ -92,7 +92,7 @@ function reasonsOf(role: WorkerRole, { pause, workers, troubles }: StageStatus, 
   return reasons.map((reason) => `${role}: ${reason}`);
 }
 
-/** Such as "1,200 accepted, 3 dead-lettered". */
+/** Lists the counts that are not zero, as in "1,200 accepted, 3 dead-lettered". */
 function listOf(counts: Record<string, number>): string {
   return Object.entries(counts)
     .filter(([, count]) => count > 0)

@@ -11,7 +11,7 @@ import { startProgress } from '../../terminal/progress.ts';
 import { interruption, printJson, remark } from '../../terminal/index.ts';
 import { printTryReport } from './try-report.ts';
 
-/** So that trying a large file by mistake costs little. */
+/** With the real API, only this many items are tried by default, so that a large file cannot run up a bill. */
 const DEFAULT_PAID_ITEMS = 100;
 
 export interface TryArguments {
@@ -53,7 +53,7 @@ export async function tryFile(file: string, itemsFile: string, given: TryArgumen
     await tryPipeline(pipeline, items, { ...options, signal, onItem, onNotice: remark });
   } finally {
     progress.end();
-    // What was paid for is shown even if the run was cut short.
+    // Report the finished items even after an interruption or an error, since their answers have been paid for.
     if (ended.length > 0) {
       const summary = summarize(ended, label !== undefined);
       const items = summary.items.map((item) => ({ line: rows[item.index]?.line, ...item }));
@@ -65,7 +65,7 @@ export async function tryFile(file: string, itemsFile: string, given: TryArgumen
   }
 }
 
-/** All are read before the first request, so that a bad row is found while nothing has been spent. */
+/** Reads all the rows before the first request, so that a bad row is found before any money is spent. */
 async function takeRows(pipeline: Pipeline, file: string, given: TryArguments, signal: AbortSignal): Promise<Row[]> {
   const { label, decimal, limit = given.simulate ? Infinity : DEFAULT_PAID_ITEMS } = given;
   const rows: Row[] = [];

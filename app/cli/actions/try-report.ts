@@ -17,7 +17,7 @@ const named = ({ outcome, code }: Pick<Tried, 'outcome' | 'code'>) => (code ? `$
 
 export function printTryReport(report: Report): void {
   const { items, outcomes, refusedAnswers, answers, usage, cost, agreement, simulated } = report;
-  // Of many items, those that went wrong are the ones worth reading.
+  // When there are too many items to show, prefer those that went wrong.
   const wrong = items.filter((item) => item.outcome === 'dead_letter' || disagrees(item));
   const shown = (items.length > MOST_ITEMS_SHOWN && wrong.length > 0 ? wrong : items).slice(0, MOST_ITEMS_SHOWN);
   printTable([['LINE', 'OUTCOME', 'DETAIL'], ...shown.map((item) => [item.line ?? '', named(item), detailOf(item)])]);

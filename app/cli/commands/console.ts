@@ -31,7 +31,7 @@ export function addConsoleCommand(program: Command): void {
     .action(serve);
 }
 
-/** Node takes an empty host for every interface. */
+/** Refuses an empty address, because Node would then listen on every network interface. */
 function address(text: string): string {
   if (text.trim()) return text;
   throw new InvalidArgumentError('Give an address, such as 127.0.0.1.');

@@ -36,7 +36,7 @@ export function addDemoCommand(program: Command): void {
     });
 }
 
-/** `npm start` moves to the package's folder, and says in INIT_CWD where it was typed. */
+/** Resolves a path from the folder where the command was typed, because `npm start` changes to the package's folder. */
 function asTyped(file: string): string {
   const { INIT_CWD, npm_lifecycle_event } = process.env;
   return INIT_CWD && npm_lifecycle_event === 'start' && file !== '-' ? resolve(INIT_CWD, file) : file;

@@ -144,12 +144,13 @@ const START_UP_GRACE_MS = 10_000;
 
 async function serveUntilInterrupted(start: (signal: AbortSignal) => Promise<Running>): Promise<void> {
   const interrupted = interruption();
-  // A start that is waiting for Kafka or Redis must not outlive the signal.
+  // Starting can wait for Kafka or Redis indefinitely, so it is aborted a short time after an interruption.
   const givenUp = new AbortController();
   void untilAborted(interrupted).then(() => setTimeout(() => givenUp.abort(), START_UP_GRACE_MS));
   const running = await start(givenUp.signal);
-  // Work that waits for a model outlives the young generation, and V8 would let its remains grow to four times the
-  // live heap. A flag that is set earlier voids the compiled code that Node ships with, which slows the start.
+  // Objects that wait for a model's answer survive into V8's old generation, where garbage may by default grow to four
+  // times the live heap. This flag limits that growth. It is set only after start-up, because changing a flag
+  // invalidates Node's cache of compiled code.
   (await import('node:v8')).setFlagsFromString('--heap-growing-percent=70');
   await untilAborted(interrupted);
   await running.stop();

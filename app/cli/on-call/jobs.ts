@@ -65,7 +65,7 @@ async function requestOf(action: string, ids: string[], options: JobOptions): Pr
   };
 }
 
-/** Also says, once each time it changes, why a job that is being waited for does not move. */
+/** Shows a job's progress. If the job stalls, it also prints the reason, once for each new reason. */
 function progressBar(label: string) {
   let bar: Progress | undefined;
   let said: string | undefined;

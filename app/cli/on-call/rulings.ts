@@ -19,7 +19,7 @@ export async function approve(file: string, id: string, options: RulingOptions):
   const decision = await jsonArgument(options.decision);
   const signal = interruption();
   const { proposal, ...ruled } = await atDesk(file, options, async (desk, me) => {
-    // Without --calls, the approver is at least shown what was released.
+    // Without --calls, the calls are fetched here so that the approver at least sees afterwards what was approved.
     const proposal = options.calls === undefined ? await desk.proposal(me, id) : undefined;
     if (proposal?.decisionSchema && decision === undefined) {
       throw new UsageError(`Hold ${id} is a review. Give your decision with --decision.`);

@@ -30,7 +30,7 @@ function loginName(): string {
   try {
     return userInfo().username;
   } catch {
-    // A container may run under a number that has no name.
+    // In a container, the user id may have no login name.
     return `uid ${process.getuid?.()}`;
   }
 }
@@ -42,11 +42,11 @@ function ownRoles(): readonly DeskRole[] {
   throw new UsageError(`INTENTGATE_ROLES must list some of ${DESK_ROLES.join(',')}. Unset, it gives them all.`);
 }
 
-/** The argument itself, or the file that it names after an @. */
+/** Returns the argument as it is or, if it starts with @, the text of the file that it names. */
 export async function jsonArgument(argument: string | undefined): Promise<string | undefined> {
   if (!argument?.startsWith('@')) return argument;
   const path = argument.slice(1);
-  // A little past the limit is enough for the desk to refuse it.
+  // Reading stops just past the size limit, which is enough for an oversized value to be refused later.
   const bytes = await buffer(createReadStream(path, { end: LIMITS.itemBytes + 8 })).catch(() => {
     throw new UsageError(`Cannot read ${path}. Check the path, or give the JSON itself.`);
   });

@@ -43,7 +43,7 @@ export async function show(file: string, id: string, options: ShowOptions, withC
 type Field = [label: string, text: string | false | undefined];
 
 function printFields(fields: Field[]): void {
-  // Not a table, which would pad every line to the length of a revealed item.
+  // This avoids `printTable`, which would pad every line to the length of a revealed item.
   const given = fields.filter(([, text]) => text);
   const width = given.reduce((widest, [label]) => Math.max(widest, label.length), 0);
   for (const [label, text] of given) print(`${label.padEnd(width)}  ${text}`);

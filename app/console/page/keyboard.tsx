@@ -18,7 +18,7 @@ function moveToRow(step: 1 | -1): void {
   rows[current < 0 ? 0 : current + step]?.focus();
 }
 
-/** No single key changes anything: they only move about. */
+/** The keyboard shortcuts. They only navigate, so that a mistyped key cannot act on a hold. */
 export function Shortcuts({ places }: { places: string[] }) {
   const [open, setOpen] = useState(false);
   useWindowEvent('keydown', (event: KeyboardEvent) => {

@@ -26,7 +26,7 @@ public class Peer {
     URL url = URI.create(System.getenv("ANTHROPIC_BASE_URL") + "/v1/messages").toURL();
     int inFlight = job.get("inFlight").asInt();
     System.setProperty("org.slf4j.simpleLogger.defaultLogLevel", "error");
-    // A kept-alive connection for each thread, in place of five in all.
+    // Keep a connection alive for each thread. Java's default is five for the whole process.
     System.setProperty("http.maxConnections", String.valueOf(inFlight));
 
     var consumer = new KafkaConsumer<>(
@@ -40,7 +40,7 @@ public class Peer {
         .ordering(ParallelConsumerOptions.ProcessingOrder.KEY)
         .commitMode(ParallelConsumerOptions.CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS)
         .maxConcurrency(inFlight)
-        // Room for a whole workload, so that a hot key never keeps other keys out.
+        // The buffer fits a whole workload, so that one busy key cannot fill it and block the other keys.
         .messageBufferSize(25_000)
         .consumer(consumer)
         .producer(producer)

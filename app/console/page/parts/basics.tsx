@@ -16,7 +16,7 @@ export const When = ({ time }: { time: string }) => (
   </time>
 );
 
-/** The product's own messages put commands between backticks. */
+/** Shows text between backticks as code, which is how the product's messages mark commands. */
 export const Prose = ({ text }: { text: string }) => (
   <>
     {visible(text)
@@ -82,7 +82,7 @@ export function Empty({ title, children }: Parent & { title: string }) {
   );
 }
 
-/** Loading, then the data or the error. */
+/** Shows a loading message until there is data or an error. */
 export function Await<Data>({ loaded, children }: { loaded: Loaded<Data>; children(data: Data): ComponentChildren }) {
   const { data, error } = loaded;
   return (

@@ -5,31 +5,31 @@ import { Card, type Tone } from './basics.tsx';
 export interface Series {
   name: string;
   tone: Tone;
-  /** Null where nothing is known, which is not zero. */
+  /** A null means that nothing was reported for that time, which is different from zero. */
   values: (number | null)[];
 }
 
 interface Props {
   title: string;
   unit: string;
-  /** Bars are stacked, and their legend gives totals. That of lines gives the latest values. */
+  /** Bars are stacked, and their legend shows totals. The legend of a line chart shows the latest values. */
   kind: 'lines' | 'bars';
   times: string[];
   series: Series[];
   format(value: number): string;
-  /** Said when every value is zero or unknown. */
+  /** The text to show when every value is zero or unknown. */
   empty: string;
 }
 
 const sum = (values: (number | null | undefined)[]) => values.reduce<number>((total, value) => total + (value ?? 0), 0);
 
-/** A round top for the scale, whose half is round too. */
+/** Rounds the top of the scale up to a number whose half is also round, since both are labelled. */
 function roundUp(value: number): number {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([1, 2, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
-/** The unbroken stretches of known values, as x and y. */
+/** Splits a series at its unknown values into runs of points, so that the line shows a gap there. */
 function stretches(values: Series['values']): [number, number][][] {
   const found: [number, number][][] = [[]];
   values.forEach((value, index) => (value === null ? found.push([]) : found.at(-1)?.push([index + 0.5, value])));
@@ -43,7 +43,7 @@ export function Chart({ title, unit, kind, times, series, format, empty }: Props
     sum(series.slice(0, layers).map(({ values }) => values[index]));
   const heights = kind === 'bars' ? times.map((_, index) => stackedAt(index)) : series.flatMap(({ values }) => values);
   const peak = Math.max(0, ...heights.map((height) => height ?? 0));
-  // A count of one would put a half on the scale.
+  // The scale goes up to at least 2 for a peak of 1, so that the middle label is a whole number.
   const top = peak === 0 || peak === 1 ? 2 : roundUp(peak);
   const y = (value: number) => 100 - (value / top) * 100;
   const moveTo = (index: number) => setCursor(Math.max(0, Math.min(last, index)));
@@ -51,7 +51,7 @@ export function Chart({ title, unit, kind, times, series, format, empty }: Props
   const caption = cursorTime ? `at ${clock(cursorTime, 'medium')}` : unit;
 
   function reading({ values }: Series): string {
-    // The last step is still filling, and may have had no report yet.
+    // The latest time step may have no report yet, so a line's legend falls back to the one before.
     const overall = kind === 'bars' ? sum(values) : (values.at(-1) ?? values.at(-2));
     const value = cursor === undefined ? overall : values[cursor];
     return typeof value === 'number' ? format(value) : '–';

@@ -9,7 +9,7 @@ interface DialogProps {
   children?: ComponentChildren;
 }
 
-/** The browser's own modal, which keeps the focus inside and closes on Escape. */
+/** Uses the browser's own modal dialog, which keeps the focus inside and closes on Escape. */
 export function Dialog({ title, onClose, children }: DialogProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
@@ -35,7 +35,7 @@ interface ConfirmProps extends DialogProps {
   onConfirm(reason: string): Promise<unknown>;
 }
 
-/** Everything that a person does is confirmed here, with a reason for the record. */
+/** A dialog that confirms an action and asks for a reason, which is recorded with it. */
 export function Confirm({ title, verb, danger, disabled, onConfirm, onClose, children }: ConfirmProps) {
   const [reason, setReason] = useState('');
   const { busy, error, run } = useAction();

@@ -2,14 +2,14 @@ import type { Api } from '../../routes.ts';
 
 const STORED = 'intentgate-token';
 
-/** A preview, and the start of a job, read every hold that they cover. */
+/** Previewing or starting a job reads every matching hold, so those requests get a longer timeout. */
 const patienceMs = (name: keyof Api) => (name === 'preview' || name === 'start' ? 300_000 : 30_000);
 
 export type Input<Name extends keyof Api> = Api[Name]['input'];
 export type Output<Name extends keyof Api> = Api[Name]['output'];
 
 export class ApiError extends Error {
-  /** 0 if there was no answer. */
+  /** The HTTP status, or 0 if the server did not answer. */
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -18,7 +18,7 @@ export class ApiError extends Error {
   }
 }
 
-/** Kept for this tab only. A cookie would also be sent to every other port of the host. */
+/** The token is kept in this tab's session storage. A cookie would also be sent to every other port of the host. */
 export const token = {
   get: () => sessionStorage.getItem(STORED),
   set(value: string | null): void {
@@ -28,7 +28,7 @@ export const token = {
   },
 };
 
-/** The printed link has its token after the #, which no server or proxy is sent. */
+/** Moves the token from the link into storage. It follows the #, because browsers do not send that part to servers. */
 export function takeTokenFromAddress(): void {
   const given = /^#token=(.+)/.exec(location.hash)?.[1];
   if (!given) return;
@@ -60,5 +60,5 @@ export async function call<Name extends keyof Api>(
   throw new ApiError(response.status, (body as { error: string }).error);
 }
 
-/** Anything else cannot be in a header, and is no part of a token. */
+/** Replaces the characters that would make `fetch` throw in a header. No valid token contains them. */
 const visibleAscii = (text: string) => text.replaceAll(/[^!-~]/g, '?');

@@ -20,10 +20,10 @@ export function relative(time: string): string {
 
 export const capitalized = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** Keeps the line breaks, which a page can show safely. */
+/** Escapes invisible characters as `printable` does, but keeps line breaks, which are harmless on a page. */
 export const visible = (text: string) => text.split('\n').map(printable).join('\n');
 
-/** Lays JSON out by moving white space only. Parsing it would round long numbers. */
+/** Formats JSON text by changing only its white space, because parsing it would round long numbers. */
 export function layOut(json: string, oneLine = false): string {
   let depth = 0;
   const gap = () => (oneLine ? ' ' : `\n${'  '.repeat(Math.max(depth, 0))}`);

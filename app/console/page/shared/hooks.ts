@@ -27,7 +27,10 @@ export interface Loaded<Data> {
   error?: ApiError;
 }
 
-/** Loads at intervals while the tab is visible, or with 0 just once. An answer for other input is never given out. */
+/**
+ * Polls a route while the tab is visible, or loads it once if `everyMs` is 0. When the input changes, the data for the
+ * old input is dropped at once.
+ */
 export function useApi<Name extends keyof Api>(
   name: Name | undefined,
   input: Input<Name>,
@@ -59,7 +62,7 @@ export function useApi<Name extends keyof Api>(
   return state.key === key ? state : {};
 }
 
-/** One request at a time, with its error kept for showing. */
+/** Runs one request at a time, and keeps its error so that the page can show it. */
 export function useAction() {
   const [state, setState] = useState<{ busy?: boolean; error?: ApiError }>({});
   function run(work: () => Promise<unknown>): void {

@@ -59,7 +59,7 @@ function Decide({ proposal, onClose }: { proposal: Proposal; onClose(): void }) 
   );
 }
 
-/** Loading the proposal goes on the record, so it is done once a visit. */
+/** Shows what is to be approved. Each load is recorded as a reveal, so it is loaded once and not polled. */
 export function ProposalCard({ hold: { id, remedies } }: { hold: HoldDetail }) {
   const loaded = useApi('proposal', { id }, 0);
   const proposal = loaded.data;

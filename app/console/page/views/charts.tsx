@@ -23,7 +23,7 @@ function Panels({ history: { points, stepMs }, hasExecutor }: { history: History
     series('Items', 'accent', ({ decider }) => decider[figure]),
     ...(hasExecutor ? [series('Intents', 'info', ({ executor }) => executor[figure])] : []),
   ];
-  // Workers report every few seconds, so a short step that is still filling would show a drop that is not there.
+  // Hide the latest step if steps are short: not all workers have reported for it yet, so it would show a false drop.
   const throughput = stages('perSecond').map((each) =>
     stepMs < 60_000 ? { ...each, values: each.values.with(-1, null) } : each,
   );

@@ -14,7 +14,7 @@ const Seen = ({ group: { firstSeen, lastSeen } }: { group: CauseGroup }) => (
   </p>
 );
 
-/** A write in doubt needs a look at its target, so its row leads to the holds and offers no quick replay. */
+/** A write in doubt must be checked in the target system first, so its row offers no quick replay or discard. */
 const needsALook = ({ code }: CauseGroup) => code === 'unknown';
 
 function CauseRow({ group, total, since }: { group: CauseGroup; total: number; since?: string }) {

@@ -92,7 +92,7 @@ function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
   );
 }
 
-/** Everyone's running jobs, and if asked the one that ended last. */
+/** Shows every user's running jobs and, with `withEnded`, the job that ended last. */
 export function Jobs({ withEnded }: { withEnded: boolean }) {
   const jobs = useApi('jobs', {}, 1000).data ?? [];
   const [dismissed, setDismissed] = useState(sessionStorage.getItem(DISMISSED));

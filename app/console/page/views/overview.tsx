@@ -93,7 +93,8 @@ function Stage({ name, stage, unserved = [] }: { name: PausableStage; stage: Sta
           </p>
         </div>
         {useRole('replay') && (
-          // The key closes an open dialog if someone else acts first, so that it never turns into its opposite.
+          // If someone else pauses or resumes first, the changed key closes the dialog, so that it cannot do the
+          // opposite.
           <ConfirmButton
             key={action}
             label={verb}

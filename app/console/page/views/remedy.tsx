@@ -31,7 +31,7 @@ type Kind = keyof typeof REMEDIES;
 
 interface Target {
   selection: Pick<Selection, 'filter'> & { ids?: string[] };
-  /** What a correction starts from, once the person has revealed it. */
+  /** The record's original value, once it has been revealed. A correction starts from this text. */
   original?: string;
 }
 
@@ -91,7 +91,7 @@ function RemedyDialog({ kind, selection, original = '', onClose }: Target & { ki
   const action = kind === 'discard' ? kind : 'replay';
   const resolution = kind === 'done' || kind === 'not_done' || kind === 'new_key' ? kind : undefined;
   const request = { action, ...selection, resolution, includeNewer, limit } as const;
-  // A correction cannot be tried before its value is written.
+  // A correction has no preview, because the corrected value has not been typed yet.
   const preview = useApi(kind === 'correct' ? undefined : 'preview', request, 0);
   const { report, filter } = preview.data ?? {};
   const { label, about } = REMEDIES[kind];
