@@ -367,7 +367,7 @@ describe('the prompt cache', () => {
     return [usage.cache_creation_input_tokens, usage.cache_read_input_tokens];
   };
 
-  test('holds a long enough prefix for five minutes from its last use', async () => {
+  test('keeps a long enough prefix for five minutes from its last use', async () => {
     const pass = stopClock();
     const { simulator, ask } = await start();
     const system = [marked(LONG)];

@@ -18,33 +18,26 @@ export interface ErrorDetails {
   message?: string;
   /** Sent as `error.details.error_code`. */
   errorCode?: string;
-  /** Seconds. */
+  /** Sent as the `retry-after` header, in seconds. */
   retryAfter?: number;
 }
 
-/** An error response. Checks throw it, and scripts return it. */
+/** An error response of the API. Whatever throws it, the endpoint sends it to the client. */
 export class ApiError extends Error {
   readonly status: number;
-  readonly type: string;
-  readonly errorCode?: string;
-  readonly retryAfter?: number;
+  readonly details: ErrorDetails & { type: string };
 
   constructor(status: number, details: ErrorDetails = {}) {
     const [type, message] = BY_STATUS[status] ?? BY_STATUS[status < 500 ? 400 : 500]!;
     super(details.message ?? message);
     this.status = status;
-    this.type = details.type ?? type;
-    this.errorCode = details.errorCode;
-    this.retryAfter = details.retryAfter;
+    this.details = { ...details, type: details.type ?? type };
   }
 
   body(requestId: string): string {
-    const details = this.errorCode === undefined ? undefined : { error_code: this.errorCode };
-    return JSON.stringify({
-      type: 'error',
-      error: { type: this.type, message: this.message, details },
-      request_id: requestId,
-    });
+    const { type, errorCode } = this.details;
+    const details = errorCode === undefined ? undefined : { error_code: errorCode };
+    return JSON.stringify({ type: 'error', error: { type, message: this.message, details }, request_id: requestId });
   }
 }
 
@@ -52,6 +45,8 @@ export class ApiError extends Error {
 export function refuse(message: string): never {
   throw new ApiError(400, { message });
 }
+
+export const words = (text: string) => new Set(text.split(/\s+/));
 
 export function refuseExtraFields(value: object, known: ReadonlySet<string>, path: string): void {
   for (const name in value) if (!known.has(name)) refuse(`${path}${name}: Extra inputs are not permitted`);

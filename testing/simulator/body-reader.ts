@@ -16,8 +16,8 @@ interface Remembered {
 }
 
 /**
- * Parses a request one top-level field at a time. A field whose bytes were seen before is compared, not parsed,
- * which is what makes 900 tools in every request affordable.
+ * Parses a request one top-level field at a time, and reuses the parsed value of a field whose bytes it has seen
+ * before. Otherwise, parsing hundreds of tools in every request would make the simulator the bottleneck.
  */
 export class BodyReader {
   readonly #remembered: Remembered[] = [];
@@ -41,7 +41,7 @@ export class BodyReader {
         at = endOfValue(bytes, colon + 1);
         fields.push([name, parse(bytes, colon + 1, at)]);
       } else {
-        const field = this.#recall(name, bytes, colon + 1) ?? this.#remember(name, bytes, colon + 1);
+        const field = this.#findRemembered(name, bytes, colon + 1) ?? this.#remember(name, bytes, colon + 1);
         at = colon + 1 + field.bytes.length;
         fields.push([name, field.value]);
         prefixId += `${field.id},`;
@@ -51,7 +51,7 @@ export class BodyReader {
     return { body: Object.fromEntries(fields) as unknown as Body, prefixId };
   }
 
-  /** The result is valid until the next call: a fresh megabyte for each request would cost more than reading it. */
+  /** Reuses one buffer, as allocating one for each request is slow. The result is valid only until the next call. */
   #join(chunks: Buffer[], size: number): Buffer {
     if (chunks.length === 1) return chunks[0]!;
     if (this.#scratch.length < size) this.#scratch = Buffer.allocUnsafe(size * 2);
@@ -60,7 +60,7 @@ export class BodyReader {
     return this.#scratch.subarray(0, size);
   }
 
-  #recall(name: string, bytes: Buffer, start: number): Remembered | undefined {
+  #findRemembered(name: string, bytes: Buffer, start: number): Remembered | undefined {
     return this.#remembered.find((field) => {
       const end = start + field.bytes.length;
       const endsHere = bytes[end] === COMMA || bytes[end] === CLOSE_BRACE;
@@ -114,7 +114,7 @@ function parse(bytes: Buffer, start: number, end: number): unknown {
   } catch {
     refuseJson(`bad value at byte ${start}`);
   }
-  // Text cut in the middle of an emoji is valid to JavaScript, but not to the API.
+  // Text cut in the middle of an emoji leaves a lone surrogate, which JavaScript accepts and the API refuses.
   if (ESCAPED_SURROGATE.test(text)) {
     JSON.parse(text, (name, each: unknown) => {
       if (LONE_SURROGATE.test(typeof each === 'string' ? `${name} ${each}` : name))

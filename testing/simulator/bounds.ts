@@ -2,7 +2,7 @@ import type { Schema } from './json-schema.ts';
 
 const NUMBER = String.raw`(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)`;
 
-/** How the product words the bounds that the API does not take. */
+/** The API refuses these keywords, so intentgate puts them in a schema's description, in these words. */
 const NUMERIC = {
   minimum: `be at least ${NUMBER}`,
   maximum: `be at most ${NUMBER}`,

@@ -1,9 +1,8 @@
 import { isObject } from '../../src/core/json.ts';
 import { refuse, refuseExtraFields } from './api-error.ts';
-import type { Prefix } from './prefix.ts';
 import { type Block, blocksOf } from './request.ts';
 
-/** Messages of one role that follow each other: the API reads them as one. */
+/** Consecutive messages with the same role, which the API reads as one message. */
 export interface Turn {
   role: 'user' | 'assistant';
   blocks: Block[];
@@ -37,9 +36,8 @@ const BLOCKS = new Map<unknown, { role?: string; strings: string[] }>([
 ]);
 
 export function checkContent(content: unknown, path: string, role = 'user'): Block[] {
-  if (typeof content !== 'string' && !(Array.isArray(content) && content.every(isObject))) {
-    refuse(`${path}: Input should be a valid string or list of content blocks`);
-  }
+  const wellFormed = typeof content === 'string' || (Array.isArray(content) && content.every(isObject));
+  if (!wellFormed) refuse(`${path}: Input should be a valid string or list of content blocks`);
   const blocks = blocksOf(content);
   blocks.forEach((block, index) => checkBlock(block, `${path}.${index}`, role));
   return blocks;
@@ -97,8 +95,8 @@ function readTurns(messages: unknown): Turn[] {
   return turns;
 }
 
-/** Throws the API's refusal if there is one. */
-export function checkMessages(messages: unknown, prefix: Prefix): Conversation {
+/** Checks the messages as the API does, and throws its 400 error if they are invalid. */
+export function checkMessages(messages: unknown, toolNames: Set<string>, allowsPrefill: boolean): Conversation {
   const turns = readTurns(messages);
   const found = new Set<string>();
   const callIds = new Set<string>();
@@ -109,7 +107,7 @@ export function checkMessages(messages: unknown, prefix: Prefix): Conversation {
     else calls = readCalls(turn, callIds, searches, found);
   }
   for (const name of found) {
-    if (!prefix.toolNames.has(name)) refuse(`Tool reference '${name}' not found in available tools`);
+    if (!toolNames.has(name)) refuse(`Tool reference '${name}' not found in available tools`);
   }
 
   const last = turns.at(-1)!;
@@ -117,14 +115,14 @@ export function checkMessages(messages: unknown, prefix: Prefix): Conversation {
   if (last.role === 'assistant') {
     refuseUnanswered(last.path, calls);
     const paused = pendingSearch !== undefined || last.blocks.at(-1)?.type === 'tool_search_tool_result';
-    if (!paused && (!prefix.facts.prefill || prefix.format)) {
+    if (!paused && !allowsPrefill) {
       refuse('This request does not support assistant message prefill. The conversation must end with a user message.');
     }
   }
   return { turns, found, pendingSearch };
 }
 
-/** Returns the ids of the turn's calls. `searches` holds those that have no result yet. */
+/** Returns the ids of the turn's tool calls, and updates the three sets. `searches` has those with no result yet. */
 function readCalls(turn: Turn, callIds: Set<string>, searches: Set<string>, found: Set<string>): Set<string> {
   const calls = new Set<string>();
   for (const block of turn.blocks) {
@@ -147,17 +145,17 @@ function readCalls(turn: Turn, callIds: Set<string>, searches: Set<string>, foun
 }
 
 function checkResults({ blocks, path }: Turn, calls: Set<string>, searches: Set<string>): void {
-  let opening = true;
+  let onlyResultsSoFar = true;
   for (const block of blocks) {
     if (block.type === 'tool_result') {
-      if (!opening) refuseUnanswered(path, calls);
+      if (!onlyResultsSoFar) refuseUnanswered(path, calls);
       if (!calls.delete(block.tool_use_id)) refuseOrphan(path, block, 'tool_use');
     } else {
-      opening = false;
+      onlyResultsSoFar = false;
     }
   }
   refuseUnanswered(path, calls);
-  if (!opening && searches.size > 0) {
+  if (!onlyResultsSoFar && searches.size > 0) {
     refuse(`${path}: \`server_tool_use\` was found without a corresponding result block: ${[...searches].join(', ')}`);
   }
 }

@@ -1,9 +1,9 @@
 import { isObject } from '../../src/core/json.ts';
 import { EFFORTS, type ModelFacts, MODELS } from '../../src/core/models.ts';
-import { ApiError, refuse, refuseExtraFields } from './api-error.ts';
+import { ApiError, refuse, refuseExtraFields, words } from './api-error.ts';
 import type { Body } from './request.ts';
 
-/** Names that the API knows and the table does not, each with the model that the simulator treats it as. */
+/** Models that the API knows but `MODELS` lacks, each with the similar model whose rules the simulator applies. */
 const TREATED_AS: Record<string, string> = {
   'claude-haiku-4-5-20251001': 'claude-haiku-4-5',
   'claude-opus-4-5': 'claude-haiku-4-5',
@@ -19,10 +19,8 @@ const TREATED_AS: Record<string, string> = {
   'claude-mythos-5-2': 'claude-fable-5-2',
 };
 
-const FIELDS = new Set(
-  `model messages max_tokens system tools tool_choice thinking output_config cache_control metadata stop_sequences
-  stream service_tier speed inference_geo container diagnostics`.split(/\s+/),
-);
+const FIELDS = words(`model messages max_tokens system tools tool_choice thinking output_config cache_control metadata
+  stop_sequences stream service_tier speed inference_geo container diagnostics`);
 const OUTPUT_CONFIG_FIELDS = new Set(['effort', 'format']);
 
 export function findModel(model: unknown): ModelFacts {

@@ -1,6 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { isObject } from '../../src/core/json.ts';
-import { refuse, refuseExtraFields } from './api-error.ts';
+import { refuse, refuseExtraFields, words } from './api-error.ts';
 import { isJsonSchema } from './json-schema.ts';
 import { NOT_JSON_SCHEMA } from './schema-subset.ts';
 
@@ -11,16 +11,15 @@ const NAME = /^[a-zA-Z0-9_-]{1,64}$/;
 const PROPERTY_NAME = /^[a-zA-Z0-9_.-]{1,64}$/;
 const SEARCH_TYPE = /^(tool_search_tool_(?:regex|bm25))(?:_20251119)?$/;
 const MAX_DEFERRED = 10_000;
-const FIELDS = new Set(
-  `type name description input_schema strict defer_loading cache_control input_examples allowed_callers
-  eager_input_streaming`.split(/\s+/),
-);
+const FIELDS =
+  words(`type name description input_schema strict defer_loading cache_control input_examples allowed_callers
+  eager_input_streaming`);
 
 export function isCustom(tool: AnyTool): tool is Anthropic.Tool {
   return (tool.type ?? 'custom') === 'custom';
 }
 
-/** What holds for tools whether or not they are strict. */
+/** Checks the rules that apply to every tool. `checkGrammar` checks those that apply only to strict tools. */
 export function checkTools(value: unknown = []): AnyTool[] {
   if (!Array.isArray(value) || !value.every(isObject)) refuse('tools: Input should be a valid list of tools');
   const tools = value as unknown as AnyTool[];
@@ -55,7 +54,7 @@ function checkCustomTool(tool: Anthropic.Tool, path: string): void {
   if (!isObject(schema)) refuse(`${path}input_schema: Field required`);
   if (schema.type !== 'object') refuse(`${path}input_schema.type: Input should be 'object'`);
   if (!isJsonSchema(schema)) refuse(`${path}input_schema: ${NOT_JSON_SCHEMA}`);
-  // Only the top level is checked.
+  // The API checks the names of top-level properties only.
   if (!Object.keys(schema.properties ?? {}).every((name) => PROPERTY_NAME.test(name))) {
     refuse(`${path}input_schema.properties: Property keys should match pattern '${PROPERTY_NAME.source}'`);
   }

@@ -1,25 +1,22 @@
 import { randomBytes } from 'node:crypto';
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Conversation } from './check-messages.ts';
+import { defaultAnswer } from './default-answer.ts';
 import type { Prefix } from './prefix.ts';
-import type { Call, Speech, WrittenMessage } from './reply.ts';
-import type { Block } from './request.ts';
+import type { Call, Output, RawMessage } from './reply.ts';
+import type { Block, SimulatedRequest } from './request.ts';
 import type { Signatures } from './signatures.ts';
 import { blockTokens, CHARS_PER_TOKEN } from './tokens.ts';
 
 /** A message before its usage is known. */
-export interface Draft {
-  content: Block[];
-  stop_reason: string | null;
-  stop_details?: object;
-}
+export type Draft = Omit<RawMessage, 'content'> & { content: Block[] };
 
-export interface Setting {
+/** What is needed to write the answer to one request. */
+export interface Context {
+  request: SimulatedRequest;
   prefix: Prefix;
   conversation: Conversation;
   signatures: Signatures;
-  maxTokens: number;
-  defaultAnswer(): Speech;
 }
 
 const RUN = randomBytes(6).toString('hex');
@@ -34,7 +31,7 @@ export function outputTokens(content: Block[]): number {
   return content.reduce((sum, block) => sum + (block.type === 'tool_search_tool_result' ? 0 : blockTokens(block)), 0);
 }
 
-export function composeWritten(message: WrittenMessage, { prefix, conversation, signatures }: Setting): Draft {
+export function composeRaw(message: RawMessage, { prefix, conversation, signatures }: Context): Draft {
   const content = (message.content as Block[]).map((block): Block => {
     if (block.type === 'tool_use') return { ...block, id: block.id ?? newId('toolu') };
     if (block.type !== 'thinking') return block;
@@ -44,9 +41,10 @@ export function composeWritten(message: WrittenMessage, { prefix, conversation, 
   return { ...message, content };
 }
 
-export function composeSpeech(speech: Speech, setting: Setting): Draft {
-  const { prefix, conversation, signatures, maxTokens } = setting;
-  const { content, stop_reason } = say(speech, setting);
+export function composeOutput(output: Output | undefined, context: Context): Draft {
+  const { request, prefix, conversation, signatures } = context;
+  const maxTokens = request.body.max_tokens;
+  const { content, stop_reason } = blocksFor(output ?? defaultAnswer(request, prefix, conversation), context);
   if (conversation.pendingSearch !== undefined) {
     content.unshift(searchResult(conversation.pendingSearch, []));
   } else if (prefix.thinks) {
@@ -55,26 +53,26 @@ export function composeSpeech(speech: Speech, setting: Setting): Draft {
   return outputTokens(content) > maxTokens ? cut(content, maxTokens) : { content, stop_reason };
 }
 
-function say(speech: Speech, setting: Setting): Draft {
-  switch (speech.kind) {
+function blocksFor(output: Output, context: Context): Draft {
+  switch (output.kind) {
     case 'text':
-      return { content: textBlocks(speech.text), stop_reason: 'end_turn' };
+      return { content: textBlocks(output.text), stop_reason: 'end_turn' };
     case 'calls':
       return {
-        content: [...searchesFor(speech.calls, setting), ...speech.calls.map(toolUse)],
-        stop_reason: speech.calls.length > 0 ? 'tool_use' : 'end_turn',
+        content: [...searchesFor(output.calls, context), ...output.calls.map(toolUse)],
+        stop_reason: output.calls.length > 0 ? 'tool_use' : 'end_turn',
       };
     case 'pauseTurn':
-      return { content: [search('tool', setting.prefix)], stop_reason: 'pause_turn' };
+      return { content: [search('tool', context.prefix)], stop_reason: 'pause_turn' };
     case 'truncated': {
-      if (speech.partial !== undefined) return { content: textBlocks(speech.partial), stop_reason: 'max_tokens' };
-      const { content } = say(setting.defaultAnswer(), setting);
+      if (output.partial !== undefined) return { content: textBlocks(output.partial), stop_reason: 'max_tokens' };
+      const { content } = blocksFor(defaultAnswer(context.request, context.prefix, context.conversation), context);
       return cut(content, outputTokens(content) - Math.ceil(blockTokens(content.at(-1)!) / 2));
     }
   }
 }
 
-/** Keeps what fits. A call that is cut arrives with an empty input. */
+/** Truncates the blocks to `tokens`. A tool call that does not fit is sent with an empty input. */
 function cut(blocks: Block[], tokens: number): Draft {
   const content: Block[] = [];
   for (const block of blocks) {
@@ -100,8 +98,8 @@ function toolUse({ tool, input }: Call): Block {
   return { type: 'tool_use', id: newId('toolu'), name: tool, input, caller: { type: 'direct' } };
 }
 
-/** The model must find a deferred tool before it can call it. */
-function searchesFor(calls: Call[], { prefix, conversation }: Setting): Block[] {
+/** Adds a tool search for each deferred tool being called, since the real model must find such a tool first. */
+function searchesFor(calls: Call[], { prefix, conversation }: Context): Block[] {
   if (!prefix.searchTool) return [];
   return [...new Set(calls.map((call) => call.tool))]
     .filter((name) => prefix.deferredTokens.has(name) && !conversation.found.has(name))

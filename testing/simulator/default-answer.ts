@@ -4,12 +4,12 @@ import { forcesTool } from './check-options.ts';
 import type { Schema } from './json-schema.ts';
 import type { Prefix } from './prefix.ts';
 import { Random } from './random.ts';
-import type { Speech } from './reply.ts';
+import type { Output } from './reply.ts';
 import type { SimulatedRequest } from './request.ts';
 import { sampleValue } from './sample-value.ts';
 
-/** Calls a tool until one call has succeeded, then ends the turn. It has the right shape and no meaning. */
-export function defaultAnswer(request: SimulatedRequest, prefix: Prefix, { turns }: Conversation): Speech {
+/** Calls a tool until one call has succeeded, then answers. The values fit their schemas but mean nothing. */
+export function defaultAnswer(request: SimulatedRequest, prefix: Prefix, { turns }: Conversation): Output {
   const random = new Random(`${request.turn} ${request.text}`);
   const known = isObject(request.item) ? request.item : {};
   const served = turns.some((turn) => turn.blocks.some((block) => block.type === 'tool_result' && !block.is_error));

@@ -19,7 +19,7 @@ interface Exchange<Item> {
   logged?: LoggedRequest<Item>;
 }
 
-/** Serves `POST /v1/messages`: reads a request, runs the script, writes the reply and keeps the record. */
+/** Serves `POST /v1/messages`: reads a request, runs the script, writes the reply and logs the exchange. */
 export class Endpoint<Item> {
   readonly requests: LoggedRequest<Item>[] = [];
   readonly stats: SimulatorStats = {
@@ -68,13 +68,13 @@ export class Endpoint<Item> {
 
   async #serve(exchange: Exchange<Item>, incoming: IncomingMessage, chunks: Buffer[], size: number): Promise<void> {
     checkEnvelope(incoming, size);
-    // Emptying the list frees the bytes while the request waits.
+    // `splice` empties the list, so that the chunks can be freed while the request waits for its reply.
     const { body, prefixId } = this.#reader.read(chunks.splice(0), size);
     const request: LoggedRequest<Item> = Object.assign(describeRequest<Item>(body), { receivedAt: Date.now() });
     exchange.logged = request;
     if (this.#options.log !== false) this.requests.push(request);
 
-    const accepted = this.#api.accept(request, prefixId, request.receivedAt);
+    const accepted = this.#api.accept(request, prefixId);
     if (accepted.compiledGrammar) this.stats.grammarCompiles++;
     const reply = await this.#runScript(request);
     switch (reply?.kind) {
@@ -134,9 +134,10 @@ export class Endpoint<Item> {
   #sendError(exchange: Exchange<Item>, thrown: unknown): void {
     const error =
       thrown instanceof ApiError ? thrown : new ApiError(500, { message: `The simulator failed: ${String(thrown)}` });
-    if (exchange.logged) exchange.logged.error = { type: error.type, message: error.message };
+    const { type, retryAfter } = error.details;
+    if (exchange.logged) exchange.logged.error = { type, message: error.message };
     const headers: Record<string, string> = {};
-    if (error.retryAfter !== undefined) headers['retry-after'] = String(error.retryAfter);
+    if (retryAfter !== undefined) headers['retry-after'] = String(retryAfter);
     if (error.status === 529) headers['x-should-retry'] = 'true';
     const text = error.body(exchange.id);
     this.#begin(exchange, error.status, text, headers).end(text);

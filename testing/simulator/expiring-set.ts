@@ -3,7 +3,7 @@ export class ExpiringSet {
   readonly #entries = new Map<string, { expiresAt: number; lifeMs: number }>();
   #sweepAtSize = 1024;
 
-  /** Whether the key is there. If it is, its life starts again. */
+  /** Returns whether the key is present and unexpired, and if so restarts its lifetime. */
   use(key: string, now: number): boolean {
     const entry = this.#entries.get(key);
     if (!entry || entry.expiresAt <= now) return false;

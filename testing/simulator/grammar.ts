@@ -10,19 +10,14 @@ const MAX_STRICT_TOOLS = 20;
 const MAX_OPTIONAL = 24;
 const MAX_UNIONS = 16;
 
-interface Reading {
-  allowUnknownKeywords: boolean;
-  deferredToolsCount: boolean;
-}
-
 /** Checks the schemas that constrain the answer, and returns their key in the grammar cache, if there are any. */
 export function checkGrammar(
   format: Anthropic.JSONOutputFormat | undefined,
   tools: AnyTool[],
-  reading: Reading,
+  rules: { allowUnknownKeywords: boolean; deferredToolsCount: boolean },
 ): string | undefined {
   const check = (schema: unknown, path: string) => {
-    const refusal = schemaRefusal(schema, reading);
+    const refusal = schemaRefusal(schema, rules);
     if (refusal) refuse(`${path}: ${refusal}`);
   };
   if (format && format.type !== 'json_schema') refuse("output_config.format.type: Input should be 'json_schema'");
@@ -32,7 +27,7 @@ export function checkGrammar(
   });
 
   const strict = tools.filter(isCustom).filter((tool) => tool.strict);
-  const counted = reading.deferredToolsCount ? strict : strict.filter((tool) => !tool.defer_loading);
+  const counted = rules.deferredToolsCount ? strict : strict.filter((tool) => !tool.defer_loading);
   const schemasOf = (some: Anthropic.Tool[]) =>
     [...(format ? [format.schema] : []), ...some.map((tool) => tool.input_schema)] as Schema[];
   checkLimits(counted.length, schemasOf(counted));
@@ -62,7 +57,7 @@ function checkLimits(strictTools: number, schemas: Schema[]): void {
   }
 }
 
-/** Editing a description does not recompile a grammar. */
+/** Leaves out descriptions, because the API does not recompile a grammar when only they change. */
 function structureOf(schema: Schema): string {
   const copy = structuredClone(schema);
   for (const node of walk(copy)) delete node.description;

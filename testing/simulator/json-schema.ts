@@ -1,9 +1,9 @@
 import { createRequire } from 'node:module';
 import { unescape } from 'node:querystring';
-import type { ValidateFunction } from 'ajv';
 import { isObject, stringifyJson } from '../../src/core/json.ts';
+import { lazy } from '../../src/core/lazy.ts';
 
-/** A schema that has passed `isJsonSchema`. Where a boolean stands for a schema, reading a keyword gives undefined. */
+/** A schema that has passed `isJsonSchema`. A nested schema may be a boolean, whose keywords all read as undefined. */
 export interface Schema {
   [keyword: string]: unknown;
   type?: string | string[];
@@ -23,17 +23,16 @@ export interface Schema {
   minItems?: number;
 }
 
-let metaSchema: ValidateFunction | undefined;
+/** Ajv is loaded on first use, so that importing the testing kit stays quick. */
+const metaSchema = lazy(() => {
+  const { Ajv2020 } = createRequire(import.meta.url)('ajv/dist/2020.js') as typeof import('ajv/dist/2020.js');
+  return new Ajv2020({ validateFormats: false }).getSchema('https://json-schema.org/draft/2020-12/schema')!;
+});
 
 /** The API checks every schema, strict or not, against draft 2020-12, whatever its `$schema` says. */
 export function isJsonSchema(value: unknown): value is Schema {
-  if (!metaSchema) {
-    // Loaded on first use, so that importing the testing kit stays quick.
-    const { Ajv2020 } = createRequire(import.meta.url)('ajv/dist/2020.js') as typeof import('ajv/dist/2020.js');
-    metaSchema = new Ajv2020({ validateFormats: false }).getSchema('https://json-schema.org/draft/2020-12/schema')!;
-  }
-  // Ajv does not take a bigint for a number.
-  return isObject(value) && metaSchema(JSON.parse(stringifyJson(value)));
+  // The round trip through JSON turns bigints into numbers, because Ajv does not accept a bigint as a number.
+  return isObject(value) && metaSchema()(JSON.parse(stringifyJson(value))) === true;
 }
 
 export function typesOf(schema: Schema): string[] {
@@ -46,7 +45,7 @@ export function partsOf(schema: Schema): Schema[] {
   return [...Object.values(properties), ...(items === undefined ? [] : [items]), ...anyOf, ...allOf];
 }
 
-/** The schema and all inside it, each once, without following references. */
+/** Yields the schema and every schema nested in it, without following references. */
 export function* walk(schema: Schema): Generator<Schema> {
   yield schema;
   if (!isObject(schema)) return;

@@ -1,51 +1,46 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { ApiError } from './api-error.ts';
-import { checkMessages, type Conversation } from './check-messages.ts';
+import { checkMessages } from './check-messages.ts';
 import { checkMaxTokens } from './check-options.ts';
-import { composeSpeech, composeWritten, type Draft, newId, outputTokens, type Setting } from './compose.ts';
-import { defaultAnswer } from './default-answer.ts';
+import { composeOutput, composeRaw, type Draft, newId, outputTokens, type Context } from './compose.ts';
 import { ExpiringSet } from './expiring-set.ts';
 import { analysePrefix, type Prefix } from './prefix.ts';
 import { type CacheUse, layOutPrompt, PromptCache } from './prompt-cache.ts';
-import { RateLimiter, type RateLimits } from './rate-limits.ts';
-import type { Reply, Speech } from './reply.ts';
-import type { Body, SimulatedRequest } from './request.ts';
+import { RateLimiter } from './rate-limits.ts';
+import type { Reply, Output } from './reply.ts';
+import type { Body } from './request.ts';
 import { Signatures } from './signatures.ts';
+import type { LoggedRequest, SimulatorOptions } from './types.ts';
 
 const GRAMMAR_LIFE_MS = 24 * 3_600_000;
 const REMEMBERED_PREFIXES = 64;
 
-/** A request that the API has taken on. */
-export interface Accepted {
-  request: SimulatedRequest;
-  prefix: Prefix;
-  conversation: Conversation;
+/** A request that has passed the API's checks and rate limits. */
+export interface Accepted extends Context {
   cache: CacheUse;
   compiledGrammar: boolean;
   startedAt: number;
 }
 
-/** The API's rules and memory, with no HTTP. */
+/** The API's checks, caches and rate limits, separate from the handling of HTTP. */
 export class MessagesApi {
-  readonly #deferredToolsCount: boolean;
-  readonly #rateLimits?: RateLimits;
+  readonly #options: Pick<SimulatorOptions, 'deferredToolsCount' | 'rateLimits'>;
   readonly #prefixes = new Map<string, Prefix | ApiError>();
   readonly #limiters = new Map<string, RateLimiter>();
   readonly #promptCache = new PromptCache();
   readonly #grammars = new ExpiringSet();
   readonly #signatures = new Signatures();
 
-  constructor({ deferredToolsCount = true, rateLimits }: { deferredToolsCount?: boolean; rateLimits?: RateLimits }) {
-    this.#deferredToolsCount = deferredToolsCount;
-    this.#rateLimits = rateLimits;
+  constructor(options: Pick<SimulatorOptions, 'deferredToolsCount' | 'rateLimits'>) {
+    this.#options = options;
   }
 
   /** Throws an `ApiError` if the request is invalid or over a rate limit. */
-  accept(request: SimulatedRequest, prefixId: string, now: number): Accepted {
-    const { body } = request;
+  accept(request: LoggedRequest, prefixId: string): Accepted {
+    const { body, receivedAt: now } = request;
     const prefix = this.#prefix(body, prefixId);
     checkMaxTokens(body, prefix.facts);
-    const conversation = checkMessages(body.messages, prefix);
+    const conversation = checkMessages(body.messages, prefix.toolNames, prefix.facts.prefill && !prefix.format);
     this.#signatures.check(prefix, conversation.turns);
     const prompt = layOutPrompt(prefix, conversation, body.cache_control);
     const cache = this.#promptCache.read(prompt, now);
@@ -54,23 +49,13 @@ export class MessagesApi {
     const { grammarKey } = prefix;
     const compiledGrammar = grammarKey !== undefined && !this.#grammars.use(grammarKey, now);
     if (compiledGrammar) this.#grammars.add(grammarKey, GRAMMAR_LIFE_MS, now);
-    return { request, prefix, conversation, cache, compiledGrammar, startedAt: now };
+    return { request, prefix, conversation, signatures: this.#signatures, cache, compiledGrammar, startedAt: now };
   }
 
   /** Call it as the response begins: from then on other requests can read what this one cached. */
-  answer(accepted: Accepted, reply: Speech | Extract<Reply, { kind: 'message' }> | undefined): Anthropic.Message {
-    const { request, prefix, conversation, cache } = accepted;
-    const setting: Setting = {
-      prefix,
-      conversation,
-      signatures: this.#signatures,
-      maxTokens: request.body.max_tokens,
-      defaultAnswer: () => defaultAnswer(request, prefix, conversation),
-    };
-    const draft =
-      reply?.kind === 'message'
-        ? composeWritten(reply.message, setting)
-        : composeSpeech(reply ?? setting.defaultAnswer(), setting);
+  answer(accepted: Accepted, reply: Output | Extract<Reply, { kind: 'message' }> | undefined): Anthropic.Message {
+    const { request, cache } = accepted;
+    const draft = reply?.kind === 'message' ? composeRaw(reply.message, accepted) : composeOutput(reply, accepted);
     const usage = usageOf(draft, accepted);
     this.#promptCache.write(cache, accepted.startedAt);
     this.#limiter(request.body.model)?.chargeOutput(usage.output_tokens, Date.now());
@@ -94,16 +79,17 @@ export class MessagesApi {
   }
 
   #limiter(model: string): RateLimiter | undefined {
-    if (this.#rateLimits && !this.#limiters.has(model)) this.#limiters.set(model, new RateLimiter(this.#rateLimits));
+    const { rateLimits } = this.#options;
+    if (rateLimits && !this.#limiters.has(model)) this.#limiters.set(model, new RateLimiter(rateLimits));
     return this.#limiters.get(model);
   }
 
-  /** Refusals are remembered too: a refused catalogue may be sent as often as an accepted one. */
+  /** Caches each prefix's analysis, including a refusal, since an invalid prefix may be sent just as often. */
   #prefix(body: Body, id: string): Prefix {
     let prefix = this.#prefixes.get(id);
     if (!prefix) {
       try {
-        prefix = analysePrefix(body, this.#deferredToolsCount);
+        prefix = analysePrefix(body, this.#options.deferredToolsCount ?? true);
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
         prefix = error;

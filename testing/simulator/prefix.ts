@@ -7,32 +7,24 @@ import { checkOptions, findModel, forcesTool } from './check-options.ts';
 import { checkTools, isCustom, type SearchTool } from './check-tools.ts';
 import { checkGrammar } from './grammar.ts';
 import type { Schema } from './json-schema.ts';
-import { extend, type Position } from './prompt-cache.ts';
+import { extend, type Position, type PromptStart } from './prompt-cache.ts';
 import type { Body } from './request.ts';
 import { blockIdentity, blockTokens, digest, tokensOf } from './tokens.ts';
 
-/** All that follows from the part of a request that is the same for every item. It is worked out once. */
-export interface Prefix {
-  facts: ModelFacts;
+/** What the simulator derives, once, from the part of a request that is the same for every item. */
+export interface Prefix extends PromptStart {
   thinks: boolean;
   format?: Schema;
   /** The tools that the model may call. */
   callable: Anthropic.Tool[];
   toolNames: Set<string>;
-  /** The tokens that each deferred tool adds once a search has found it. */
-  deferredTokens: Map<string, number>;
   searchTool?: SearchTool['name'];
   grammarKey?: string;
-  /** The loaded tools and the system prompt, block by block, and the indexes of those with a cache breakpoint. */
-  positions: Position[];
-  breakpoints: number[];
-  /** Where the messages begin. */
-  end: Position;
-  /** Changes with the tools and the system prompt. */
+  /** A hash of the model, loaded tools and system prompt. Thinking signatures use it to detect changes to them. */
   contextKey: string;
 }
 
-/** Throws the API's refusal if there is one. */
+/** Checks the prefix as the API does, and throws its error if the prefix is invalid. */
 export function analysePrefix(body: Body, deferredToolsCount: boolean): Prefix {
   const facts = findModel(body.model);
   const tools = checkTools(body.tools);
@@ -48,7 +40,7 @@ export function analysePrefix(body: Body, deferredToolsCount: boolean): Prefix {
     positions.push((last = extend(last, stringifyJson(tool), tokensOf(tool), cache_control)));
   }
   const contextKey = digest(last.key + system.map(blockIdentity).join());
-  // The API describes the format in a system prompt of its own.
+  // The API adds its own system prompt to describe the output format, so the format affects tokens and caching.
   if (format) last = extend(last, stringifyJson(format), tokensOf(format.schema));
   for (const block of system) {
     positions.push((last = extend(last, blockIdentity(block), blockTokens(block), block.cache_control)));

@@ -1,8 +1,8 @@
 import type Anthropic from '@anthropic-ai/sdk';
+import type { ModelFacts } from '../../src/core/models.ts';
 import { refuse } from './api-error.ts';
 import type { Conversation } from './check-messages.ts';
 import { ExpiringSet } from './expiring-set.ts';
-import type { Prefix } from './prefix.ts';
 import type { Block } from './request.ts';
 import { blockIdentity, blockTokens, digest } from './tokens.ts';
 
@@ -27,6 +27,18 @@ export function extend(before: Position, identity: string, tokens: number, contr
   return { key: digest(before.key + identity), tokens: before.tokens + tokens, ttl };
 }
 
+/** The part of a prompt that comes before the messages. */
+export interface PromptStart {
+  facts: ModelFacts;
+  /** The tokens that each deferred tool adds once a search has found it. */
+  deferredTokens: Map<string, number>;
+  /** The loaded tools and the system prompt, block by block, and the indexes of those with a cache breakpoint. */
+  positions: Position[];
+  breakpoints: number[];
+  /** Where the messages begin. */
+  end: Position;
+}
+
 export interface Prompt {
   tokens: number;
   positions: Position[];
@@ -37,7 +49,7 @@ export interface Prompt {
 const controlOf = (block: Block): CacheControl => ('cache_control' in block ? block.cache_control : undefined);
 
 /** `automatic` is the request's own `cache_control`, which marks the last block. */
-export function layOutPrompt(prefix: Prefix, { turns, found }: Conversation, automatic: CacheControl): Prompt {
+export function layOutPrompt(prefix: PromptStart, { turns, found }: Conversation, automatic: CacheControl): Prompt {
   const blocks = turns.length === 1 ? turns[0]!.blocks : turns.flatMap((turn) => turn.blocks);
   let { positions, breakpoints } = prefix;
   if (automatic ?? blocks.some(controlOf)) {

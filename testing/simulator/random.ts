@@ -1,4 +1,4 @@
-/** A stream of choices that depends only on its seed. */
+/** A seeded random number generator: the same seed always gives the same choices. */
 export class Random {
   #state = 0x811c9dc5;
 

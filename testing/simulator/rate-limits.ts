@@ -1,7 +1,7 @@
 import { UsageError } from '../../src/core/errors.ts';
 import { ApiError } from './api-error.ts';
 
-/** Limits a minute, for each model. One that is left out does not apply. */
+/** Limits per minute, applied to each model separately. A limit that is left out does not apply. */
 export interface RateLimits {
   requests?: number;
   /** Counts uncached input and cache writes, but not cache reads. */
@@ -23,14 +23,14 @@ export function checkRateLimits(limits: RateLimits): void {
 }
 
 class Bucket {
-  readonly name: string;
+  readonly #name: string;
   readonly #limit: number;
   readonly #depth: number;
   #level: number;
   #at = Date.now();
 
   constructor(name: string, limit: number, burstSeconds: number) {
-    this.name = name;
+    this.#name = name;
     this.#limit = limit;
     this.#level = this.#depth = Math.max(1, (limit * burstSeconds) / 60);
   }
@@ -41,7 +41,7 @@ class Bucket {
     return this.#level;
   }
 
-  /** A cost above the depth waits for a full bucket and leaves it in debt. */
+  /** A cost larger than the bucket is admitted once the bucket is full, and takes its level below zero. */
   waitMs(cost: number, now: number): number {
     return (Math.max(0, Math.min(cost, this.#depth) - this.level(now)) * 60_000) / this.#limit;
   }
@@ -51,11 +51,11 @@ class Bucket {
   }
 
   refusal(waitMs: number): ApiError {
-    const message = `This request would exceed your organization's rate limit of ${this.#limit} ${this.name.replace('-', ' ')} per minute.`;
+    const message = `This request would exceed your organization's rate limit of ${this.#limit} ${this.#name.replace('-', ' ')} per minute.`;
     return new ApiError(429, { message, retryAfter: Math.ceil(waitMs / 1000) });
   }
 
-  describe(headers: Record<string, string>, now: number, name = this.name): void {
+  describe(headers: Record<string, string>, now: number, name = this.#name): void {
     const level = Math.max(0, this.level(now));
     const remaining = name === 'requests' ? Math.floor(level) : Math.round(level / 1000) * 1000;
     const fullAt = Math.ceil((now + this.waitMs(Infinity, now)) / 1000) * 1000;
@@ -77,7 +77,7 @@ export class RateLimiter {
     if (outputTokens) this.#output = new Bucket('output-tokens', outputTokens, burstSeconds);
   }
 
-  /** Throws a 429, which costs nothing, unless every bucket has room. Output is charged when it exists. */
+  /** Charges the request, or throws a 429 and charges nothing. Output tokens are charged later, once known. */
   admit(inputTokens: number, now: number): void {
     const waits = [this.#requests?.waitMs(1, now), this.#input?.waitMs(inputTokens, now), this.#output?.waitMs(1, now)];
     const longest = Math.max(...waits.map((wait) => wait ?? 0));
@@ -92,9 +92,7 @@ export class RateLimiter {
 
   describe(headers: Record<string, string>, now: number): void {
     const [input, output] = [this.#input, this.#output];
-    this.#requests?.describe(headers, now);
-    input?.describe(headers, now);
-    output?.describe(headers, now);
+    for (const bucket of [this.#requests, input, output]) bucket?.describe(headers, now);
     const tightest = input && output && output.level(now) < input.level(now) ? output : (input ?? output);
     tightest?.describe(headers, now, 'tokens');
   }

@@ -3,11 +3,9 @@ import { type AST, RegExpParser, visitRegExpAST } from '@eslint-community/regexp
 /** The API takes "small" counts in `{n,m}` and does not say how small. This figure is the simulator's guess. */
 const MAX_REPEAT = 100;
 
-const parser = new RegExpParser();
-
 /** Undefined if the text is not a regular expression. */
 export function compilePattern(pattern: string): RegExp | undefined {
-  // Unicode mode refuses harmless escapes such as `\-`.
+  // Try without the `u` flag too, because Unicode mode refuses harmless escapes such as `\-`.
   for (const flags of ['u', '']) {
     try {
       return new RegExp(pattern, flags);
@@ -20,7 +18,7 @@ export function compilePattern(pattern: string): RegExp | undefined {
 
 export function parsePattern(pattern: string): AST.Pattern | undefined {
   const compiled = compilePattern(pattern);
-  return compiled && parser.parsePattern(pattern, 0, pattern.length, { unicode: compiled.unicode });
+  return compiled && new RegExpParser().parsePattern(pattern, 0, pattern.length, { unicode: compiled.unicode });
 }
 
 /** Why the API would refuse a `pattern`, if it would. */

@@ -6,22 +6,22 @@ export interface Call {
   input: unknown;
 }
 
-/** What the model says. The simulator adds thinking and tool search blocks, and cuts it at `max_tokens`. */
-export type Speech =
+/** The model's output. The simulator adds thinking and tool search blocks, and truncates it at `max_tokens`. */
+export type Output =
   | { kind: 'text'; text: string }
   | { kind: 'calls'; calls: Call[] }
   | { kind: 'truncated'; partial?: string }
   | { kind: 'pauseTurn' };
 
-export interface WrittenMessage {
+export interface RawMessage {
   content: readonly object[];
   stop_reason: string | null;
   stop_details?: object;
 }
 
 export type Reply =
-  | Speech
-  | { kind: 'message'; message: WrittenMessage }
+  | Output
+  | { kind: 'message'; message: RawMessage }
   | { kind: 'error'; status: number; details?: ErrorDetails }
   | { kind: 'hang' }
   | { kind: 'cutBody' }
@@ -47,14 +47,14 @@ export const reply = {
   truncated: (partial?: string): Reply => ({ kind: 'truncated', partial }),
 
   /** Exactly these blocks, however long. Only a missing tool call id or thinking signature is filled in. */
-  message: (message: WrittenMessage): Reply => ({ kind: 'message', message }),
+  message: (message: RawMessage): Reply => ({ kind: 'message', message }),
 
   /** Stops in the middle of a tool search. The client is expected to send the turn back. */
   pauseTurn: (): Reply => ({ kind: 'pauseTurn' }),
 
   error: (status: number, details?: ErrorDetails): Reply => ({ kind: 'error', status, details }),
 
-  /** A fault of the account that the API reports as a plain 400. */
+  /** The account is out of credit, which the API reports as an ordinary 400. */
   noCredit: (): Reply =>
     reply.error(400, {
       message:

@@ -23,13 +23,13 @@ export interface SimulatedRequest<Item = unknown> {
   turn: number;
   /** All text of the last user message, tool results included. */
   lastText: string;
-  /** Those of the last user message. */
+  /** The tool results in the last user message. */
   toolResults: ToolResult[];
-  /** The only message is `ping`: a health probe. */
+  /** Whether this is a health probe, whose only message is `ping`. */
   probe: boolean;
 }
 
-/** Tolerates any value, because refused requests are described too. */
+/** Accepts any value without throwing, because invalid requests are logged too. */
 export function blocksOf(content: unknown): Block[] {
   if (typeof content === 'string') return [{ type: 'text', text: content }];
   return Array.isArray(content) ? (content.filter(isObject) as unknown as Block[]) : [];

@@ -7,7 +7,7 @@ type Writer = (random: Random, spread: number) => string;
 const PLAIN = Array.from('abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789');
 const OTHERS = Array.from(' !"#$%&\'()*+,-./:;<=>?@[\\]^_`{|}~\t\néΩя中');
 
-/** Returns a function that writes matching text, with up to `spread` optional repeats. Assertions are ignored. */
+/** Returns a generator of text that matches, with up to `spread` extra repeats a quantifier. It ignores assertions. */
 export function patternWriter(pattern: string): Writer {
   const tree = parsePattern(pattern);
   return tree ? writerOf(tree) : () => '';

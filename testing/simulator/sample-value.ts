@@ -5,10 +5,10 @@ import type { Random } from './random.ts';
 import { compilePattern } from './regex-subset.ts';
 import { patternWriter } from './sample-pattern.ts';
 
-/** `known` is the item, and `name` the property being written. */
+/** Generates a value. `known` has the item's fields, and `name` is the property that the value is for. */
 type Sampler = (random: Random, known: Record<string, unknown>, name: string, depth: number) => unknown;
 
-/** Past this depth only what is required is written, which ends recursive schemas. */
+/** Past this depth only required values are generated, so that a recursive schema gives a finite value. */
 const OPTIONAL_DEPTH = 4;
 const MAX_DEPTH = 64;
 const TRIES = 50;
@@ -35,14 +35,14 @@ const FORMATS = new Map<unknown, (random: Random, spread: number) => string>([
 const samplers = new WeakMap<Schema, Sampler>();
 
 /**
- * A value that fits the schema. A text property named like one of `known` copies it where it fits,
- * as a model would copy an order id.
+ * Generates a value that fits the schema. A string property with the same name as a field of `known` gets that field's
+ * value if it fits, as a model would copy an order id.
  */
 export function sampleValue(root: Schema, random: Random, known: Record<string, unknown>): unknown {
   return samplerOf(root, root)(random, known, '', 0);
 }
 
-/** Each schema is read once, when it is first needed. */
+/** Compiles each schema once, on first use. Compiling eagerly would never end for a recursive schema. */
 function samplerOf(schema: Schema, root: Schema): Sampler {
   if (!isObject(schema)) return () => null;
   let sampler: Sampler | undefined;

@@ -1,9 +1,8 @@
-// Shares no code with the product's wire schemas, so that it can judge them.
+// This file shares no code with intentgate's own schema conversion, so that it is an independent check of it.
 import { isObject, stringifyJson } from '../../src/core/json.ts';
+import { words } from './api-error.ts';
 import { isJsonSchema, partsOf, resolve, type Schema, typesOf, walk } from './json-schema.ts';
 import { patternRefusal } from './regex-subset.ts';
-
-const words = (text: string) => new Set(text.split(/\s+/));
 
 const ACCEPTED = words(`type properties required additionalProperties items minItems enum const anyOf allOf pattern
   format $ref $defs definitions default description title examples deprecated readOnly writeOnly $schema $id $comment`);
@@ -18,8 +17,8 @@ const FORMATS = words('date-time time date duration email hostname uri ipv4 ipv6
 export const NOT_JSON_SCHEMA = 'JSON schema is invalid. It must match JSON Schema draft 2020-12';
 
 /**
- * Why the API would refuse a schema as an output format or as a strict tool's input, if it would.
- * Models before 5.6 let keywords outside the standard through; by default the stricter reading applies.
+ * Returns the reason why the API would refuse a schema as an output format or a strict tool's input, if any. Models
+ * before 5.6 accept keywords that are not in the standard: set `allowUnknownKeywords` for those.
  */
 export function schemaRefusal(schema: unknown, { allowUnknownKeywords = false } = {}): string | undefined {
   if (!isJsonSchema(schema)) return NOT_JSON_SCHEMA;
@@ -73,7 +72,7 @@ function literalRefusal(node: Schema): string | undefined {
   const types = typesOf(node);
   for (const value of literalsOf(node) ?? []) {
     if (value instanceof Object) return 'Enum and const values must be strings, numbers, booleans or null';
-    // The API is reported to refuse every enum beside a list of types, even one that fits.
+    // Bug reports say that the API refuses any enum whose `type` is a list, even if the values match it.
     if ((node.enum && types.length > 1) || (types.length > 0 && !types.some((type) => hasType(value, type)))) {
       return `Enum value ${stringifyJson(value)} does not match declared type '${types.join(', ')}'`;
     }
@@ -93,7 +92,7 @@ function allOfRefusal({ allOf: parts = [] }: Schema): string | undefined {
   return conflict ? "The schemas in 'allOf' conflict" : undefined;
 }
 
-/** An empty list sets no constraint. */
+/** Whether no value is in every list. Empty lists are ignored, since they stand for no constraint. */
 function shareNothing(lists: unknown[][]): boolean {
   const [first, ...others] = lists.filter((list) => list.length > 0);
   return first !== undefined && !first.some((value) => others.every((list) => list.includes(value)));

@@ -11,7 +11,7 @@ export async function startSimulator<Item = unknown>(options: SimulatorOptions<I
   checkRateLimits(options.rateLimits ?? {});
   const closed = new AbortController();
   const endpoint = new Endpoint(options, closed.signal);
-  // Closing an idle connection just as a client reuses it would be a fault that no script asked for.
+  // Idle connections stay open, because closing one just as a client reuses it would cause an unscripted failure.
   const server = createServer({ keepAliveTimeout: 0 }, (request, response) => endpoint.handle(request, response));
 
   const listenOn = (port: number) =>

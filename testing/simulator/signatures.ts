@@ -3,11 +3,11 @@ import type { Turn } from './check-messages.ts';
 import type { Prefix } from './prefix.ts';
 import { blockIdentity, digest } from './tokens.ts';
 
-/** Signs thinking blocks and checks those sent back. It needs no secret, so they outlive a restart of the simulator. */
+/** Signs thinking blocks and checks those sent back. Signatures are plain hashes, so they survive a restart. */
 export class Signatures {
   readonly #scripted = new Set<string>();
 
-  /** `turns` may end with the paused turn that the block continues. */
+  /** A paused assistant turn at the end of `turns` is not signed over, because the new block becomes part of it. */
   sign(thinking: string, prefix: Prefix, turns: Turn[]): string {
     const before = turns.at(-1)?.role === 'assistant' ? turns.slice(0, -1) : turns;
     const context = prefix.facts.strictRequests ? contextOf(prefix, before) : UNBOUND;

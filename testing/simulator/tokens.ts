@@ -2,9 +2,9 @@ import { hash } from 'node:crypto';
 import { canonicalJson, stringifyJson } from '../../src/core/json.ts';
 import type { Block } from './request.ts';
 
-/** Every count is this estimate. The real tokenizer is not public. */
+/** All token counts are estimated from this figure, because the real tokenizer is not public. */
 export const CHARS_PER_TOKEN = 4;
-/** The simulator does not open images or PDFs. */
+/** Every image or PDF counts as this many tokens, because the simulator does not open them. */
 const MEDIA_TOKENS = 1600;
 
 export function tokensOf(value: unknown): number {
@@ -23,7 +23,7 @@ export function digest(text: string): string {
   return hash('sha256', text, 'base64url');
 }
 
-/** What the model reads of a block. Moving a cache breakpoint does not change it. */
+/** Identifies a block by its content. `cache_control` is left out, so moving a breakpoint does not miss the cache. */
 export function blockIdentity(block: Block): string {
   return block.type === 'text' ? block.text : canonicalJson({ ...block, cache_control: undefined });
 }

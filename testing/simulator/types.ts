@@ -10,12 +10,12 @@ export type Script<Item = unknown> = (
 ) => Reply | undefined | Promise<Reply | undefined>;
 
 export interface SimulatorOptions<Item = unknown> {
-  /** By default a free one. The host is always 127.0.0.1. */
+  /** The port on 127.0.0.1. By default a free one is chosen. */
   port?: number;
   script?: Script<Item>;
   /** Milliseconds before a reply, 0 by default. The simulator's own refusals and 429s do not wait. */
   latency?: number | ((request: SimulatedRequest<Item>) => number);
-  /** None by default. */
+  /** By default there are no rate limits. */
   rateLimits?: RateLimits;
   /** Whether deferred tools count towards the limits on strict tools and their parameters. True by default. */
   deferredToolsCount?: boolean;
@@ -38,10 +38,10 @@ export interface LoggedRequest<Item = unknown> extends SimulatedRequest<Item> {
 
 export interface SimulatorStats {
   requests: number;
-  /** Whole messages sent, or abandoned by the client: what the real API would bill. */
+  /** The answers that the real API would bill: complete messages, even if the client had already disconnected. */
   answers: number;
   byStatus: Record<number, number>;
-  /** Answers that read from the prompt cache, and that wrote to it. */
+  /** How many answers read from the prompt cache, and how many wrote to it. */
   cacheReads: number;
   cacheWrites: number;
   grammarCompiles: number;
@@ -57,7 +57,7 @@ export interface Simulator<Item = unknown> {
   readonly env: { ANTHROPIC_BASE_URL: string; ANTHROPIC_API_KEY: string };
   /** Every request that had a key and a JSON object as its body, in order of arrival. */
   readonly requests: LoggedRequest<Item>[];
-  /** Live counts: copy them to compare two moments. */
+  /** This object is updated in place, so copy it to compare two moments. */
   readonly stats: SimulatorStats;
   /** Replaces the script. With no argument, every request gets the default answer. */
   script(script?: Script<Item>): void;

@@ -8,13 +8,13 @@ export function cacheDir(): string {
 }
 
 /**
- * The folder of a cache entry, which `fill` makes on first use. Each run fills a workspace of its own and the first
- * to finish links it under the entry's name, so no run sees half an entry, and there is no lock to go stale.
- * It is linked because a conda environment breaks when it is moved.
+ * Returns the folder of a cache entry, which `fill` creates on first use. Each process fills its own workspace, and the
+ * first to finish links it under the entry's name. So no process sees a partial entry, and no lock is needed. The
+ * folder is linked rather than renamed because a conda environment breaks when it is moved.
  */
 export async function cached(name: string, fill: (workspace: Workspace) => Promise<void>): Promise<string> {
   const entry = join(cacheDir(), name);
-  // A link whose folder somebody deleted.
+  // Remove the link if the folder that it points to has been deleted.
   if (lstatSync(entry, { throwIfNoEntry: false }) && !existsSync(entry)) rmSync(entry, { force: true });
   if (existsSync(entry)) return entry;
 

@@ -7,7 +7,7 @@ import { isComplete, startMissing, type StackInfo, type StackOptions } from './s
 import { sweep, Workspace } from './workspace.ts';
 
 export interface StateOptions {
-  /** Holds the state file and the servers' data. There is one stack for each. Default: the cache folder. */
+  /** The folder for the state file and the servers' data. Each folder has one stack. Default: the cache folder. */
   stateDir?: string;
 }
 
@@ -27,7 +27,7 @@ export async function stackUp(options: StackOptions & StateOptions = {}): Promis
   const workspace = new Workspace(stateDir);
   const started = await startMissing(workspace, given, options);
   try {
-    // A link appears whole or not at all, and fails if a concurrent call was first.
+    // Linking the finished file is atomic, and fails if a concurrent call has already created the state file.
     const draft = join(workspace.dir, 'state.json');
     writeFileSync(draft, JSON.stringify({ ...started, workspace: workspace.name } satisfies State), { mode: 0o600 });
     linkSync(draft, stateFile(stateDir));
@@ -62,7 +62,7 @@ function readState(stateDir: string): State | undefined {
   if (!existsSync(file)) return undefined;
   try {
     const state = JSON.parse(readFileSync(file, 'utf8')) as State;
-    // The name decides which folder is removed and which processes are ended.
+    // The name is checked strictly, because it decides which folder is removed and which processes are ended.
     if (/^intentgate-[0-9a-f]{16}$/.test(state.workspace) && isComplete(state.env)) return state;
   } catch {
     // Reported below.

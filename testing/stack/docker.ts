@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { unlessAborted } from '../../src/core/waiting.ts';
 import { freePort, LOOPBACK } from './ports.ts';
-import { probe } from './programs.ts';
+import { outputOf } from './programs.ts';
 import type { StackEnv } from './settings.ts';
 import type { StartOptions, Workspace } from './workspace.ts';
 
@@ -15,14 +15,14 @@ export interface ComposeProject {
   env: Record<string, string>;
 }
 
-/** Brings a project's services up and resolves once they are healthy. The stack takes them down, by the name. */
+/** Starts a project's services and resolves once they are healthy. The stack later stops them by project name. */
 export type ComposeLauncher = (project: ComposeProject) => Promise<void>;
 
 export async function dockerAnswers(): Promise<boolean> {
-  return Boolean((await probe('docker', 'compose', 'version')) && (await probe('docker', 'info')));
+  return Boolean((await outputOf('docker', 'compose', 'version')) && (await outputOf('docker', 'info')));
 }
 
-/** Starts a container for each service that is not given. */
+/** Starts a container for each service whose address is not in `given`. */
 export async function startContainers(
   workspace: Workspace,
   given: Partial<StackEnv>,
@@ -32,7 +32,7 @@ export async function startContainers(
     return workspace.run({ label: 'Docker Compose', program: 'docker', args, env }, signal);
   },
 ): Promise<StackEnv> {
-  // The package's own name resolves from the source tree, from dist and under node_modules alike.
+  // Resolving the package by name finds its root from the source tree, from dist and under node_modules.
   const root = dirname(createRequire(import.meta.url).resolve('intentgate/package.json'));
   const [kafkaPort, redisPort] = [await freePort(), await freePort()];
   const services = [...(given.KAFKA_BROKERS ? [] : ['kafka']), ...(given.REDIS_URL ? [] : ['redis'])];

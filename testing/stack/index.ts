@@ -3,7 +3,4 @@ export type { ComposeLauncher, ComposeProject } from './docker.ts';
 export { runKafkaTool, startKafka, type KafkaNode, type KafkaOptions, type LocalKafka } from './kafka.ts';
 export { freePort } from './ports.ts';
 export { startRedis, type LocalRedis, type RedisOptions } from './redis.ts';
-export type { Server } from './server.ts';
-export type { StackEnv } from './settings.ts';
 export { startStack, type Stack, type StackInfo, type StackOptions } from './stack.ts';
-export type { StartOptions } from './workspace.ts';

@@ -22,8 +22,6 @@ export interface KafkaOptions extends StartOptions {
   advertise?: (address: string) => string | Promise<string>;
   /** More arguments for formatting the storage, such as `--add-scram`. */
   formatArgs?: string[];
-  /** More arguments for Java, which win over the defaults. */
-  javaArgs?: string[];
 }
 
 export interface KafkaNode extends Server {
@@ -39,14 +37,14 @@ export interface LocalKafka {
   stop(): Promise<void>;
 }
 
-/** Starts a Kafka cluster of one's own on loopback, in which each node is both broker and controller. */
+/** Starts a private Kafka cluster on loopback, in which each node is both broker and controller. */
 export function startKafka(options: KafkaOptions = {}): Promise<LocalKafka> {
   const workspace = new Workspace();
   return workspace.clearOnFailure(() => startKafkaIn(workspace, options));
 }
 
 export async function startKafkaIn(workspace: Workspace, options: KafkaOptions): Promise<LocalKafka> {
-  const { brokers = 1, protocol = 'PLAINTEXT', formatArgs = [], javaArgs = [], signal } = options;
+  const { brokers = 1, protocol = 'PLAINTEXT', formatArgs = [], signal } = options;
   const { java, args } = await findKafka(options);
   options.onProgress?.('Starting Kafka');
 
@@ -75,11 +73,10 @@ export async function startKafkaIn(workspace: Workspace, options: KafkaOptions):
         ...args,
         '-Xms256m',
         '-Xmx1g',
-        // It logs the line that says the broker is ready.
+        // This logger prints the line that `startServer` waits for, so it must log at info level.
         '-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info',
-        // The compression libraries unpack native code there.
+        // Kafka's compression libraries unpack native code into the temp folder, so keep that in the workspace.
         `-Djava.io.tmpdir=${workspace.dir}`,
-        ...javaArgs,
         ...main,
       ],
     });
@@ -106,7 +103,7 @@ export async function runKafkaTool(
   return (await tool).stdout;
 }
 
-// What clients can observe of these is repeated in docker-compose.yml.
+// Keep docker-compose.yml in step: it repeats those of these settings that clients can observe.
 function defaults(replicas: number): Properties {
   const inSync = Math.min(replicas, 2);
   return {
@@ -123,11 +120,11 @@ function defaults(replicas: number): Properties {
     'transaction.state.log.min.isr': inSync,
     'group.initial.rebalance.delay.ms': 0,
     'group.min.session.timeout.ms': 1000,
-    // Until a killed broker's session ends, its partitions get no new leader and it cannot rejoin.
+    // Sessions are short, because a killed broker's partitions get no new leader until its session ends.
     'broker.session.timeout.ms': 3000,
     'broker.heartbeat.interval.ms': 250,
     'controller.quorum.append.linger.ms': 1,
-    // The default takes 128 MiB at start.
+    // Kafka's default for this buffer would allocate 128 MiB at start.
     'log.cleaner.dedupe.buffer.size': 2 ** 23,
   };
 }

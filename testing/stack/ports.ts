@@ -7,8 +7,8 @@ export const LOOPBACK = '127.0.0.1';
 const handedOut = new Set<number>();
 
 /**
- * A loopback port that nothing listens on. It is below the range that the system lends to outgoing connections, one
- * of which could otherwise take it while its server is starting or down.
+ * Finds a loopback port that nothing listens on. It is below the range that the system uses for outgoing connections,
+ * because one of those could otherwise take the port while its server is starting or down.
  */
 export async function freePort(): Promise<number> {
   for (;;) {

@@ -7,10 +7,10 @@ import { cached, cacheDir } from './cache.ts';
 import type { StartOptions } from './workspace.ts';
 
 const KAFKA_VERSION = '4.4.0';
-// In full, because with the short name Maven reports a network failure as an unknown plugin.
+// The plugin is named in full, because with its short name Maven reports a network failure as an unknown plugin.
 const COPY_JARS = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies';
 
-// Kafka brings no logger. The binding must match its slf4j-api.
+// Kafka's jars include no logger, so slf4j-simple is added. Its version must match Kafka's slf4j-api.
 const POM = `<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>intentgate</groupId><artifactId>local-kafka</artifactId><version>1</version>
@@ -22,7 +22,7 @@ const POM = `<project>
 </project>`;
 
 /** What a program prints, or undefined if it is missing, fails or hangs. */
-export async function probe(program: string, ...args: string[]): Promise<string | undefined> {
+export async function outputOf(program: string, ...args: string[]): Promise<string | undefined> {
   try {
     const { stdout, stderr } = await promisify(execFile)(program, args, { timeout: 20_000 });
     return stdout + stderr;
@@ -32,7 +32,7 @@ export async function probe(program: string, ...args: string[]): Promise<string 
 }
 
 export async function findRedis(options: StartOptions): Promise<string> {
-  return (await probe('redis-server', '--version'))
+  return (await outputOf('redis-server', '--version'))
     ? 'redis-server'
     : fromCondaForge('redis-server', 'redis-server', ['redis-server'], options);
 }
@@ -41,12 +41,12 @@ export async function findRedis(options: StartOptions): Promise<string> {
 export async function findKafka(options: StartOptions): Promise<{ java: string; args: string[] }> {
   const javaHome = await findJavaHome(options);
   const entry = await cached(`kafka-${KAFKA_VERSION}`, async (workspace) => {
-    const mvn = (await probe('mvn', '--version'))
+    const mvn = (await outputOf('mvn', '--version'))
       ? 'mvn'
       : await fromCondaForge('Maven', 'mvn', ['maven', '--no-deps'], options);
     options.onProgress?.(`Downloading Kafka ${KAFKA_VERSION} with Maven (first run only)`);
     const pom = join(workspace.dir, 'pom.xml');
-    // Maven's shared repository is not safe for concurrent runs. The user's mirrors and proxies still apply.
+    // Use a private repository, as the shared one is not safe for concurrent runs. The user's mirrors still apply.
     const repository = join(workspace.dir, 'repository');
     await writeFile(pom, POM);
     const args = [
@@ -60,9 +60,9 @@ export async function findKafka(options: StartOptions): Promise<{ java: string; 
     java: join(javaHome, 'bin', 'java'),
     args: [
       ['-cp', join(entry, 'libs', '*')],
-      // The quick compiler and the simple collector start sooner, and leave the cores to the code under test.
+      // The quick JIT compiler and the serial garbage collector start sooner, and leave more CPU for the tests.
       ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'],
-      // A killed JVM would leave its counters file behind.
+      // Without this flag, a killed JVM would leave its performance counters file behind.
       '-XX:-UsePerfData',
       '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn',
     ].flat(),
@@ -78,21 +78,21 @@ async function findJavaHome(options: StartOptions): Promise<string> {
 }
 
 async function javaHomeOf(java: string): Promise<string | undefined> {
-  const settings = (await probe(java, '-XshowSettings:properties', '-version')) ?? '';
+  const settings = (await outputOf(java, '-XshowSettings:properties', '-version')) ?? '';
   const version = Number(/java\.specification\.version = (\d+)/.exec(settings)?.[1]);
   return version >= 17 ? /java\.home = (.+)/.exec(settings)?.[1] : undefined;
 }
 
 async function fromCondaForge(title: string, program: string, spec: string[], options: StartOptions): Promise<string> {
   const entry = await cached(program, async (workspace) => {
-    if (!(await probe('micromamba', '--version'))) {
+    if (!(await outputOf('micromamba', '--version'))) {
       throw new UsageError(
         `${title} is not on PATH. Install Docker, or micromamba, or all of Java 17+, Maven and redis-server; or set KAFKA_BROKERS and REDIS_URL.`,
       );
     }
     options.onProgress?.(`Installing ${title} from conda-forge (first run only)`);
     const prefix = join(workspace.dir, 'env');
-    // Packages of its own, so that concurrent and interrupted runs share nothing.
+    // Use a private package cache, so that concurrent or interrupted runs cannot corrupt each other's downloads.
     const packages = join(workspace.dir, 'packages');
     const args = ['create', '--yes', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge', ...spec];
     const env = { CONDA_PKGS_DIRS: packages };

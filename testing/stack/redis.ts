@@ -17,7 +17,7 @@ export interface LocalRedis extends Server {
   stop(): Promise<void>;
 }
 
-/** Starts a redis-server of one's own on loopback. It never evicts, and its data survives a kill. */
+/** Starts a private redis-server on loopback. It never evicts keys, and its data survives a kill. */
 export function startRedis(options: RedisOptions = {}): Promise<LocalRedis> {
   const workspace = new Workspace();
   return workspace.clearOnFailure(() => startRedisIn(workspace, options));
@@ -32,7 +32,7 @@ export async function startRedisIn(workspace: Workspace, options: RedisOptions):
     ['--maxmemory-policy', 'noeviction', '--appendonly', 'yes', '--save', ''],
     // A replica would otherwise wait five seconds for its first copy.
     ['--repl-diskless-sync-delay', '0'],
-    // The sweeper knows the process by its command line.
+    // The sweeper recognises the process by its command line, so Redis must not rewrite that.
     ['--set-proc-title', 'no'],
     options.args ?? [],
   ].flat();

@@ -13,7 +13,7 @@ export interface Server {
   log(): string;
 }
 
-/** Resolves once the server has logged `readyLine`. An open port would say less: it might be another program's. */
+/** Resolves once the server has logged `readyLine`. An open port is no proof, as another program might own it. */
 export async function startServer(
   workspace: Workspace,
   command: Command,
@@ -23,13 +23,11 @@ export async function startServer(
   signal?.throwIfAborted();
   let current = workspace.launch(command);
 
-  async function ready({ child, ended, log }: Launched, abandon?: AbortSignal): Promise<void> {
+  async function ready({ child, log }: Launched, abandon?: AbortSignal): Promise<void> {
     const deadline = Date.now() + START_TIMEOUT_MS;
-    let over = false;
-    void ended.then(() => (over = true));
     while (!log().includes(readyLine)) {
       await sleep(20, abandon);
-      if (over) throw failure(`${command.label} did not start`, log());
+      if (child.exitCode !== null || child.signalCode !== null) throw failure(`${command.label} did not start`, log());
       if (Date.now() > deadline) throw failure(`${command.label} was not ready in ${START_TIMEOUT_MS / 1000} s`, log());
     }
     // A server that was never stopped must not keep this process alive. The sweeper ends it.

@@ -13,7 +13,7 @@ const SETTINGS = {
 };
 const NAMES = ['KAFKA_BROKERS', 'REDIS_URL'] as const;
 
-/** The services that the environment names, once each has accepted a connection. */
+/** Returns the service addresses that are set in the environment, and throws if one does not accept connections. */
 export async function givenServices(env: NodeJS.ProcessEnv): Promise<Partial<StackEnv>> {
   const given: Partial<StackEnv> = {};
   for (const name of NAMES) if (env[name]) given[name] = env[name];
@@ -23,7 +23,7 @@ export async function givenServices(env: NodeJS.ProcessEnv): Promise<Partial<Sta
   return given;
 }
 
-/** The first setting none of whose addresses accepts a connection. */
+/** Returns the name of the first setting whose addresses all fail to accept a connection, if there is one. */
 export async function silentService(env: Partial<StackEnv>): Promise<keyof StackEnv | undefined> {
   for (const name of NAMES) {
     const value = env[name];
@@ -31,7 +31,7 @@ export async function silentService(env: Partial<StackEnv>): Promise<keyof Stack
     const { form, defaultPort, urls } = SETTINGS[name];
     const addresses = urls(value).map((text) => {
       const url = URL.parse(text);
-      // The value is not quoted: it may hold a password.
+      // The error does not quote the value, because it may contain a password.
       if (!url?.hostname) throw new UsageError(`${name} must have the form ${form}.`);
       return { host: url.hostname.replace(/^\[|\]$/g, ''), port: Number(url.port || defaultPort) };
     });

@@ -25,8 +25,8 @@ export interface Stack extends StackInfo {
 }
 
 /**
- * Gives a Kafka and a Redis that answer. Each is taken from the environment if it is named there, and otherwise
- * started on a free loopback port: in Docker if an engine answers, else as a native process.
+ * Provides a running Kafka and Redis. Each is taken from the environment if it is named there, and otherwise started on
+ * a free loopback port: in Docker if that is running, or else as a native process.
  */
 export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const given = await givenServices(options.env ?? process.env);
@@ -48,7 +48,7 @@ export function startMissing(
     if (options.docker !== false && (await dockerAnswers())) {
       return { kind: 'docker', env: await startContainers(workspace, given, options, options.compose) };
     }
-    // The two start side by side. If one fails, the other is abandoned, and has tidied up before the error is thrown.
+    // Both start in parallel. If one fails, the other is aborted and awaited before the error is thrown.
     const failed = new AbortController();
     const signal = AbortSignal.any([failed.signal, ...(options.signal ? [options.signal] : [])]);
     const each = { onProgress: options.onProgress, signal };

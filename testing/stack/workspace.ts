@@ -13,7 +13,7 @@ const SWEEPER = fileURLToPath(new URL('sweeper.js', import.meta.url));
 export interface StartOptions {
   /** Gets one line for each step that takes a while. */
   onProgress?: (message: string) => void;
-  /** Abandons the start. It has no effect on what has finished starting. */
+  /** Aborts the start. It has no effect on servers that have already started. */
   signal?: AbortSignal;
 }
 
@@ -21,21 +21,22 @@ export interface Command {
   /** Names the process in errors, and its log file. */
   label: string;
   program: string;
-  /** One of these must contain the workspace's name, by which the sweeper knows the process. */
+  /** One argument must contain the workspace's name, because the sweeper recognises the process by it. */
   args: string[];
   env?: Record<string, string>;
 }
 
 export interface Launched {
   child: ChildProcess;
-  /** Resolves to whether it ended well. */
+  /** Resolves to whether the process exited with code 0. */
   ended: Promise<boolean>;
   log: () => string;
 }
 
 /**
- * A folder and the processes that work in it. A sweeper process clears both when this one ends, by Ctrl-C or even
- * SIGKILL, so no signal handler is needed here and the program's own handlers can still use the servers to drain.
+ * A temporary folder and the processes that use it. A separate process, the sweeper, removes both when this process
+ * ends, even by SIGKILL. So no signal handler is needed here, and the program's own handlers can still use the servers
+ * while they shut down.
  */
 export class Workspace {
   readonly name = `intentgate-${randomBytes(8).toString('hex')}`;
@@ -50,7 +51,7 @@ export class Workspace {
     this.#sweeper = startSweeper(this.dir);
   }
 
-  /** Starts a process in a group of its own, out of reach of the terminal's Ctrl-C. */
+  /** Starts a process in its own process group, so that Ctrl-C in the terminal does not reach it. */
   launch({ label, program, args, env }: Command): Launched {
     if (this.#cleared) throw new Error(`Cannot start ${label}: it has been stopped for good.`);
     const logFile = join(this.dir, `${label}.log`);
@@ -75,14 +76,13 @@ export class Workspace {
     return launched;
   }
 
-  /** Runs a process to its end. */
+  /** Runs a process, and throws if it fails. */
   async run(command: Command, signal: AbortSignal = new AbortController().signal): Promise<void> {
     signal.throwIfAborted();
     const launched = this.launch(command);
     if (!(await unlessAborted(launched.ended, signal))) throw failure(`${command.label} failed`, launched.log());
   }
 
-  /** Gives what `start` gives, and clears the workspace if it throws. */
   async clearOnFailure<T>(start: () => Promise<T>): Promise<T> {
     try {
       return await start();
@@ -124,7 +124,7 @@ function startSweeper(dir: string): ChildProcess {
 }
 
 async function finishSweep(sweeper: ChildProcess, dir: string): Promise<void> {
-  // One that was killed has swept nothing.
+  // A sweeper that has already ended or been killed cannot do the work, so start a new one.
   if (sweeper.exitCode !== null || sweeper.signalCode !== null || sweeper.killed) return sweep(dir);
   sweeper.ref();
   sweeper.stdin?.end();
