@@ -3,7 +3,7 @@ import type { Server } from 'node:http';
 import type { AddressInfo, ListenOptions } from 'node:net';
 import { UsageError } from '../core/errors.ts';
 
-/** `explain` words a failure from the system's code for it, such as EADDRINUSE. */
+/** Starts listening. On failure, `explain` turns the system's error code, such as EADDRINUSE, into the message. */
 export async function listen(
   server: Server,
   options: ListenOptions,
@@ -17,7 +17,7 @@ export async function listen(
   return server.address() as AddressInfo;
 }
 
-/** Cuts open connections too, which `close` alone would wait for. */
+/** Stops the server and drops its open connections, which `close` alone would wait for. */
 export async function stopListening(server: Server): Promise<void> {
   if (!server.listening) return;
   const closed = once(server.close(), 'close');

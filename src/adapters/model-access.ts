@@ -13,7 +13,7 @@ export function modelAccess({ definition: { client } }: Pipeline, env: Env): Mod
     throw new UsageError('ANTHROPIC_API_KEY is not set. To work without a key, use what `intentgate simulate` prints.');
   }
   if (baseURL && !(URL.canParse(baseURL) && /^https?:\/\//.test(baseURL))) {
-    throw new UsageError('ANTHROPIC_BASE_URL is not an http:// or https:// address. Mend it, or unset it.');
+    throw new UsageError('ANTHROPIC_BASE_URL is not an http:// or https:// address. Fix it, or unset it.');
   }
   return { apiKey, baseURL };
 }

@@ -9,11 +9,11 @@ import { LIMITS } from '../core/limits.ts';
 import { demand, demandKnownOptions } from '../core/pipeline/validate.ts';
 
 export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs'> {
-  /** `undefined` is refused at start. It is in the type so that an environment variable fits. */
+  /** The type allows `undefined` so that you can pass an environment variable, but `undefined` is refused at start. */
   url: string | undefined;
-  /** `whsec_` and 24 or more random bytes in base64. Give two while rotating: each signs. */
+  /** `whsec_` and 24 or more random bytes in base64. While rotating, give both secrets: each signs every request. */
   secret: string | undefined | readonly (string | undefined)[];
-  /** Answers 200 with the result if the write has happened, and 404 if it does not know of it. */
+  /** This URL must answer 200 with the result if the write has happened, and 404 if the service has no record of it. */
   reconcileUrl?: string;
   compensateUrl?: string;
   /** Sent with every request, for a gateway that wants its own credential. */
@@ -24,26 +24,24 @@ export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs'>
 export type WebhookHandler = Omit<Handler<unknown, never>, 'compensate'> & Pick<Handler, 'compensate'>;
 
 /**
- * The request was turned away for a reason that every call shares: a wrong secret, address or gateway, or load.
- * A service's own 403 or 404 cannot be told from its gateway's, so it refuses one call with 422.
+ * These statuses mean that the request was not processed, for a reason that affects every call: a wrong secret or
+ * address, a gateway, or overload. A service's own 403 or 404 looks the same as its gateway's, so a service that wants
+ * to refuse just one call should answer 422.
  */
-const TURNED_AWAY = new Set([307, 308, 401, 403, 404, 405, 406, 407, 411, 415, 421, 425, 426, 428, 429, 431, 503]);
-/** Servers send these while the work may be going on: 409 is "this Idempotency-Key is in progress". */
+const UNAVAILABLE = new Set([307, 308, 401, 403, 404, 405, 406, 407, 411, 415, 421, 425, 426, 428, 429, 431, 503]);
+/** After these statuses the write may still be running. For example, 409 can mean "this key is in progress". */
 const UNDECIDED = new Set([408, 409, 499]);
 
 const RESERVED_HEADER =
   /^(webhook-.*|idempotency-key|content-(type|length|encoding)|accept-encoding|connection|keep-alive|transfer-encoding|upgrade|expect)$/i;
 const SECRET = /^whsec_([A-Za-z0-9+/]{32,}={0,2})$/;
 const MOST_CONNECT_MS = 10_000;
-/** A write on a connection that the server is just closing would be in doubt, so none is left idle for long. */
+/** Idle connections are closed early, because a write sent just as the server closes one has an unknown outcome. */
 const IDLE_MS = 1000;
 
-interface Answer {
-  status: number;
-  body: Dispatcher.ResponseData['body'];
-}
+type Reply = Dispatcher.ResponseData;
 
-/** A handler that POSTs each intent to a service, signed as Standard Webhooks say. */
+/** A handler that POSTs each intent to a service, signed according to the Standard Webhooks specification. */
 export function webhook(options: WebhookOptions): WebhookHandler {
   demand(isObject(options), 'webhook', 'give { url, secret }.');
   demandKnownOptions(options, 'url secret reconcileUrl compensateUrl headers retrySafe timeoutMs', 'webhook');
@@ -55,11 +53,11 @@ export function webhook(options: WebhookOptions): WebhookHandler {
   checkHeaders(headers);
   const agent = lazy(() => createAgent(Math.min(MOST_CONNECT_MS, Math.ceil(timeoutMs / 2))));
 
-  // The signature does not cover the URL, so the body says what is asked.
-  async function post(to: URL, action: string, args: HandlerArguments<unknown>, extra?: object): Promise<Answer> {
+  // The action goes in the body because the signature covers the body but not the URL.
+  async function post(to: URL, action: string, args: HandlerArguments<unknown>, extra?: object): Promise<Reply> {
     const { intent, idempotencyKey, signal } = args;
     const body = stringifyJson({ action, ...intent, ...extra });
-    // A look-up must not be answered from, or stored in, the service's record of the write's own key.
+    // A look-up omits the write's idempotency key, or the service could take it for the write and cache its reply.
     const isLookUp = action === 'reconcile';
     const [id, timestamp] = [isLookUp ? randomUUID() : idempotencyKey, String(Math.floor(Date.now() / 1000))];
     const sign = (secret: Buffer) => createHmac('sha256', secret).update(`${id}.${timestamp}.${body}`).digest('base64');
@@ -71,51 +69,50 @@ export function webhook(options: WebhookOptions): WebhookHandler {
       'webhook-signature': secrets.map((secret) => `v1,${sign(secret)}`).join(' '),
     };
     const request = { origin: to.origin, path: to.pathname + to.search, method: 'POST', body, signal };
-    const response = await (await agent()).request({ ...request, headers: { ...headers, ...own } });
-    return { status: response.statusCode, body: response.body };
+    return (await agent()).request({ ...request, headers: { ...headers, ...own } });
   }
 
   return {
     retrySafe,
     timeoutMs,
     async run(args) {
-      const answer = await post(url, 'run', args);
-      await demandSuccess(answer, args.intent.effect === 'read');
-      return (await readJson(answer)) as never;
+      const reply = await post(url, 'run', args);
+      await demandSuccess(reply, args.intent.effect === 'read');
+      return (await readJson(reply)) as never;
     },
     reconcile:
       reconcileUrl &&
       (async (args) => {
-        const answer = await post(reconcileUrl, 'reconcile', args);
-        if (answer.status !== 404) await demandSuccess(answer, true);
-        return answer.status === 200 ? ((await readJson(answer)) as never) : discard(answer);
+        const reply = await post(reconcileUrl, 'reconcile', args);
+        if (reply.statusCode !== 404) await demandSuccess(reply, true);
+        return reply.statusCode === 200 ? ((await readJson(reply)) as never) : discard(reply);
       }),
     compensate:
       compensateUrl &&
       (async (args) => {
-        const answer = await post(compensateUrl, 'compensate', args, { undoes: args.undoes, result: args.result });
-        await demandSuccess(answer, false);
-        discard(answer);
+        const reply = await post(compensateUrl, 'compensate', args, { undoes: args.undoes, result: args.result });
+        await demandSuccess(reply, false);
+        discard(reply);
       }),
   };
 }
 
-async function demandSuccess(answer: Answer, isRead: boolean): Promise<void> {
-  const { status } = answer;
+async function demandSuccess(reply: Reply, isRead: boolean): Promise<void> {
+  const status = reply.statusCode;
   if (status >= 200 && status < 300) return;
   const said = `The service answered HTTP ${status}.`;
-  // A gateway's 502 or 504 may hide a write, and a read has none to hide.
-  const waits = TURNED_AWAY.has(status) || (isRead && (status === 502 || status === 504));
+  // After a gateway's 502 or 504 a write may have happened. A read changes nothing, so it can safely be retried.
+  const waits = UNAVAILABLE.has(status) || (isRead && (status === 502 || status === 504));
   if (!waits && status >= 400 && status < 500 && !UNDECIDED.has(status)) {
-    const problem = await readJson(answer).catch(() => undefined);
+    const problem = await readJson(reply).catch(() => undefined);
     const message = isObject(problem) && (problem.message ?? problem.detail);
     throw new ToolError(typeof message === 'string' ? message : said);
   }
-  discard(answer);
+  discard(reply);
   throw Object.assign(waits ? new Unavailable(said) : new Error(said), { status });
 }
 
-async function readJson({ body }: Answer): Promise<unknown> {
+async function readJson({ body }: Reply): Promise<unknown> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of body as AsyncIterable<Buffer>) {
@@ -125,14 +122,14 @@ async function readJson({ body }: Answer): Promise<unknown> {
   return bytes === 0 ? undefined : parseJsonBytes(Buffer.concat(chunks));
 }
 
-/** The status has said it all, so a body that stalls must not put the outcome in doubt. */
-function discard({ body }: Answer): undefined {
+/** Drops the body in the background. The status gave the outcome, so a slow body must not cause a timeout. */
+function discard({ body }: Reply): undefined {
   body.dump({ limit: LIMITS.resultBytes, signal: AbortSignal.timeout(IDLE_MS) }).catch(() => {});
 }
 
-/** Follows no redirect and sends nothing twice. The handler's deadline stands in for undici's own timeouts. */
+/** The client follows no redirects and never retries. Its timeouts are off, as the handler has its own deadline. */
 async function createAgent(connectMs: number): Promise<Dispatcher> {
-  // Every pipeline file imports this module, and few of them need the client.
+  // undici is loaded on first use, because every pipeline file imports this module and few use a webhook.
   const { Agent, buildConnector } = await import('undici');
   const connect = buildConnector({ timeout: connectMs });
   return new Agent({
@@ -140,7 +137,7 @@ async function createAgent(connectMs: number): Promise<Dispatcher> {
     bodyTimeout: 0,
     keepAliveTimeout: IDLE_MS,
     keepAliveMaxTimeout: IDLE_MS,
-    // Whatever fails before there is a connection (DNS, TCP, TLS), no byte of the request has left.
+    // If connecting fails (DNS, TCP or TLS), nothing has been sent, so the call is safe to retry.
     connect: (target, done) =>
       connect(target, (cause, socket) =>
         cause ? done(new Unavailable('The service cannot be reached.', { cause }), null) : done(null, socket),
@@ -148,7 +145,7 @@ async function createAgent(connectMs: number): Promise<Dispatcher> {
   });
 }
 
-// No message quotes a value: URLs, secrets and headers may all hold credentials.
+// The errors below never quote a value, because URLs, secrets and headers may all contain credentials.
 
 function readUrl(options: WebhookOptions, name: 'url' | 'reconcileUrl' | 'compensateUrl'): URL {
   const url = URL.parse(options[name] ?? '');
@@ -159,9 +156,9 @@ function readUrl(options: WebhookOptions, name: 'url' | 'reconcileUrl' | 'compen
 
 function readSecrets(given: WebhookOptions['secret']): Buffer[] {
   const encoded = [given].flat().map((secret) => SECRET.exec(String(secret))?.[1] ?? '');
-  const mend = 'Make one with: echo "whsec_$(openssl rand -base64 32)"';
+  const advice = 'Make one with: echo "whsec_$(openssl rand -base64 32)"';
   const isValid = encoded.length > 0 && !encoded.includes('');
-  demand(isValid, 'webhook', `secret must be "whsec_" and at least 24 bytes in base64. ${mend}`);
+  demand(isValid, 'webhook', `secret must be "whsec_" and at least 24 bytes in base64. ${advice}`);
   return encoded.map((secret) => Buffer.from(secret, 'base64'));
 }
 

@@ -16,7 +16,8 @@ export class Breaker {
     if (this.#recent.length > (this.#tripped ? RECOVERY.of : WINDOW)) this.#recent.shift();
     if (passed !== this.#tripped) return;
     const passes = this.#recent.filter(Boolean).length;
-    // Failures take more answers than passes and so finish in clumps: a bare majority would trip by chance.
+    // Failing items take longer than passing ones, so they finish in bursts. Tripping at half would happen by chance,
+    // so three quarters must fail.
     const flips = this.#tripped ? passes >= RECOVERY.passes : this.#recent.length === WINDOW && passes <= WINDOW / 4;
     if (!flips) return;
     this.#tripped = !this.#tripped;

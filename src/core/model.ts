@@ -3,7 +3,7 @@ import type { Usage } from '../../schemas/index.ts';
 
 export type ChatMessage = Anthropic.MessageParam;
 
-/** Everything in a request that is the same for every item. It is built once, so that it is cached. */
+/** The part of a request that is the same for every item. It is built once, so that the prompt cache matches it. */
 export type RequestPrefix = Omit<Anthropic.MessageCreateParamsNonStreaming, 'messages' | 'max_tokens'>;
 
 export interface Question {

@@ -8,7 +8,7 @@ export interface ModelFacts {
   price: { input: number; output: number; cacheRead: number };
   /** A prompt of more than `tokens` multiplies every price by `factor`. */
   longPrompt?: { tokens: number; factor: number };
-  /** A shorter prefix is not cached, and no error says so. */
+  /** The API silently does not cache a prefix with fewer tokens than this. */
   minCacheTokens: number;
   contextTokens: number;
   maxOutputTokens: number;
@@ -23,7 +23,7 @@ export interface ModelFacts {
   forcedTools: boolean;
   /** Whether the last message may be the start of the answer. */
   prefill: boolean;
-  /** The 5.6 models refuse unknown schema keywords, and edits to anything before an echoed thinking block. */
+  /** Whether the model refuses unknown schema keywords, and changes to what came before a thinking block. */
   strictRequests: boolean;
 }
 
@@ -100,7 +100,7 @@ export const MODELS: Readonly<Record<string, ModelFacts>> = {
   },
 };
 
-/** The name without a cloud's prefix, date or version, as in `us.anthropic.claude-haiku-4-5-20251001-v1:0`. */
+/** Finds the model's name inside a cloud's longer id, such as `us.anthropic.claude-haiku-4-5-20251001-v1:0`. */
 const BARE_NAME = /claude-[a-z]+(?:-\d{1,2}(?!\d))+/;
 
 /** Undefined for a model that is not in the table. It may still exist: only the API can say. */

@@ -2,8 +2,8 @@ import { Flag } from './flag.ts';
 import { onAbort } from './waiting.ts';
 import { Heap } from './heap.ts';
 
-/** Probes go first. Suspects are items that keep failing: they get a small share, so that they cannot slow the rest. */
-export type Priority = 'probe' | 'item' | 'suspect';
+/** Probes go first. Items that keep failing get only a small share of the slots, so they cannot slow the rest. */
+export type Priority = 'probe' | 'item' | 'failing';
 
 interface Waiter {
   order: number;
@@ -12,45 +12,50 @@ interface Waiter {
   reject(reason: unknown): void;
 }
 
-/** While other items wait, suspects get one start and one slot in this many. */
-const SUSPECT_SHARE = 8;
-/** Enough waiting items to fill the slots that come free while more are fetched and opened. */
-const LEAST_RESERVE = 256;
+/** While other items wait, failing items get one in this many of the starts and of the slots. */
+const FAILING_SHARE = 8;
+/** This many waiters can fill the slots that come free while more records are being fetched. */
+const ENOUGH_WAITERS = 256;
+const TRICKLE_GAP_MS = 1000;
 
-/** Runs at most `concurrency` requests at once, the lowest `order` first, whenever `waitMs` allows. */
+/** Runs at most `concurrency` tasks at once. Waiting tasks start by priority, and then lowest `order` first. */
 export class Slots {
-  /** Shut while enough items wait for a slot. More would only take up memory, and the collector's time. */
+  /** Is set while so many items wait for a slot that fetching more would only waste memory. */
   readonly backpressure = new Flag();
   readonly #concurrency: number;
   readonly #waitMs: (priority: Priority, inFlight: number) => number;
-  readonly #queues: Record<Priority, Heap<Waiter>> = { probe: new Heap(), item: new Heap(), suspect: new Heap() };
+  readonly #queues: Record<Priority, Heap<Waiter>> = { probe: new Heap(), item: new Heap(), failing: new Heap() };
   #inFlight = 0;
-  #suspectsInFlight = 0;
-  #startsSinceSuspect = 0;
+  #failingInFlight = 0;
+  #startsSinceFailing = 0;
   #abandoned = 0;
+  #paused = false;
+  /** Undefined unless trickling. */
+  #trickleConcurrency: number | undefined;
+  #lastStartAt = -Infinity;
   #timer: NodeJS.Timeout | undefined;
   #timerAt = Infinity;
 
-  /** `waitMs` gives the time until a request may start: 0 for now, Infinity for "until `wake` is called". */
-  constructor(concurrency: number, waitMs: (priority: Priority, inFlight: number) => number) {
+  /** `waitMs` gives the time until a task may start: 0 for now, or Infinity to wait until `wake` is called. */
+  constructor(concurrency: number, waitMs: (priority: Priority, inFlight: number) => number = () => 0) {
     this.#concurrency = concurrency;
     this.#waitMs = waitMs;
   }
 
-  /** The signal ends the wait for a slot, and has no effect once the request has started. */
-  run<T>(priority: Priority, order: number, signal: AbortSignal, request: () => Promise<T>): Promise<T> {
+  /** The signal ends the wait for a slot, and has no effect once the task has started. */
+  run<T>(priority: Priority, order: number, signal: AbortSignal, task: () => Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const release = () => {
         this.#inFlight--;
-        if (priority === 'suspect') this.#suspectsInFlight--;
+        if (priority === 'failing') this.#failingInFlight--;
         this.wake();
       };
       const waiter: Waiter = {
         order,
         start: () => {
           forget();
-          request().then(resolve, reject).then(release, release);
+          task().then(resolve, reject).then(release, release);
         },
         reject: (reason) => {
           forget();
@@ -67,26 +72,37 @@ export class Slots {
     });
   }
 
-  /** Starts what may start. Call it when something that `waitMs` reads has changed. */
-  wake(): void {
-    this.#startWhatMay();
-    this.backpressure.set(
-      this.#hasWaiter('item') && this.#queues.item.size >= Math.max(LEAST_RESERVE, this.#concurrency / 2),
-    );
+  /** While paused, no task starts. Those already running go on. */
+  pause(on: boolean): void {
+    this.#paused = on;
+    this.wake();
   }
 
-  #startWhatMay(): void {
-    while (this.#inFlight < this.#concurrency) {
+  /** While trickling, one task starts a second at most, and only if fewer than `concurrency` are running. */
+  trickle(on: boolean, concurrency = this.#concurrency): void {
+    this.#trickleConcurrency = on ? concurrency : undefined;
+    this.wake();
+  }
+
+  /** Starts every waiting task that may start. Call it whenever the result of `waitMs` may have changed. */
+  wake(): void {
+    this.#startWaiters();
+    const waiting = this.#hasWaiter('item') ? this.#queues.item.size : 0;
+    this.backpressure.set(waiting >= Math.max(ENOUGH_WAITERS, this.#concurrency / 2));
+  }
+
+  #startWaiters(): void {
+    while (!this.#paused && this.#inFlight < (this.#trickleConcurrency ?? this.#concurrency)) {
       const priority = this.#nextPriority();
       if (!priority) return;
-      const ms = this.#waitMs(priority, this.#inFlight);
+      const now = performance.now();
+      const gapMs = this.#trickleConcurrency ? this.#lastStartAt + TRICKLE_GAP_MS - now : 0;
+      const ms = gapMs > 0 ? gapMs : this.#waitMs(priority, this.#inFlight);
       if (ms > 0) return this.#wakeIn(ms);
+      this.#lastStartAt = now;
       this.#inFlight++;
-      this.#startsSinceSuspect++;
-      if (priority === 'suspect') {
-        this.#suspectsInFlight++;
-        this.#startsSinceSuspect = 0;
-      }
+      if (priority === 'failing') this.#failingInFlight++;
+      this.#startsSinceFailing = priority === 'failing' ? 0 : this.#startsSinceFailing + 1;
       this.#queues[priority].pop()?.start?.();
     }
   }
@@ -99,10 +115,10 @@ export class Slots {
   #nextPriority(): Priority | undefined {
     if (this.#hasWaiter('probe')) return 'probe';
     const items = this.#hasWaiter('item');
-    if (this.#hasWaiter('suspect')) {
-      // Even on a quiet pipeline, items that hang leave half the slots for what may arrive.
-      const room = this.#suspectsInFlight < this.#concurrency / (items ? SUSPECT_SHARE : 2);
-      if (room && (!items || this.#startsSinceSuspect >= SUSPECT_SHARE - 1)) return 'suspect';
+    if (this.#hasWaiter('failing')) {
+      // Even when nothing else waits, failing items get only half the slots, so that new items can start at once.
+      const room = this.#failingInFlight < this.#concurrency / (items ? FAILING_SHARE : 2);
+      if (room && (!items || this.#startsSinceFailing >= FAILING_SHARE - 1)) return 'failing';
     }
     return items ? 'item' : undefined;
   }
@@ -115,10 +131,10 @@ export class Slots {
 
   /** Drops waiters that gave up, which would otherwise pile up during a long pause. */
   #sweep(): void {
-    const { item, suspect } = this.#queues;
-    if (++this.#abandoned < (item.size + suspect.size) / 2) return;
+    const { item, failing } = this.#queues;
+    if (++this.#abandoned < (item.size + failing.size) / 2) return;
     this.#abandoned = 0;
-    for (const heap of [item, suspect]) heap.keep((waiter) => waiter.start !== undefined);
+    for (const heap of [item, failing]) heap.keep((waiter) => waiter.start !== undefined);
     this.backpressure.set(false);
   }
 

@@ -1,52 +1,46 @@
 import { createHash } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
-import { DEMAND_LIFE_MS, type Demand, type Fleet, type QuotaReport } from '../adapters/claude/fleet.ts';
+import { DAY_MS, DEMAND_LIFE_MS, type Fleet, type QuotaReport } from '../adapters/claude/fleet.ts';
 import { LUA_NOW } from '../adapters/redis/script.ts';
 
-const DAY_MS = 86_400_000;
-
-const NOW = `${LUA_NOW}
-local time = now()`;
-
-/** KEYS: demands (worker to "expiry demand"), hold. ARGV: worker, demand, hold in ms. */
-const SHARE_QUOTA = `${NOW}
-redis.call('HSET', KEYS[1], ARGV[1], string.format('%.0f %s', time + ${DEMAND_LIFE_MS}, ARGV[2]))
-redis.call('PEXPIRE', KEYS[1], ${DEMAND_LIFE_MS})
-local hold = redis.call('PTTL', KEYS[2])
-if tonumber(ARGV[3]) > math.max(hold, 0) then
-  redis.call('SET', KEYS[2], 1, 'PX', ARGV[3])
-  hold = tonumber(ARGV[3])
-end
-local others, fields = {}, redis.call('HGETALL', KEYS[1])
+/** Stores one worker's demand with its expiry time. Returns the longest rate-limit wait and the others' demands. */
+const SHARE_QUOTA = `${LUA_NOW}
+local time, demands, throttled = now(), KEYS[1], KEYS[2]
+local worker, ownDemand, retryAfterMs = ARGV[1], ARGV[2], tonumber(ARGV[3])
+redis.call('HSET', demands, worker, string.format('%.0f %s', time + ${DEMAND_LIFE_MS}, ownDemand))
+redis.call('PEXPIRE', demands, ${DEMAND_LIFE_MS})
+local longestMs = math.max(redis.call('PTTL', throttled), 0)
+if retryAfterMs > longestMs then redis.call('SET', throttled, 1, 'PX', retryAfterMs) end
+local others, fields = {}, redis.call('HGETALL', demands)
 for i = 1, #fields, 2 do
   local expiry, demand = string.match(fields[i + 1], '(%d+) (.*)')
-  if tonumber(expiry) < time then redis.call('HDEL', KEYS[1], fields[i])
-  elseif fields[i] ~= ARGV[1] then others[#others + 1] = demand end
+  if tonumber(expiry) < time then redis.call('HDEL', demands, fields[i])
+  elseif fields[i] ~= worker then others[#others + 1] = demand end
 end
-return { hold, others }`;
+return { math.max(longestMs, retryAfterMs), others }`;
 
-/** KEYS: spend (worker to dollars), which expires at midnight. ARGV: worker, day, dollars. */
-const SHARE_SPEND = `${NOW}
+/** Stores what one worker has spent today, until midnight. Returns Redis's time and the others' total. */
+const SHARE_SPEND = `${LUA_NOW}
+local time, spend, worker, day, dollars = now(), KEYS[1], ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local today = math.floor(time / ${DAY_MS})
-local own = tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or 0)
-if tonumber(ARGV[2]) == today and tonumber(ARGV[3]) > own then
-  redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
-  redis.call('EXPIREAT', KEYS[1], (today + 1) * ${DAY_MS / 1000})
+if day == today and tonumber(dollars) > tonumber(redis.call('HGET', spend, worker) or 0) then
+  redis.call('HSET', spend, worker, dollars)
+  redis.call('EXPIREAT', spend, (today + 1) * ${DAY_MS / 1000})
 end
-local others, fields = 0, redis.call('HGETALL', KEYS[1])
+local others, fields = 0, redis.call('HGETALL', spend)
 for i = 1, #fields, 2 do
-  if fields[i] ~= ARGV[1] then others = others + fields[i + 1] end
+  if fields[i] ~= worker then others = others + fields[i + 1] end
 end
 return { time, tostring(others) }`;
 
-/** KEYS: step. ARGV: step. It expires, so that a limit which the API has since raised is tried again. */
+/** Keeps the highest step reported. It expires after a day, in case the API has raised its limits since. */
 const SHARE_STRICT_STEP = `
-local known = tonumber(redis.call('GET', KEYS[1]) or 0)
-if tonumber(ARGV[1]) <= known then return known end
-redis.call('SET', KEYS[1], ARGV[1], 'PX', ${DAY_MS})
-return tonumber(ARGV[1])`;
+local key, step = KEYS[1], tonumber(ARGV[1])
+local known = tonumber(redis.call('GET', key) or 0)
+if step > known then redis.call('SET', key, step, 'PX', ${DAY_MS}) end
+return math.max(step, known)`;
 
-/** The scripts run a few times a second at most, so they are sent whole, and a wiped script cache does not matter. */
+/** Sends each script in full every time. They run only a few times a second, so caching them would gain nothing. */
 export class RedisFleet implements Fleet {
   readonly #redis: Redis | Cluster;
   readonly #pipelineKey: string;
@@ -58,13 +52,14 @@ export class RedisFleet implements Fleet {
     this.#quotaKey = `intentgate:{quota:${model}}`;
   }
 
-  async shareQuota({ worker, endpoint, demand, holdMs }: QuotaReport): Promise<{ others: Demand[]; holdMs: number }> {
-    // The URL may hold a gateway's password.
+  async shareQuota({ worker, endpoint, demand, retryAfterMs }: QuotaReport) {
+    // The URL is hashed because it may contain a gateway's password.
     const key = `${this.#quotaKey}:${createHash('sha256').update(endpoint).digest('hex').slice(0, 12)}`;
     const wanted = demand.map((share) => share.toFixed(3)).join();
-    const reply = await this.#redis.eval(SHARE_QUOTA, 2, `${key}:demands`, `${key}:hold`, worker, wanted, holdMs);
-    const [hold, others] = reply as [number, string[]];
-    return { others: others.map((other) => other.split(',').map(Number)), holdMs: Math.max(0, hold) };
+    // The `:hold` key exists for as long as a rate-limit wait lasts. Workers of older releases read it by that name.
+    const reply = await this.#redis.eval(SHARE_QUOTA, 2, `${key}:demands`, `${key}:hold`, worker, wanted, retryAfterMs);
+    const [longestMs, others] = reply as [number, string[]];
+    return { others: others.map((other) => other.split(',').map(Number)), retryAfterMs: longestMs };
   }
 
   async shareSpend(worker: string, day: number, dollars: number): Promise<{ now: number; others: number }> {

@@ -24,7 +24,7 @@ function seeded(seed) {
   return () => (seed = (seed * 48271) % 2147483647) / 2147483647;
 }
 
-/** `script` gives a request's fate from its text: nothing, or any of `status`, `ms`, `hang` and `headers`. */
+/** `script` gives the response to a request from its text: nothing, or any of `status`, `ms`, `hang` and `headers`. */
 function setUp(script = (_text): any => undefined, options = {}) {
   const sent: { text: string; at: number }[] = [];
   const log = { debug() {}, info() {}, warn() {}, error() {} };
@@ -86,8 +86,8 @@ describe('blame', () => {
     { hang: true, cause: 'timeout', requests: 8 },
   ])(
     'an item that always fails with $cause is blamed after $requests requests',
-    async ({ cause, requests, ...fate }) => {
-      const { ask, sent } = setUp((text) => (text === 'bad' ? fate : undefined));
+    async ({ cause, requests, ...response }) => {
+      const { ask, sent } = setUp((text) => (text === 'bad' ? response : undefined));
       expect(await finish(ask('bad'), 100_000)).toEqual({ rejected: cause });
       expect(sent.filter(({ text }) => text === 'bad')).toHaveLength(requests);
     },
@@ -155,7 +155,7 @@ describe('outages', () => {
     expect(report).not.toHaveBeenCalled();
   });
 
-  test("one caller's retry-after holds them all", async () => {
+  test("one caller's retry-after delays them all", async () => {
     const { ask, sent } = setUp(() => (sent.length === 1 ? { status: 429, headers: { 'retry-after': '7' } } : {}));
     const first = ask('first');
     await vi.advanceTimersByTimeAsync(50);
@@ -165,7 +165,7 @@ describe('outages', () => {
 });
 
 describe('slots', () => {
-  test('the lowest order goes first, and a backoff holds no slot', async () => {
+  test('the lowest order goes first, and a backoff takes no slot', async () => {
     const { ask, sent } = setUp(() => (sent.length === 1 ? { status: 500 } : undefined), { concurrency: 1 });
     await finish(Promise.all([0, 5, 3, 9, 1].map((order) => ask(order, order))));
     expect(sent.map(({ text }) => text)).toEqual(['0', '1', '0', '3', '5', '9']);

@@ -1,27 +1,33 @@
+import type { Health } from '../../core/health.ts';
+
 /** What a worker would use of each limit (requests, input tokens, output tokens), as a share from 0 to 1. */
 export type Demand = number[];
 
 export interface QuotaReport {
   worker: string;
-  /** Names the API endpoint: the same model behind another one has another quota. */
+  /** The API's base URL. The same model at another URL has a separate quota. */
   endpoint: string;
   demand: Demand;
   /** How much longer the API has told this worker to wait. */
-  holdMs: number;
+  retryAfterMs: number;
 }
 
-/** What the workers of a pipeline share. Every call may reject, is safe to repeat, and may find its memory wiped. */
+/** State shared by a pipeline's workers. Any call may fail or find the state wiped, and is safe to repeat. */
 export interface Fleet {
-  /** Gives the demands of the other workers that reported lately, and the longest wait that any was told. */
-  shareQuota(report: QuotaReport): Promise<{ others: Demand[]; holdMs: number }>;
+  /** Returns the recent demands of the other workers, and the longest wait that the API has asked of any worker. */
+  shareQuota(report: QuotaReport): Promise<{ others: Demand[]; retryAfterMs: number }>;
   /** `dollars` is all that the worker has spent on `day` (UTC days since 1970). `now` is the fleet's clock. */
   shareSpend(worker: string, day: number, dollars: number): Promise<{ now: number; others: number }>;
-  /** Gives the furthest step of the strict fallback that any worker has needed for this prefix, `step` included. */
+  /** Reports this worker's `StrictFallback` step for a prefix, and returns the highest that any worker reported. */
   shareStrictStep(prefixHash: string, step: number): Promise<number>;
 }
 
-/** A worker that has not reported its demand for this long has none. */
+/** This worker as a member of the fleet. `wake` makes its waiting requests check again whether they may start. */
+export type Member = { worker: string; fleet?: Fleet; health: Health; wake: () => void };
+
+export const DAY_MS = 86_400_000;
+/** A worker's reported demand is forgotten after this long, so that a stopped worker gives up its share. */
 export const DEMAND_LIFE_MS = 4000;
 
-/** How long work waits for the fleet's first answer before it goes on alone. */
-export const FLEET_PATIENCE_MS = 1000;
+/** How long requests wait for the shared state to be read before they start without it. */
+export const FLEET_TIMEOUT_MS = 1000;

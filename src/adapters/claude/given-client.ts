@@ -9,7 +9,7 @@ export class GivenClient implements Transport {
   readonly #inFlight = new Set<AbortController>();
 
   constructor(client: SdkClient) {
-    // At debug level the SDK prints prompts and answers, and it has no setting for one request.
+    // At debug level the SDK logs prompts and answers, and logging can only be turned off for the whole client.
     client.logLevel = 'off';
     this.#client = client;
   }
@@ -30,12 +30,12 @@ export class GivenClient implements Transport {
     for (const request of this.#inFlight) request.abort();
   }
 
-  async #exchange({ head, question, tail }: Body, timeoutMs: number, signal: AbortSignal): Promise<Reply> {
-    const params = { ...head.prefix, max_tokens: question.maxTokens, messages: question.messages };
+  async #exchange({ prefix, question, tail }: Body, timeoutMs: number, signal: AbortSignal): Promise<Reply> {
+    const params = { ...prefix.params, max_tokens: question.maxTokens, messages: question.messages };
     const response = await this.#client.messages
       .create(params, {
-        // The SDK's own serialiser would go over the prefix again, and throws on a bigint.
-        body: head.text + tail,
+        // The body is passed as text, because the SDK would serialise the prefix every time, and throws on a bigint.
+        body: prefix.text + tail,
         headers: { 'content-type': 'application/json' },
         maxRetries: 0,
         timeout: Math.ceil(timeoutMs),

@@ -3,8 +3,8 @@ import type { Health, Log } from '../../core/health.ts';
 import type { Flag } from '../../core/flag.ts';
 import type { Answer, Question, Rejection, RequestPrefix } from '../../core/model.ts';
 import { sleep, unlessAborted } from '../../core/waiting.ts';
-import { Background, Case } from './blame.ts';
-import { CacheWarmth } from './cache-warmth.ts';
+import { BaselineFailures, FailureHistory } from './failure-history.ts';
+import { CacheWarmup } from './cache-warmup.ts';
 import type { Fleet } from './fleet.ts';
 import { GivenClient } from './given-client.ts';
 import { OutageWatch } from './outage-watch.ts';
@@ -14,7 +14,7 @@ import { Quota } from './quota.ts';
 import { Slots, type Priority } from '../../core/slots.ts';
 import { SpendCap } from './spend-cap.ts';
 import { StrictFallback } from './strict-fallback.ts';
-import type { Head, SdkClient, Transport } from './transport.ts';
+import type { SdkClient, Transport } from './transport.ts';
 
 export type { Fleet, SdkClient };
 
@@ -27,18 +27,18 @@ export interface RequestEvent {
 
 export interface ClaudeOptions {
   prefix: RequestPrefix;
-  /** These keep `strict` first, if the API cannot take it on every tool. */
+  /** The tools that keep `strict` in preference to others, if the API cannot accept it on every tool. */
   writeTools: ReadonlySet<string>;
-  /** Requests in flight, probes included. */
+  /** The most requests in flight at once, probes included. */
   concurrency: number;
-  /** For one request, up to the end of its body. */
+  /** The time allowed for one request, including reading the whole response. */
   timeoutMs: number;
   /** Used instead of `apiKey` and `baseURL`. Its logging is turned off. */
   client?: SdkClient;
   apiKey?: string;
   baseURL?: string;
   fleet?: Fleet;
-  /** In dollars, for the whole fleet, by the UTC day. */
+  /** The most US dollars that all workers together may spend in one UTC day. */
   dailySpendCap?: number;
   cost(answer: Answer): number | undefined;
   log: Log;
@@ -46,51 +46,50 @@ export interface ClaudeOptions {
   onRequest?(event: RequestEvent): void;
 }
 
-type Attempt = { outcome: Outcome; request: number; head: Head; mended: boolean; event: RequestEvent };
+type Attempt = { outcome: Outcome; request: number; prefixChanged: boolean; event: RequestEvent };
 
-/** Runs around each request that is made for a question. */
+/** Wraps each request that is made for a question, for example in a tracing span. */
 type Around = (send: () => Promise<Attempt>) => Promise<Attempt>;
 
-const TRICKLE_GAP_MS = 1000;
 const PROBE_TOKENS = 16;
-/** A hung probe must not hide a recovery. Every fourth gets the full time, which compiling a schema may need. */
+/** Probes time out early, to notice a recovery soon. Every fourth gets the full time, as a schema may be compiling. */
 const QUICK_PROBE_MS = 5000;
 
-/** Asks the model, and waits out whatever is not the question's fault. */
+/** Asks the model. It retries through outages and rate limits, and gives up only on a question that is at fault. */
 export class Claude {
+  /** Is set while so many questions wait for a slot that the consumer should stop handing out records. */
+  readonly backpressure: Flag;
   readonly #options: ClaudeOptions;
   readonly #closed = new AbortController();
-  readonly #background = new Background();
+  readonly #baseline = new BaselineFailures();
   readonly #transport: Transport;
   readonly #slots: Slots;
   readonly #watch: OutageWatch;
-  readonly #warmth: CacheWarmth;
+  readonly #warmup: CacheWarmup;
   readonly #strict: StrictFallback;
   readonly #quota: Quota;
   readonly #spend: SpendCap | undefined;
-  #paused = false;
-  #trickling = false;
-  #lastStartAt = -Infinity;
   #probeTimeouts = 0;
 
   constructor(options: ClaudeOptions) {
     const { client, fleet, health, dailySpendCap: cap } = options;
     const sdk = client ?? new PooledClient(options);
-    const shared = { worker: randomUUID(), fleet, health, wake: () => this.#slots.wake() };
+    const member = { worker: randomUUID(), fleet, health, wake: () => this.#slots.wake() };
     this.#options = options;
     this.#transport = sdk instanceof PooledClient ? sdk : new GivenClient(sdk);
     this.#slots = new Slots(options.concurrency, (priority, inFlight) => this.#waitMs(priority, inFlight));
+    this.backpressure = this.#slots.backpressure;
     this.#watch = new OutageWatch(() => this.#slots.run('probe', 0, this.#closed.signal, () => this.#probe()), health);
-    this.#warmth = new CacheWarmth(options.prefix);
-    this.#strict = new StrictFallback(options, shared.wake);
-    this.#quota = new Quota({ ...shared, endpoint: sdk.baseURL ?? '' });
-    this.#spend = cap === undefined ? undefined : new SpendCap({ ...shared, cap, cost: (each) => options.cost(each) });
+    this.#warmup = new CacheWarmup(options.prefix);
+    this.#strict = new StrictFallback(options, member);
+    this.#quota = new Quota(member, sdk.baseURL ?? '');
+    this.#spend = cap === undefined ? undefined : new SpendCap(member, cap);
   }
 
   /**
-   * The lowest `order` goes first. It rejects only for `signal` or `close`, and `signal` does not cut a request
-   * in flight: that is paid for, so its answer is returned. An answer holds its slot until `keep` resolves, so a
-   * crash loses no more answers than there are slots.
+   * Questions with a lower `order` are sent first. The promise rejects only when `signal` aborts or `close` is called.
+   * `signal` does not cancel a request in flight, because its answer is already paid for. A request keeps its slot
+   * until `keep` has stored the answer, so a crash loses no more answers than there are slots.
    */
   async ask(
     question: Question,
@@ -103,44 +102,36 @@ export class Claude {
       if (sent.outcome.answer) await keep?.(sent.outcome.answer);
       return sent;
     };
-    for (let against: Case | undefined; ;) {
+    for (let history: FailureHistory | undefined; ;) {
       closed.throwIfAborted();
-      const priority = against?.suspect ? 'suspect' : 'item';
-      const { outcome, request, mended } = await this.#slots.run(priority, order, signal, attempt);
-      if (mended) continue;
+      const priority = history?.keepsFailing ? 'failing' : 'item';
+      const { outcome, request, prefixChanged } = await this.#slots.run(priority, order, signal, attempt);
+      if (prefixChanged) continue;
       if (outcome.answer) {
-        against?.acquit();
+        history?.answered();
         return outcome.answer;
       }
-      against ??= new Case(this.#watch, this.#background);
-      const { proof, backoffMs } = against.failed(outcome.failure, request);
+      history ??= new FailureHistory(this.#watch, this.#baseline);
+      const { apiWorks, backoffMs } = history.failed(outcome.failure, request);
       const retryAt = performance.now() + backoffMs;
-      if (proof) {
-        await unlessAborted(unlessAborted(proof, closed), signal);
-        if (against.isProven(outcome.failure)) return { rejected: outcome.failure.cause };
+      if (apiWorks) {
+        await unlessAborted(unlessAborted(apiWorks, closed), signal);
+        if (history.isAtFault(outcome.failure)) return { rejected: outcome.failure.cause };
       }
       await unlessAborted(sleep(Math.max(0, retryAt - performance.now()), closed), signal);
     }
   }
 
-  /** Shut while enough questions wait to keep every slot busy. */
-  get backpressure(): Flag {
-    return this.#slots.backpressure;
-  }
-
   /** While on, one request runs at a time, about one a second. */
   trickle(on: boolean): void {
-    this.#trickling = on;
-    this.#slots.wake();
+    this.#slots.trickle(on, 1);
   }
 
-  /** While on, no request starts. */
   pause(on: boolean): void {
-    this.#paused = on;
-    this.#slots.wake();
+    this.#slots.pause(on);
   }
 
-  /** Cuts the requests in flight, and rejects every ask. */
+  /** Cancels the requests in flight, and makes every call of `ask` reject. */
   close(): void {
     this.#closed.abort(new Error('The model client is closed.'));
     this.#slots.close(this.#closed.signal.reason);
@@ -150,62 +141,63 @@ export class Claude {
   }
 
   #waitMs(priority: Priority, inFlight: number): number {
-    if (this.#paused || (this.#trickling && inFlight > 0) || (this.#watch.down && priority !== 'probe'))
-      return Infinity;
+    if (this.#watch.down && priority !== 'probe') return Infinity;
     const now = performance.now();
     const ms = Math.max(
-      this.#trickling ? this.#lastStartAt + TRICKLE_GAP_MS - now : 0,
       this.#strict.waitMs(now),
       this.#spend?.waitMs(now, inFlight) ?? 0,
-      priority === 'probe' ? 0 : this.#warmth.waitMs(now, inFlight),
+      priority === 'probe' ? 0 : this.#warmup.waitMs(now, inFlight),
     );
-    // The quota is asked last, as it takes being asked for demand.
+    // Check the quota only when nothing else delays the request. A wait for quota makes this worker ask the other
+    // workers for a larger share, which it could not use while something else stops it.
     return ms > 0 ? ms : this.#quota.waitMs(now);
   }
 
   async #send(question: Question, probe = false, timeoutMs = this.#options.timeoutMs): Promise<Attempt> {
-    const { head } = this.#strict;
-    const body = head.with(question);
-    const startedAt = (this.#lastStartAt = performance.now());
+    const prefix = this.#strict.current;
+    const body = prefix.with(question);
+    const startedAt = performance.now();
     const request = this.#watch.start();
     const estimate = this.#quota.start(startedAt, body.tail.length);
     let outcome: Outcome;
     try {
-      outcome = readReply(await this.#transport.send(body, timeoutMs), head.prefix.model);
+      outcome = readReply(await this.#transport.send(body, timeoutMs), prefix.params.model);
     } catch (error) {
       this.#closed.signal.throwIfAborted();
       outcome = readError(error);
     }
     const now = performance.now();
     const { answer, failure } = outcome;
-    const mended = !probe && failure !== undefined && this.#strict.mendsWithoutProbe(failure, head);
+    const prefixChanged = !probe && failure !== undefined && this.#strict.stepDownForItem(failure, prefix);
     this.#quota.end(now, estimate, outcome, probe);
     if (answer) {
       this.#watch.answered(request);
-      this.#background.answered();
-      this.#warmth.answered(startedAt);
-      this.#strict.accepted(head, now);
-      this.#spend?.answered(answer);
-    } else if (!probe && !mended) {
+      this.#baseline.answered();
+      this.#warmup.answered(startedAt);
+      this.#strict.accepted(prefix, now);
+      this.#spend?.answered(this.#options.cost(answer));
+    } else if (!probe && !prefixChanged) {
       this.#watch.itemFailed();
     }
     const result = answer ? 'answered' : failure.kind === 'throttled' ? 'throttled' : 'failed';
     const event: RequestEvent = { outcome: result, probe, ms: now - startedAt, answer };
     this.#options.onRequest?.(event);
-    return { outcome, request, head, mended, event };
+    return { outcome, request, prefixChanged, event };
   }
 
   async #probe(): Promise<void> {
-    const { prefix, timeoutMs } = this.#options;
-    const maxTokens = PROBE_TOKENS + (prefix.thinking?.type === 'enabled' ? prefix.thinking.budget_tokens : 0);
+    const { timeoutMs } = this.#options;
+    const prefix = this.#strict.current;
+    const { thinking } = prefix.params;
+    const maxTokens = PROBE_TOKENS + (thinking?.type === 'enabled' ? thinking.budget_tokens : 0);
     const question: Question = { messages: [{ role: 'user', content: 'ping' }], maxTokens };
     const deadlineMs = this.#probeTimeouts % 4 === 3 ? timeoutMs : Math.min(timeoutMs, QUICK_PROBE_MS);
-    const { outcome, request, head } = await this.#send(question, true, deadlineMs);
+    const { outcome, request } = await this.#send(question, true, deadlineMs);
     const { failure } = outcome;
     this.#probeTimeouts = failure?.kind === 'timeout' ? this.#probeTimeouts + 1 : 0;
     if (!failure) return;
-    if (this.#strict.mends(failure, head)) return this.#watch.stop(request);
+    if (this.#strict.stepDownForProbe(failure, prefix)) return this.#watch.markDown(request);
     this.#watch.probeFailed(request, failure);
-    if (!this.#watch.down) this.#background.failed(failure.kind);
+    if (!this.#watch.down) this.#baseline.failed(failure.kind);
   }
 }

@@ -2,35 +2,37 @@ import type { Health } from '../../core/health.ts';
 import { backoffMs } from '../../core/waiting.ts';
 import { explainProbe, type Failure } from './outcome.ts';
 
-/** This many failures in a row send a probe without waiting for other requests to settle the matter. */
+/** After this many failures in a row, a probe is sent without waiting to see whether other requests succeed. */
 const STREAK_TO_PROBE = 4;
-/** A probe that meets a 5xx may be unlucky. It stops the work only at the end of this many failures in a row. */
+/** One probe may get a 5xx by chance, so an outage takes this many failed requests, or failed probes, in a row. */
 const STREAK_TO_STOP = 12;
 const FAILED_PROBES_TO_STOP = 3;
 const PROBE_GAP_MS = 100;
 const LONGEST_PROBE_GAP_MS = 2000;
-/** How long requests in flight get to show that the API works before a probe is bought. */
-const PATIENCE_MS = 1000;
+/** Probes cost money, so requests in flight get this long to show that the API works before one is sent. */
+const PROBE_DELAY_MS = 1000;
 
-interface Doubt {
-  /** The last request that had started when the doubt arose. */
+interface Waiter {
+  /** The number of the last request that had started when the wait began. Only a later one can end the wait. */
   after: number;
   at: number;
-  settle(): void;
+  resolve(): void;
 }
 
 /**
- * Knows whether the API works. An item's failure proves nothing, so only a probe can stop the work, and any answer
- * to a later request resumes it. Requests are numbered as they start, so that "later" needs no clock.
+ * Detects outages of the API. An item may fail through its own fault, so only a failed probe (a minimal test request)
+ * declares an outage. An answer to any later request ends it. Requests are numbered as they start, so that they can be
+ * ordered without a clock.
  */
 export class OutageWatch {
+  /** While true, only probes may start. */
+  down = false;
   readonly #probe: () => Promise<unknown>;
   readonly #health: Health;
-  readonly #doubts: Doubt[] = [];
+  readonly #waiters: Waiter[] = [];
   #started = 0;
   #streak = 0;
   #failedProbes = 0;
-  #down = false;
   #downAt = 0;
   #downThrough = 0;
   #probing = false;
@@ -38,18 +40,13 @@ export class OutageWatch {
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
 
-  /** `probe` sends one, and resolves once its outcome has been reported here. */
+  /** `probe` sends a probe, and resolves once its outcome has been reported to this object. */
   constructor(probe: () => Promise<unknown>, health: Health) {
     this.#probe = probe;
     this.#health = health;
   }
 
-  /** While true, only probes may start. */
-  get down(): boolean {
-    return this.#down;
-  }
-
-  /** Numbers a request. */
+  /** Call it as a request starts. It returns the request's number. */
   start(): number {
     return ++this.#started;
   }
@@ -60,15 +57,15 @@ export class OutageWatch {
   }
 
   answered(request: number): void {
-    if (this.#down) {
+    if (this.down) {
       if (request <= this.#downAt) return;
-      this.#down = false;
+      this.down = false;
       this.#health.clear('model');
     }
     this.#streak = this.#failedProbes = 0;
-    if (this.#doubts.length === 0) return;
-    const open = this.#doubts.findIndex((doubt) => doubt.after >= request);
-    for (const doubt of this.#doubts.splice(0, open < 0 ? Infinity : open)) doubt.settle();
+    if (this.#waiters.length === 0) return;
+    const firstUnmet = this.#waiters.findIndex((waiter) => waiter.after >= request);
+    for (const waiter of this.#waiters.splice(0, firstUnmet < 0 ? Infinity : firstUnmet)) waiter.resolve();
   }
 
   itemFailed(): void {
@@ -80,23 +77,23 @@ export class OutageWatch {
     this.#failedProbes++;
     const wait = Math.max(backoffMs(this.#failedProbes, PROBE_GAP_MS, LONGEST_PROBE_GAP_MS), failure.retryAfterMs ?? 0);
     this.#nextProbeAt = performance.now() + wait;
-    const certain = this.#down || failure.kind === 'account' || failure.kind === 'refused';
+    const certain = this.down || failure.kind === 'account' || failure.kind === 'refused';
     if (!certain && this.#streak < STREAK_TO_STOP && this.#failedProbes < FAILED_PROBES_TO_STOP) return;
-    this.stop(request);
+    this.markDown(request);
     this.#health.report('model', explainProbe(failure));
   }
 
-  /** Holds the items until a request later than this probe is answered, and excuses their failures so far. */
-  stop(probe: number): void {
-    this.#down = true;
+  /** Stops items until a request later than this probe is answered. Their failures so far are not counted. */
+  markDown(probe: number): void {
+    this.down = true;
     this.#downAt = probe;
     this.#downThrough = this.#started;
   }
 
-  /** Resolves when a request that starts after now has been answered. It is a probe if no other comes. */
-  proof(): Promise<void> {
-    return new Promise((settle) => {
-      if (this.#doubts.push({ after: this.#started, at: performance.now(), settle }) === 1) this.#schedule();
+  /** Resolves once a request that starts after this call is answered. If no item provides one, a probe is sent. */
+  whenApiWorks(): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.#waiters.push({ after: this.#started, at: performance.now(), resolve }) === 1) this.#schedule();
     });
   }
 
@@ -106,9 +103,9 @@ export class OutageWatch {
   }
 
   #dueAt(): number | undefined {
-    if (this.#down || this.#streak >= STREAK_TO_PROBE) return this.#nextProbeAt;
-    const oldest = this.#doubts[0];
-    return oldest && Math.max(this.#nextProbeAt, oldest.at + (this.#started > oldest.after ? PATIENCE_MS : 20));
+    if (this.down || this.#streak >= STREAK_TO_PROBE) return this.#nextProbeAt;
+    const oldest = this.#waiters[0];
+    return oldest && Math.max(this.#nextProbeAt, oldest.at + (this.#started > oldest.after ? PROBE_DELAY_MS : 20));
   }
 
   #schedule(): void {

@@ -14,11 +14,11 @@ export interface Failure {
    * - `broken`: 5xx, a lost connection, or a body that is not a message.
    */
   kind: 'throttled' | 'account' | 'refused' | 'broken' | 'timeout';
-  /** A fixed word, safe to publish. */
+  /** A code such as `http_400`. It never contains item text, so it is safe to log and publish. */
   cause: string;
   /** May quote the prompt, so it is shown only if the request was a probe. */
   message?: string;
-  mend?: string;
+  advice?: string;
   retryAfterMs?: number;
 }
 
@@ -29,14 +29,14 @@ export type Outcome = { headers?: ReplyHeaders } & (
 const CHECK_URL = 'Check ANTHROPIC_BASE_URL and any proxy on the way.';
 const ADD_CREDIT = 'Add credit or raise the spend limit in the Claude Console.';
 const NO_MONEY = /^(Your credit balance is too low|You have reached your specified)/;
-const ACCOUNT_MENDS: Record<number, string> = {
+const ACCOUNT_ADVICE: Record<number, string> = {
   401: 'Set ANTHROPIC_API_KEY to a valid key, or check the credentials of the client.',
   402: ADD_CREDIT,
   403: 'Give the key access to this model, or use another key.',
   404: "Check the pipeline's model and ANTHROPIC_BASE_URL.",
 };
 
-/** A proxy's wild `retry-after` must not stop the fleet for days. */
+/** Caps `retry-after`, so that an absurd value from a proxy cannot stop every worker for days. */
 const LONGEST_RETRY_AFTER_MS = 10 * 60_000;
 
 export function readReply({ headers, text }: Reply, model: string): Outcome {
@@ -44,14 +44,15 @@ export function readReply({ headers, text }: Reply, model: string): Outcome {
     return { headers, answer: { model, stopReason: 'too_large', content: [], usage: readUsage({}) } };
   }
   const message = parseMessage(text ?? '');
-  if (!message) return { headers, failure: { kind: 'broken', cause: 'not_a_message', mend: CHECK_URL } };
+  if (!message) return { headers, failure: { kind: 'broken', cause: 'not_a_message', advice: CHECK_URL } };
   const answer = {
     model: typeof message.model === 'string' ? message.model : model,
     stopReason: typeof message.stop_reason === 'string' ? message.stop_reason : null,
     content: message.content as Anthropic.ContentBlock[],
     usage: readUsage(isObject(message.usage) ? message.usage : {}),
   };
-  // The gate has a lower limit. This one keeps out what could not even be journaled, and would be bought for ever.
+  // An answer nested too deeply to be stored would be requested and paid for again and again, so its content is dropped
+  // here. The gate applies its own, lower limit later.
   if (!exceedsNesting(answer.content, 2 * LIMITS.nesting)) return { headers, answer };
   return { headers, answer: { ...answer, stopReason: 'too_deep', content: [] } };
 }
@@ -80,7 +81,7 @@ function readUsage(usage: Record<string, unknown>): Answer['usage'] {
   };
 }
 
-/** Errors are told apart by their fields, because a given client may come with its own copy of the SDK. */
+/** Classifies an error by its fields. `instanceof` would fail for a client built with another copy of the SDK. */
 export function readError(error: unknown): Outcome {
   const { status, headers, name, message, apiMessage, errorCode } = Object(error) as Partial<
     InstanceType<typeof Anthropic.APIError>
@@ -89,23 +90,23 @@ export function readError(error: unknown): Outcome {
     return { failure: { kind: 'timeout', cause: 'timeout' } };
   }
   if (name === 'CredentialsError') {
-    return { failure: { kind: 'account', cause: 'no_credentials', mend: ACCOUNT_MENDS[401] } };
+    return { failure: { kind: 'account', cause: 'no_credentials', advice: ACCOUNT_ADVICE[401] } };
   }
   if (typeof status !== 'number') {
     const detail = networkCode(error) ?? message ?? describeError(error).error;
-    return { failure: { kind: 'broken', cause: 'connection_failed', message: detail, mend: CHECK_URL } };
+    return { failure: { kind: 'broken', cause: 'connection_failed', message: detail, advice: CHECK_URL } };
   }
-  const said = typeof apiMessage === 'string' ? apiMessage : message;
-  const failure = (kind: Failure['kind'], mend?: string, retryAfterMs?: number): Outcome => ({
+  const detail = typeof apiMessage === 'string' ? apiMessage : message;
+  const failure = (kind: Failure['kind'], advice?: string, retryAfterMs?: number): Outcome => ({
     headers,
-    failure: { kind, cause: `http_${status}`, message: said, mend, retryAfterMs },
+    failure: { kind, cause: `http_${status}`, message: detail, advice, retryAfterMs },
   });
-  if (errorCode?.endsWith('spend_limit_reached') || NO_MONEY.test(said ?? '')) return failure('account', ADD_CREDIT);
-  if (ACCOUNT_MENDS[status]) return failure('account', ACCOUNT_MENDS[status]);
+  if (errorCode?.endsWith('spend_limit_reached') || NO_MONEY.test(detail ?? '')) return failure('account', ADD_CREDIT);
+  if (ACCOUNT_ADVICE[status]) return failure('account', ACCOUNT_ADVICE[status]);
   if (status === 429 || status === 529) return failure('throttled', undefined, retryAfterMs(headers));
   if (status >= 500 || status === 408 || status === 409) return failure('broken', undefined, retryAfterMs(headers));
   if (status < 400) return failure('account', CHECK_URL);
-  return failure('refused', 'Mend the pipeline or the account; `intentgate check` finds most faults of a pipeline.');
+  return failure('refused', 'Fix the pipeline or the account; `intentgate check` finds most faults of a pipeline.');
 }
 
 function retryAfterMs(headers: ReplyHeaders | undefined): number | undefined {
@@ -114,17 +115,11 @@ function retryAfterMs(headers: ReplyHeaders | undefined): number | undefined {
   return ms > 0 ? Math.min(ms, LONGEST_RETRY_AFTER_MS) : undefined;
 }
 
-/** Words a probe's failure for operators. Never pass an item's: its message may quote the item. */
-export function explainProbe({ kind, cause, message, mend }: Failure): string {
-  const state = {
-    throttled: 'is throttling',
-    account: 'refuses',
-    refused: 'refuses',
-    broken: 'fails',
-    timeout: 'fails',
-  };
-  // An outage's text changes with each request, and a change is logged.
+/** Describes a probe's failure for operators. Never pass an item's failure, as its message may quote the item. */
+export function explainProbe({ kind, cause, message, advice }: Failure): string {
+  const state = kind === 'throttled' ? 'is throttling' : kind === 'account' || kind === 'refused' ? 'refuses' : 'fails';
+  // Remove the parts that differ with each request, because every change in this text is logged.
   const stable = message?.replace(/ \((error_code|request_id|path): .*/s, '').replace(/[\p{C}\s]+/gu, ' ');
   const detail = stable ? `${cause}: ${stable.slice(0, 300)}` : cause;
-  return `The model API ${state[kind]} every request (${detail}). ${mend ? `${mend} ` : ''}Work resumes by itself.`;
+  return `The model API ${state} every request (${detail}). ${advice ? `${advice} ` : ''}Work resumes by itself.`;
 }

@@ -9,7 +9,7 @@ type RawHeaders = Record<string, string | string[] | undefined>;
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
-/** A longer prefix is written from the one buffer that all requests share, instead of being copied into each. */
+/** A prefix longer than this is sent from one shared buffer, instead of being copied into each request's body. */
 const COPY_UP_TO_BYTES = 32 * 1024;
 
 /**
@@ -28,7 +28,7 @@ export class PooledClient extends BaseAnthropic implements Transport {
     if (url?.protocol !== 'https:' && url?.protocol !== 'http:') {
       throw new UsageError('ANTHROPIC_BASE_URL is not a URL. Start it with https://, or unset it.');
     }
-    // The deadline of each request stands in for undici's own timeouts, which would cut a long answer at 300 s.
+    // Each request has its own deadline, so undici's timeouts are off. They would end a long answer after 300 s.
     const options = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 30_000 };
     this.#pool = LOOPBACK.test(url.hostname) ? new Agent(options) : new EnvHttpProxyAgent(options);
   }
@@ -63,11 +63,11 @@ export class PooledClient extends BaseAnthropic implements Transport {
       this.#target = { origin, path: pathname + search, headers: [...init.headers].flat() };
     }
     const { origin, path, headers } = this.#target;
-    const { head, tail } = init.body as unknown as Body;
-    const parts = [head.bytes, Buffer.from(tail)] as const;
+    const { prefix, tail } = init.body as unknown as Body;
+    const parts = [prefix.bytes, Buffer.from(tail)] as const;
     const length = parts[0].length + parts[1].length;
     const content =
-      head.bytes.length <= COPY_UP_TO_BYTES
+      prefix.bytes.length <= COPY_UP_TO_BYTES
         ? { headers, body: Buffer.concat(parts, length) }
         : // undici takes any iterable as a body, though its types do not say so.
           { headers: [...headers, 'content-length', String(length)], body: parts as unknown as Buffer };
@@ -78,11 +78,11 @@ export class PooledClient extends BaseAnthropic implements Transport {
   }
 }
 
-/** Collects one response within a deadline, and then is as much of a `Response` as the SDK reads. */
+/** Collects one response within a deadline. It also acts as a `Response`, with just the members that the SDK reads. */
 class Exchange implements Dispatcher.DispatchHandler {
   status = 0;
   ok = false;
-  headers = new PlainHeaders({});
+  headers = plainHeaders({});
   readonly #chunks: Buffer[] = [];
   readonly #deadline: NodeJS.Timeout;
   readonly #resolve: () => void;
@@ -108,7 +108,7 @@ class Exchange implements Dispatcher.DispatchHandler {
   onResponseStart(_: unknown, status: number, headers: RawHeaders): void {
     this.status = status;
     this.ok = status >= 200 && status < 300;
-    this.headers = new PlainHeaders(headers);
+    this.headers = plainHeaders(headers);
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
@@ -138,19 +138,7 @@ class Exchange implements Dispatcher.DispatchHandler {
   }
 }
 
-class PlainHeaders {
-  readonly #values: RawHeaders;
-
-  constructor(values: RawHeaders) {
-    this.#values = values;
-  }
-
-  get(name: string): string | null {
-    return this.#values[name]?.toString() ?? null;
-  }
-
-  /** The SDK lists the headers only to word a log line, and its log is off. */
-  entries(): [] {
-    return [];
-  }
+/** The SDK calls `entries` only to write a log line, and its log is off, so that can be empty. */
+function plainHeaders(values: RawHeaders) {
+  return { get: (name: string) => values[name]?.toString() ?? null, entries: () => [] };
 }

@@ -1,14 +1,15 @@
 import type { ReplyHeaders } from './transport.ts';
 
-/** Just under the limit, so that jitter on the way does not add up to a 429. */
+/** The pace stays just under the limit, so that uneven network delays do not cause a 429. */
 const HEADROOM = 0.995;
-/** The API's bucket counts as low under this share of the most that it has been seen to hold. */
+/** The API's remaining quota counts as low when it is under this share of the most that it has reported. */
 const LOW_WATER = 0.4;
 const SLOWEST = 0.05;
 
 /**
- * Paces one worker on one of the API's limits. The API may enforce a limit by the second, so the pace is even, and
- * does not spend a minute's worth at once. A request may start when the level is not negative, and may leave a debt.
+ * A token bucket that paces one worker on one of the API's rate limits. The API may enforce a per-minute limit second
+ * by second, so requests are spread evenly. A request may start whenever the level is not negative, and its cost may
+ * then take the level below zero.
  */
 export class QuotaBucket {
   /** This worker's part of the limit. */
@@ -16,7 +17,7 @@ export class QuotaBucket {
   readonly #limitHeader: string;
   readonly #remainingHeader: string;
   readonly #rounding: number;
-  /** The whole limit, by the millisecond. Zero until a header has given it. */
+  /** The limit for all workers together, per millisecond. It is zero until a response header has given it. */
   #rate = 0;
   #level = 0;
   #levelAt = 0;
@@ -36,15 +37,15 @@ export class QuotaBucket {
     return this.#rate > 0;
   }
 
-  /** Whether the API's bucket was low, or empty as far as rounding shows, at the last reading. */
+  /** Whether the last response showed the remaining quota as low, or as too small to tell from zero. */
   get low(): boolean {
     return this.known && this.#remaining <= Math.max(this.#rounding, this.#capacity * LOW_WATER);
   }
 
-  /** `speed` is the part of the usual pace that the ramp allows. */
+  /** `speed`, from 0 to 1, scales the pace down while the worker is ramping up. */
   waitMs(now: number, speed: number): number {
     if (!this.known) return 0;
-    const pace = this.#rate * HEADROOM * this.share * speed * this.#room(now);
+    const pace = this.#rate * HEADROOM * this.share * speed * this.#slowdown(now);
     const burst = this.share * Math.min(this.#rate * 1000, this.#capacity / 3);
     this.#level = Math.min(burst, this.#level + (now - this.#levelAt) * pace);
     this.#levelAt = now;
@@ -53,7 +54,7 @@ export class QuotaBucket {
     return -this.#level / pace;
   }
 
-  /** A negative amount gives back what an estimate took too much. */
+  /** A negative amount refunds an estimate that was too high. */
   take(amount: number): void {
     if (!this.known) return;
     this.#level -= amount;
@@ -67,15 +68,16 @@ export class QuotaBucket {
     if (this.#rate !== limit / 60_000) this.#capacity = 0;
     this.#rate = limit / 60_000;
     const remaining = Number(headers.get(this.#remainingHeader) ?? limit);
-    // Counts are rounded, so zero does not mean empty.
+    // The API rounds this count, so a reported zero may not mean that the quota is used up.
     this.#remaining = (remaining > 0 ? Math.min(remaining, limit) : 0) + this.#rounding;
     this.#remainingAt = now;
     this.#capacity = Math.max(this.#capacity, this.#remaining);
-    // The API has absorbed whatever ran up the debt, such as the writing of a large prefix to the cache.
+    // With over half of the API's quota left, there is no need to wait out a large past cost, such as writing the
+    // prompt cache. So the debt is cut to about a second's worth.
     if (this.#remaining > limit / 2) this.#level = Math.max(this.#level, -Math.max(1, this.#rate * 1000 * this.share));
   }
 
-  /** The share of the limit that the worker wants, judging by the time since it was last asked. */
+  /** Estimates the share of the limit that this worker wants, from its use since the last call of this method. */
   demand(elapsedMs: number): number {
     const wanted = this.#blocked ? 1 : this.known ? (1.25 * this.#used) / (this.#rate * elapsedMs) : 0;
     this.#used = 0;
@@ -84,16 +86,16 @@ export class QuotaBucket {
   }
 
   /**
-   * Slows down as the API's own bucket runs low. That is the only sign of other programs on the quota, and all
-   * workers see it alike, so together they settle on what the others leave.
+   * A factor that lowers the pace as the API's remaining quota runs low, which is the only sign that other programs use
+   * the same quota. Every worker sees the same figure, so together they settle on what those programs leave.
    */
-  #room(now: number): number {
+  #slowdown(now: number): number {
     const refilled = Math.max(0, now - this.#remainingAt - 1000) * this.#rate;
     return Math.max(SLOWEST, Math.min(1, (this.#remaining + refilled) / (this.#capacity * LOW_WATER)));
   }
 }
 
-/** Max-min fairness: modest demands are met, the rest split what is left, and anything spare is shared evenly. */
+/** Max-min fairness: small demands are met in full, larger ones split the rest, and any surplus is shared evenly. */
 export function fairShare(own: number, others: number[]): number {
   const demands = [own, ...others].sort((a, b) => a - b);
   let left = 1;

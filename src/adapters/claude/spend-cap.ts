@@ -1,22 +1,11 @@
-import type { Health } from '../../core/health.ts';
-import type { Answer } from '../../core/model.ts';
-import { FLEET_PATIENCE_MS, type Fleet } from './fleet.ts';
+import { DAY_MS, FLEET_TIMEOUT_MS, type Member } from './fleet.ts';
 
-const DAY_MS = 86_400_000;
 const SHARE_EVERY_MS = 1000;
 
-interface Options {
-  cap: number;
-  worker: string;
-  cost(answer: Answer): number | undefined;
-  fleet?: Fleet;
-  health: Health;
-  wake(): void;
-}
-
-/** Stops requests once the fleet has spent the cap in one UTC day. What the others spent is known about a second late. */
+/** Stops requests once all workers together have spent the cap in a UTC day. Others' totals arrive a second late. */
 export class SpendCap {
-  readonly #options: Options;
+  readonly #member: Member;
+  readonly #cap: number;
   #day = Math.floor(Date.now() / DAY_MS);
   #clockOffset = 0;
   #own = 0;
@@ -27,39 +16,41 @@ export class SpendCap {
   #waitForFleetUntil = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(options: Options) {
-    this.#options = options;
+  constructor(member: Member, cap: number) {
+    this.#member = member;
+    this.#cap = cap;
   }
 
   waitMs(now: number, inFlight: number): number {
-    const { cap, fleet, health } = this.#options;
+    const { fleet, health } = this.#member;
     if (this.#unpriced) return Infinity;
     if (fleet && now - this.#sharedAt > 10 * SHARE_EVERY_MS) {
-      this.#waitForFleetUntil = now + FLEET_PATIENCE_MS;
+      this.#waitForFleetUntil = now + FLEET_TIMEOUT_MS;
       void this.#share();
     }
     if (now < this.#waitForFleetUntil) return this.#waitForFleetUntil - now;
-    this.#turnDay();
+    this.#resetIfNewDay();
     const spent = this.#own + this.#others;
-    if (spent >= cap) {
-      health.report('spend', `The daily spend cap of $${cap} is reached. Raise it, or work resumes at 00:00 UTC.`);
+    if (spent >= this.#cap) {
+      const why = `The daily spend cap of $${this.#cap} is reached. Raise it, or work resumes at 00:00 UTC.`;
+      health.report('spend', why);
       return SHARE_EVERY_MS;
     }
     health.clear('spend');
-    return spent + inFlight * (this.#usualCost ?? 0) >= cap ? SHARE_EVERY_MS : 0;
+    return spent + inFlight * (this.#usualCost ?? 0) >= this.#cap ? SHARE_EVERY_MS : 0;
   }
 
-  answered(answer: Answer): void {
-    const cost = this.#options.cost(answer) ?? this.#usualCost;
+  answered(dollars: number | undefined): void {
+    const cost = dollars ?? this.#usualCost;
     if (cost === undefined) {
       this.#unpriced = true;
       const why = 'The price of the model is not known, so the daily spend cap cannot be kept. Remove the cap.';
-      return this.#options.health.report('spend', why);
+      return this.#member.health.report('spend', why);
     }
     this.#usualCost = 0.9 * (this.#usualCost ?? cost) + 0.1 * cost;
-    this.#turnDay();
+    this.#resetIfNewDay();
     this.#own += cost;
-    if (this.#options.fleet) this.#timer ??= setTimeout(() => void this.#share(), SHARE_EVERY_MS).unref();
+    if (this.#member.fleet) this.#timer ??= setTimeout(() => void this.#share(), SHARE_EVERY_MS).unref();
   }
 
   /** Reports the last second's spending, so that a restart does not forget it. */
@@ -67,7 +58,7 @@ export class SpendCap {
     if (this.#timer) void this.#share();
   }
 
-  #turnDay(): void {
+  #resetIfNewDay(): void {
     const day = Math.floor((Date.now() + this.#clockOffset) / DAY_MS);
     if (day <= this.#day) return;
     this.#day = day;
@@ -75,7 +66,7 @@ export class SpendCap {
   }
 
   async #share(): Promise<void> {
-    const { fleet, worker } = this.#options;
+    const { fleet, worker } = this.#member;
     clearTimeout(this.#timer);
     this.#timer = undefined;
     this.#sharedAt = performance.now();
@@ -83,13 +74,13 @@ export class SpendCap {
     const shared = await fleet?.shareSpend(worker, this.#day, this.#own).catch(() => undefined);
     if (shared) {
       this.#clockOffset = shared.now - Date.now();
-      this.#turnDay();
+      this.#resetIfNewDay();
       const day = Math.floor(shared.now / DAY_MS);
-      // Within a day the figure falls only if Redis was wiped.
+      // Keep the higher figure within a day, because a lower one can only mean that Redis was wiped.
       this.#others = day === this.#day ? Math.max(this.#others, shared.others) : shared.others;
       this.#day = day;
     }
     this.#waitForFleetUntil = 0;
-    this.#options.wake();
+    this.#member.wake();
   }
 }

@@ -2,41 +2,39 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { Question, RequestPrefix } from '../../core/model.ts';
 import { stringifyJson } from '../../core/json.ts';
 
-/** A request body in two parts, so that the large one is serialised once. */
+/** A request body in two parts: the large prefix, which is serialised once, and the question's JSON in `tail`. */
 export interface Body {
-  head: Head;
+  prefix: SerialisedPrefix;
   question: Question;
   tail: string;
 }
 
 /** A prefix, and its JSON up to the place where a question goes. */
-export class Head {
-  readonly prefix: RequestPrefix;
+export class SerialisedPrefix {
+  readonly params: RequestPrefix;
   readonly text: string;
   readonly bytes: Buffer;
 
-  constructor(prefix: RequestPrefix) {
-    this.prefix = prefix;
-    this.text = `${stringifyJson(prefix).slice(0, -1)},`;
+  constructor(params: RequestPrefix) {
+    this.params = params;
+    this.text = `${stringifyJson(params).slice(0, -1)},`;
     this.bytes = Buffer.from(this.text);
   }
 
   with(question: Question): Body {
     const tail = `"max_tokens":${question.maxTokens},"messages":${wellFormed(stringifyJson(question.messages))}}`;
-    return { head: this, question, tail };
+    return { prefix: this, question, tail };
   }
 }
 
-/** Half of a surrogate pair, as a prompt that cuts an emoji leaves, makes the API refuse the whole request. */
+/** Replaces lone surrogates, which appear when text is cut inside an emoji. The API refuses a request with one. */
 function wellFormed(json: string): string {
   return json.includes('\\ud')
     ? json.replaceAll(/(\\\\)|\\ud[89a-f]\w\w/g, (_, slash?: string) => slash ?? '\ufffd')
     : json;
 }
 
-export interface ReplyHeaders {
-  get(name: string): string | null;
-}
+export type ReplyHeaders = Pick<Headers, 'get'>;
 
 export interface Reply {
   headers: ReplyHeaders;
@@ -44,7 +42,7 @@ export interface Reply {
   text: string | undefined;
 }
 
-/** One attempt through the SDK. It throws the SDK's errors, and `DeadlinePassed` if the body has not ended in time. */
+/** Sends one request, with no retry. It throws the SDK's errors, or `DeadlinePassed` if the response is too slow. */
 export interface Transport {
   send(body: Body, timeoutMs: number): Promise<Reply>;
   close(): void;

@@ -4,13 +4,13 @@ import { UsageError } from '../../core/errors.ts';
 export const ROLES = ['decider', 'executor', 'oncall'] as const;
 export type Role = (typeof ROLES)[number];
 
-/** The journal has a key of its own, because whoever can seal a journal entry can have the decider sign it. */
+/** The journal has its own key, because the decider signs what it finds there, so no other role may write to it. */
 export const SEALS = ['journal', 'decider', 'executor'] as const;
 export type Seal = (typeof SEALS)[number];
 
 export type Use = 'id' | `seal-${Seal}` | `sign-${Role}` | `verify-${Role}`;
 
-/** Of several keys with one use, the first signs or seals, and all verify or open. */
+/** When several keys have the same use, the first one signs or seals, and any of them can verify or open. */
 export interface Key {
   use: Use;
   id: string;
@@ -68,19 +68,19 @@ function rotatingKeys(): Key[] {
   return [...SEALS.map((seal) => randomKey(`seal-${seal}`)), ...pairs];
 }
 
-/** The id key comes last, so that keys after it are known to be waiting for the second half of a rotation. */
+/** The id key comes last as a marker: any keys after it were added by a rotation and are not yet active. */
 export function generateKeys(): Key[] {
   return [...rotatingKeys(), randomKey('id')];
 }
 
-/** The first half of a rotation: new keys that open and verify, and do not yet seal or sign. */
+/** Starts a rotation by adding new keys. They can open and verify, but do not yet seal or sign. */
 export function withNextKeys(keys: readonly Key[]): Key[] {
   const missing = [...USES].find((use) => !keys.some((key) => key.use === use));
   if (missing) throw new UsageError(`INTENTGATE_KEYS has no ${missing} key. Rotate the full set, not one role's.`);
   return [...keys, ...rotatingKeys()];
 }
 
-/** The second half, once every process has the new keys: they start to seal and sign. Old ones go on opening. */
+/** Finishes a rotation, once every process has the new keys: they now seal and sign. Old keys still open and verify. */
 export function withNextKeysActive(keys: readonly Key[]): Key[] {
   const firstWaiting = keys.findIndex(({ use }) => use === 'id') + 1;
   if (firstWaiting === keys.length) {
@@ -89,7 +89,7 @@ export function withNextKeysActive(keys: readonly Key[]): Key[] {
   return [...keys.slice(firstWaiting), ...keys.slice(0, firstWaiting)];
 }
 
-/** A subscriber's keys only verify, and are no secret. */
+/** Picks the keys that a role needs. A subscriber gets only public keys, which need not be kept secret. */
 export function keysOfRole(keys: readonly Key[], role: Role | 'subscriber'): Key[] {
   const uses: Use[] = role === 'subscriber' ? VERIFY_ALL : USES_BY_ROLE[role];
   return keys.filter(({ use }) => uses.includes(use));

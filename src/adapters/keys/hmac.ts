@@ -3,8 +3,8 @@ import { hash } from 'node:crypto';
 const [BLOCK_BYTES, DIGEST_BYTES, SCRATCH_BYTES] = [64, 32, 16 * 1024];
 
 /**
- * HMAC-SHA256 (RFC 2104), in hex, for a key of at most 64 bytes. An item needs seven, and `createHmac` spends most of
- * its time on a native object that the collector must then track. `hash` makes none.
+ * HMAC-SHA256 (RFC 2104), in hex, for a key of at most 64 bytes. It is built on `hash` for speed: each item needs seven
+ * HMACs, and `createHmac` spends most of its time on a native object that must then be garbage collected.
  */
 export function hmacSha256(key: Buffer): (text: string) => string {
   const padded = (pad: number, room: number) => {

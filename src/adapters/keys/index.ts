@@ -44,7 +44,7 @@ export class Keyring {
     );
   }
 
-  /** 128 bits of HMAC-SHA256, in hex. Without the id key, it cannot be checked against guesses. */
+  /** Returns 128 bits of HMAC-SHA256, in hex. Without the id key, nobody can test guesses at what was hashed. */
   hash(...parts: (string | number)[]): string {
     return this.#hmac(JSON.stringify(parts)).slice(0, 32);
   }
@@ -61,19 +61,19 @@ export class Keyring {
     return parseJson(this.#sealers[seal].open(sealed, context).toString());
   }
 
-  /** `<key id>.<base64url of the Ed25519 signature>` */
+  /** Returns `<key id>.<base64url of the Ed25519 signature>`. */
   sign(role: Role, record: Signed): string {
     this.demand([`sign-${role}`], role);
     const { id, key } = this.#signers.get(role) as { id: string; key: KeyObject };
     return `${id}.${sign(null, signedBytes(record), key).toString('base64url')}`;
   }
 
-  /** The id of the id key. It is no secret, and tells one set of keys from another. */
+  /** Identifies this set of keys by its id key, which never rotates. The value is not secret. */
   get setId(): string {
     return this.#keys.find(({ use }) => use === 'id')?.id ?? '';
   }
 
-  /** The id of the key behind a signature, if it has the form of one and is not in this set. */
+  /** Returns the key id in a signature if this set lacks that key, and undefined for a known or malformed id. */
   unknownSigner(signature: string | undefined): string | undefined {
     const id = /^[0-9a-f]{8}(?=\.)/.exec(signature ?? '')?.[0];
     return id && !this.#verifiers.has(id) ? id : undefined;
@@ -81,24 +81,24 @@ export class Keyring {
 
   /** The role that signed the record, if the signature is good. */
   signerOf(record: Signed, signature: string | undefined): Role | undefined {
-    const claim = this.#claimOf(signature);
-    return claim && verify(null, signedBytes(record), claim.key, claim.bytes) ? claim.role : undefined;
+    const known = this.#verifierOf(signature);
+    return known && verify(null, signedBytes(record), known.key, known.bytes) ? known.role : undefined;
   }
 
-  /** The same on Node's thread pool, where many records share the cores. For one record it is slower. */
+  /** Like `signerOf`, but on Node's thread pool. That is faster for many records at once, and slower for one. */
   async signerInPool(record: Signed, signature: string | undefined): Promise<Role | undefined> {
-    const claim = this.#claimOf(signature);
-    return claim && (await verifyInPool(null, signedBytes(record), claim.key, claim.bytes)) ? claim.role : undefined;
+    const known = this.#verifierOf(signature);
+    return known && (await verifyInPool(null, signedBytes(record), known.key, known.bytes)) ? known.role : undefined;
   }
 
-  #claimOf(signature: string | undefined) {
+  #verifierOf(signature: string | undefined) {
     const [id = '', bytes = ''] = signature?.split('.') ?? [];
     const verifier = this.#verifiers.get(id);
     return verifier && { role: verifier.role, key: verifier.key, bytes: Buffer.from(bytes, 'base64url') };
   }
 }
 
-/** A topic has no newline and the key's length is stated, so no two records give the same bytes. */
+/** Topic names have no newlines and the key's length is included, so different records never give the same bytes. */
 function signedBytes({ topic, key, value }: Signed): Buffer {
   const head = Buffer.from(`intentgate.v1\n${topic}\n${key?.length ?? -1}\n`);
   return Buffer.concat([head, key ?? Buffer.alloc(0), value ?? Buffer.alloc(0)]);

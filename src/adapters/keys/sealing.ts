@@ -13,8 +13,9 @@ const [SALT_BYTES, NONCE_BYTES, TAG_BYTES] = [16, 12, 16];
 const MOST_CACHED_SUBKEYS = 1000;
 
 /**
- * AES-256-GCM, as `<key id>.<base64url of salt, nonce, ciphertext and tag>`. Each process seals under its own subkey,
- * HMAC-SHA256(key, salt), and counts its nonces: random ones would wear a busy pipeline's key out within weeks.
+ * Encrypts with AES-256-GCM, as `<key id>.<base64url of salt, nonce, ciphertext and tag>`. Each process derives its own
+ * subkey, HMAC-SHA256(key, salt), and uses a counter as the nonce. With one key and random nonces, a busy pipeline
+ * would reach the safe number of messages for that key within weeks.
  */
 export class Sealer {
   readonly #use: string;
@@ -28,7 +29,7 @@ export class Sealer {
     this.#keys = keys;
   }
 
-  /** `context` is not stored, and must be the same to open: it ties the text to its place. */
+  /** `open` must be given the same `context`, so that sealed text copied to another place cannot be opened there. */
   seal(plain: Buffer | string, context: string): string {
     const id = this.#keys[0]?.id ?? '';
     const nonce = Buffer.alloc(NONCE_BYTES);

@@ -1,7 +1,7 @@
 import type { RequestEvent } from '../claude/index.ts';
-import type { Counts, WorkerRole } from '../../state/activity.ts';
-import { OUTCOMES, type Observer, type OutcomeEvent } from './events.ts';
+import { OUTCOMES, type Observer, type OutcomeEvent, type WorkerRole } from './events.ts';
 
+export type Counts = Record<string, number>;
 export type Outcomes = Record<OutcomeEvent['outcome'], number>;
 
 export interface Spend {
@@ -12,14 +12,14 @@ export interface Spend {
 }
 
 export type ModelRequests = Record<RequestEvent['outcome'], number> & {
-  /** The mean time to an answer, probes aside. Null if there was none. */
+  /** The mean time to an answer, not counting probes. It is null if there were no answers. */
   meanMs: number | null;
 };
 
 /** Counts what one worker has done since its last report. */
 export class Counter implements Observer {
   readonly #role: WorkerRole;
-  #counts = new Map<string, number>();
+  #counts: Counts = {};
 
   constructor(role: WorkerRole) {
     this.#role = role;
@@ -40,13 +40,13 @@ export class Counter implements Observer {
   }
 
   take(): Counts {
-    const counts = Object.fromEntries(this.#counts);
-    this.#counts = new Map();
+    const counts = this.#counts;
+    this.#counts = {};
     return counts;
   }
 
   #add(name: string, amount: number): void {
-    this.#counts.set(name, (this.#counts.get(name) ?? 0) + amount);
+    this.#counts[name] = (this.#counts[name] ?? 0) + amount;
   }
 }
 

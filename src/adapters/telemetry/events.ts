@@ -2,6 +2,8 @@ import type { Code, Stage } from '../../../schemas/index.ts';
 import type { Pipeline } from '../../core/pipeline/index.ts';
 import type { RequestEvent } from '../claude/index.ts';
 
+export type WorkerRole = 'decider' | 'executor';
+
 export const OUTCOMES = [
   'accepted',
   'corrected',
@@ -22,14 +24,14 @@ export interface OutcomeEvent {
   tool?: string;
 }
 
-/** Is called for every record and request, so it only counts. */
+/** Its methods are called for every record and every request, so they must be cheap. */
 export interface Observer {
   outcome(event: OutcomeEvent): void;
   /** `dollars` is undefined without an answer, and for a model with no known price. */
   modelRequest?(event: RequestEvent, dollars: number | undefined): void;
 }
 
-/** A name that the pipeline does not declare came from outside, so it is no label or attribute. */
+/** Returns the tool's name only if the pipeline declares it. Any other name is untrusted text, unfit for a label. */
 export function declaredTool({ tools }: Pipeline, { tool }: OutcomeEvent): string | undefined {
   return tool !== undefined && tools.has(tool) ? tool : undefined;
 }

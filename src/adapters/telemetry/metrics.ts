@@ -1,8 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Pipeline } from '../../core/pipeline/index.ts';
 import type { RequestEvent } from '../claude/index.ts';
-import type { OpenHolds, WorkerReport, WorkerRole } from '../../state/activity.ts';
-import { declaredTool, type Observer, type OutcomeEvent } from './events.ts';
+import { declaredTool, type Observer, type OutcomeEvent, type WorkerRole } from './events.ts';
 
 const LATENCY_BUCKETS = [0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600];
 
@@ -13,13 +12,16 @@ const TOKEN_TYPES = [
   ['cache_write', 'cacheWriteTokens'],
 ] as const;
 
-const QUEUES = [
-  ['dead_letters', 'deadLetters'],
-  ['approvals', 'approvals'],
-] as const;
+const QUEUE_LABELS = { deadLetters: 'dead_letters', approvals: 'approvals' };
 
-/** What a scrape shows of the present. `holds` is undefined while Redis is not answering. */
-export type Present = Pick<WorkerReport, 'state' | 'group' | 'lag' | 'troubles'> & { holds: OpenHolds | undefined };
+/** The worker's state at the time of a scrape. `holds` is undefined while Redis is not answering. */
+export interface Present {
+  state: 'starting' | 'running' | 'stopping';
+  group: string;
+  lag?: number;
+  troubles: Record<string, string>;
+  holds: Record<keyof typeof QUEUE_LABELS, { open: number; oldestAgeMs: number | null }> | undefined;
+}
 
 /** One worker's Prometheus metrics. Every label is a fixed word or a name from the pipeline's definition. */
 export class Metrics implements Observer {
@@ -37,7 +39,7 @@ export class Metrics implements Observer {
     buckets: LATENCY_BUCKETS,
   });
   readonly #state = this.#gauge('state', '1 for the state of the worker: starting, running or stopping.', 'state');
-  readonly #trouble = this.#gauge('trouble', '1 for each part that is holding work up. /readyz says why.', 'part');
+  readonly #trouble = this.#gauge('trouble', '1 for each part that is delaying work. /readyz says why.', 'part');
   readonly #lag = this.#gauge('lag_records', 'Records that this worker has yet to finish.', 'group');
   readonly #open = this.#gauge('open_holds', 'Open holds of the whole pipeline.', 'queue');
   readonly #oldest = this.#gauge('oldest_hold_age_seconds', 'Age of the oldest open hold, or 0.', 'queue');
@@ -46,7 +48,8 @@ export class Metrics implements Observer {
     this.#pipeline = pipeline;
     this.#registry.setDefaultLabels({ pipeline: pipeline.name, role });
     if (role !== 'decider') return;
-    // `increase()` misses what a series starts with. The cost is left out, because it may be unknown.
+    // Start each series at 0, or Prometheus's `increase()` misses its first value. The cost is left out, because a 0
+    // would be wrong for a model with no known price.
     const { model } = pipeline.definition;
     for (const outcome of ['answered', 'throttled', 'failed']) this.#requests.inc({ outcome }, 0);
     for (const [type] of TOKEN_TYPES) this.#tokens.inc({ type }, 0);
@@ -74,11 +77,10 @@ export class Metrics implements Observer {
     this.#state.set({ state }, 1);
     for (const part of Object.keys(troubles)) this.#trouble.set({ part }, 1);
     if (lag !== undefined) this.#lag.set({ group }, lag);
-    if (holds) {
-      for (const [queue, field] of QUEUES) {
-        this.#open.set({ queue }, holds[field].open);
-        this.#oldest.set({ queue }, (holds[field].oldestAgeMs ?? 0) / 1000);
-      }
+    for (const [name, { open, oldestAgeMs }] of Object.entries(holds ?? {})) {
+      const queue = QUEUE_LABELS[name as keyof typeof QUEUE_LABELS];
+      this.#open.set({ queue }, open);
+      this.#oldest.set({ queue }, (oldestAgeMs ?? 0) / 1000);
     }
     return this.#registry.metrics();
   }

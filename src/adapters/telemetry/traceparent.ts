@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { isSpanContextValid, TraceFlags, type SpanContext } from '@opentelemetry/api';
 
-/** W3C Trace Context. A later version may add fields, which are dropped. */
+/** Matches a W3C Trace Context header. Fields that a later version of the format adds are ignored. */
 const TRACEPARENT = /^(?!ff|00.{53}-)[\da-f]{2}-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})(?:-|$)/;
 
 export function parseTraceparent(header: string | undefined): SpanContext | undefined {
@@ -15,7 +15,7 @@ export function formatTraceparent({ traceId, spanId, traceFlags }: SpanContext):
   return `00-${traceId}-${spanId}-${traceFlags.toString(16).padStart(2, '0')}`;
 }
 
-/** Unsampled, as nothing has recorded it. `randomUUID` draws on a pool, where `randomBytes` is a call to OpenSSL. */
+/** Starts a trace, marked unsampled because no span was recorded. `randomUUID` is faster than `randomBytes`. */
 export function newTrace(): SpanContext {
   const traceId = randomUUID().replaceAll('-', '');
   return { traceId, spanId: traceId.slice(16), traceFlags: TraceFlags.NONE };

@@ -2,13 +2,13 @@ import { stringifyJson } from '../../core/json.ts';
 import type { RequestPrefix } from '../../core/model.ts';
 import { modelFacts } from '../../core/models.ts';
 
-/** The cache can be read once a response has begun, which is usually well before this, even if it ends much later. */
+/** The longest wait for the first request. It fills the cache as its response begins, usually well within this. */
 const LONGEST_WARMING_MS = 5000;
-/** Low, so that a prefix near the minimum is taken to be cacheable. */
+/** This overestimates tokens on purpose, so that a prefix near the minimum length is treated as cacheable. */
 const BYTES_PER_TOKEN = 3;
 
-/** Requests that meet a cold prompt cache together all pay to write it, so one goes ahead of the rest. */
-export class CacheWarmth {
+/** While the prompt cache is empty, sends one request ahead of the rest. Otherwise each would pay to write it. */
+export class CacheWarmup {
   readonly #ttlMs: number;
   #warmUntil: number;
   #warmingUntil: number | undefined;
@@ -24,12 +24,13 @@ export class CacheWarmth {
   waitMs(now: number, inFlight: number): number {
     if (now < this.#warmUntil) return 0;
     if (inFlight > 0) return Math.max(0, (this.#warmingUntil ??= now + LONGEST_WARMING_MS) - now);
-    // A run of failing items shares one bound, but after a quiet spell the wait starts afresh.
+    // If the first request fails, the next keeps its deadline, so that failing items cannot delay the rest for ever. A
+    // new deadline is set only when the old one is long past.
     if (now > (this.#warmingUntil ?? -Infinity) + LONGEST_WARMING_MS) this.#warmingUntil = now + LONGEST_WARMING_MS;
     return 0;
   }
 
-  /** An entry lives from the start of the last request that read or wrote it. */
+  /** The API counts a cache entry's lifetime from the start of the last request that read or wrote it. */
   answered(startedAt: number): void {
     this.#warmUntil = Math.max(this.#warmUntil, startedAt + this.#ttlMs);
     this.#warmingUntil = undefined;
