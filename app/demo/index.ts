@@ -76,11 +76,14 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
     async function pass(label: string) {
       const { topic } = await publish(pipeline, items, { env, log, signal });
       const bar = startProgress(label, items.length);
-      const watch = { workers, signal };
+      async function itemsLeft(): Promise<number> {
+        const lag = await kafka.lag(pipeline.groups.decider, [topic]);
+        bar.update(items.length - lag);
+        return lag;
+      }
       try {
-        const left = () => kafka.lag(pipeline.groups.decider, [topic]);
-        await untilNone(left, { ...watch, onLeft: (lag) => bar.update(items.length - lag) });
-        await untilNone(() => kafka.lag(pipeline.groups.executor, [pipeline.topics.intents]), watch);
+        await untilNoLag(itemsLeft, workers, signal);
+        await untilNoLag(() => kafka.lag(pipeline.groups.executor, [pipeline.topics.intents]), workers, signal);
       } finally {
         bar.end();
       }
@@ -113,16 +116,10 @@ async function readAll(pipeline: Pipeline, file: string, options: Pick<DemoOptio
   return items;
 }
 
-interface Watch {
-  workers: Running[];
-  signal: AbortSignal;
-  onLeft?(left: number): void;
-}
-
-async function untilNone(countLeft: () => Promise<number>, { workers, signal, onLeft }: Watch): Promise<void> {
+/** Polls until the lag is zero, and gives up if it stops falling. */
+async function untilNoLag(readLag: () => Promise<number>, workers: Running[], signal: AbortSignal): Promise<void> {
   let [least, movedAt] = [Infinity, 0];
-  for (let left = await countLeft(); left > 0; left = await countLeft()) {
-    onLeft?.(left);
+  for (let left = await readLag(); left > 0; left = await readLag()) {
     if (left < least) [least, movedAt] = [left, performance.now()];
     const [trouble] = workers.flatMap((worker) => Object.values(worker.troubles()));
     if (performance.now() - movedAt > PATIENCE_MS[trouble ? 'inTrouble' : 'otherwise']) {

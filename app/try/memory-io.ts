@@ -67,9 +67,8 @@ export class MemoryIo implements DecideIo {
     if (this.unscripted) return undefined;
     const results: CallResult[] = [];
     for (const { tool, input } of calls) {
-      results.push(
-        results.every(({ status }) => status === 'ok') ? await this.#result(tool, input) : { status: 'skipped' },
-      );
+      const mayRun = results.every(({ status }) => status === 'ok');
+      results.push(mayRun ? await this.#result(tool, input) : { status: 'skipped' });
     }
     return results;
   }

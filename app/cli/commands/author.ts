@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { TryArguments } from '../actions/try-file.ts';
+import { loadPipeline } from '../../project/load.ts';
 import { print, printJson, wholeNumber, withExample } from '../../terminal/index.ts';
 import { decimalOption } from './publish.ts';
 
@@ -38,11 +39,8 @@ export function addAuthorCommands(program: Command): void {
     .option('--quiet', 'print only the notes and refusals')
     .option('--json', 'print JSON')
     .action(async (file: string, { quiet, json }: { quiet?: true; json?: true }) => {
-      const [{ loadPipeline }, { checkPipeline }, { printFindings, printInventory }] = await Promise.all([
-        import('../../project/load.ts'),
-        import('../../../src/core/check/index.ts'),
-        import('../actions/check-report.ts'),
-      ]);
+      const { checkPipeline } = await import('../../../src/core/check/index.ts');
+      const { printFindings, printInventory } = await import('../actions/check-report.ts');
       const report = checkPipeline(await loadPipeline(file));
       if (report.refusals.length > 0) process.exitCode = 1;
       if (json) return printJson(quiet ? { refusals: report.refusals, notes: report.notes } : report);

@@ -43,11 +43,9 @@ function hostNames(name: string, earlier: string[] = []): string[] {
 }
 
 async function serve(file: string, { host, port, allowHost: allowHosts, json }: Options): Promise<void> {
-  const [{ atDesk }, { freshGrant, parseGrants }, { startConsole }] = await Promise.all([
-    import('../on-call/session.ts'),
-    import('../../console/access.ts'),
-    import('../../console/server.ts'),
-  ]);
+  const { atDesk } = await import('../on-call/session.ts');
+  const { freshGrant, parseGrants } = await import('../../console/access.ts');
+  const { startConsole } = await import('../../console/server.ts');
   await atDesk(file, {}, async (desk, me) => {
     const named = parseGrants(process.env.INTENTGATE_CONSOLE_TOKENS);
     const fresh = named.length === 0 ? freshGrant(me) : undefined;

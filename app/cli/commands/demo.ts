@@ -1,16 +1,11 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import type { DecimalMark } from '../../files/index.ts';
+import type { DemoOptions } from '../../demo/index.ts';
+import { printReport } from '../../demo/report.ts';
 import { interruption, printJson, withExample } from '../../terminal/index.ts';
 import { decimalOption } from './publish.ts';
 
-interface Flags {
-  items?: string;
-  decimal?: DecimalMark;
-  live?: true;
-  docker: boolean;
-  json?: true;
-}
+type Flags = Omit<DemoOptions, 'signal'> & { json?: true };
 
 export function addDemoCommand(program: Command): void {
   withExample(program.command('demo'), 'intentgate demo', 'intentgate demo --items tickets.csv')
@@ -26,10 +21,7 @@ export function addDemoCommand(program: Command): void {
     .option('--json', 'print JSON')
     .action(async ({ items, json, ...flags }: Flags) => {
       const signal = interruption();
-      const [{ runDemo }, { printReport }] = await Promise.all([
-        import('../../demo/index.ts'),
-        import('../../demo/report.ts'),
-      ]);
+      const { runDemo } = await import('../../demo/index.ts');
       const report = await runDemo({ ...flags, items: items && asTyped(items), signal });
       (json ? printJson : printReport)(report);
       if (!report.checks.every(({ holds }) => holds)) process.exitCode = 1;

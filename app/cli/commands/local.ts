@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { printSettings } from '../../project/dot-env.ts';
+import { loadScript } from '../../project/load.ts';
 import { interruption, remark, untilAborted, wholeNumber, withExample } from '../../terminal/index.ts';
 
 export function addLocalCommands(program: Command): void {
@@ -30,15 +31,9 @@ export function addLocalCommands(program: Command): void {
     .option('--port <port>', 'on loopback (default: a free one)', wholeNumber(0, 65_535))
     .option('--latency <ms>', 'before each answer', wholeNumber(0))
     .action(async (file: string | undefined, options: { port?: number; latency?: number }) => {
-      const [{ startSimulator }, { loadScript }] = await Promise.all([
-        import('../../../testing/simulator/index.ts'),
-        import('../../project/load.ts'),
-      ]);
-      const simulator = await startSimulator({
-        ...options,
-        script: file ? await loadScript(file) : undefined,
-        log: false,
-      });
+      const { startSimulator } = await import('../../../testing/simulator/index.ts');
+      const script = file ? await loadScript(file) : undefined;
+      const simulator = await startSimulator({ ...options, script, log: false });
       printSettings(simulator.env);
       remark(
         'This is a simulator, not Claude. Its answers are made up and say nothing of accuracy. Ctrl-C stops it.',
