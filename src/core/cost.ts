@@ -2,7 +2,7 @@ import type { Answer } from './model.ts';
 import { costOf } from './models.ts';
 import type { Pipeline } from './pipeline/index.ts';
 
-/** In US dollars. A model with no known price has no cost, which is not a cost of zero. */
+/** The cost in US dollars, or `undefined` if the model's price is unknown, so that it is never counted as free. */
 export function costOfAnswer({ definition }: Pipeline, { model, usage }: Answer): number | undefined {
   const price = definition.prices?.[model] ?? definition.prices?.[definition.model];
   if (!price) return costOf(model, usage);

@@ -13,45 +13,31 @@ export function failure(code: Code, detail?: string, rest?: Partial<Failure>): F
   return { code, issues: detail ? [{ path: '', code: detail }] : [], ...rest };
 }
 
-// Classes are told apart by brand, because a pipeline file may load its own copy of this package.
 const BRAND = Symbol.for('intentgate.error');
 
-function hasBrand(value: unknown, brand: string): boolean {
-  return typeof value === 'object' && value !== null && Reflect.get(value, BRAND) === brand;
+/** A pipeline file may load its own copy of this package, so `instanceof` compares a brand instead of the class. */
+function brandedError<Brand extends string>(brand: Brand) {
+  return class extends Error {
+    override name: string = brand;
+    readonly [BRAND] = brand;
+
+    static override [Symbol.hasInstance](value: unknown): boolean {
+      return typeof value === 'object' && value !== null && Reflect.get(value, BRAND) === brand;
+    }
+  };
 }
 
 /** Thrown by a hook or a handler to say "nothing happened, try later". It costs the item no attempt. */
-export class Unavailable extends Error {
-  override name = 'Unavailable';
-  readonly [BRAND] = 'Unavailable';
-
-  static override [Symbol.hasInstance](value: unknown): boolean {
-    return hasBrand(value, 'Unavailable');
-  }
-}
+export class Unavailable extends brandedError('Unavailable') {}
 
 /**
  * Thrown by a handler to say "nothing happened, and trying again will not help".
  * The message is published on the results topic and shown to the model.
  */
-export class ToolError extends Error {
-  override name = 'ToolError';
-  readonly [BRAND] = 'ToolError';
+export class ToolError extends brandedError('ToolError') {}
 
-  static override [Symbol.hasInstance](value: unknown): boolean {
-    return hasBrand(value, 'ToolError');
-  }
-}
-
-/** A mistake that the person running the program can mend. The message gives the cause and the mend. */
-export class UsageError extends Error {
-  override name = 'UsageError';
-  readonly [BRAND] = 'UsageError';
-
-  static override [Symbol.hasInstance](value: unknown): boolean {
-    return hasBrand(value, 'UsageError');
-  }
-}
+/** A mistake that the person running the program can fix. The message gives the cause and the remedy. */
+export class UsageError extends brandedError('UsageError') {}
 
 /** A hook, a handler or a request has not ended in time. */
 export class DeadlinePassed extends Error {}

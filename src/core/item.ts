@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { Principal } from '../../schemas/index.ts';
+import { DeadlinePassed, failure, type Failure } from './errors.ts';
 import { idText } from './gate/admit.ts';
-import { failure, type Failure } from './gate/failure.ts';
 import { isOutage, withDeadline, type RunHook } from './hooks.ts';
 import { copyJson, isObject, parseJsonBytes } from './json.ts';
 import { LIMITS } from './limits.ts';
@@ -10,18 +10,17 @@ import type { Awaitable, Source, SourceRecord } from './pipeline/definition.ts';
 import type { Pipeline } from './pipeline/index.ts';
 import { isPrincipal } from './pipeline/validate.ts';
 import { exceedsNesting } from './schema/checker.ts';
-import { DeadlinePassed } from './errors.ts';
 
 export interface Item {
   value: unknown;
   principal: Principal;
   /** The item's own id, as subscribers see it. */
   id: string;
-  /** All that tells this item from the principal's others. */
+  /** Two items of one principal are duplicates if these parts are equal. */
   identity: string[];
 }
 
-/** `value` is there when the record could be read, for the hold's preview. */
+/** A record that is no valid item. If it could be decoded, `value` is set so that its hold can show a preview. */
 export interface BadItem extends Failure {
   value?: unknown;
   principal?: Principal;
@@ -32,15 +31,15 @@ interface Decoded {
   event?: { source: unknown; id: unknown };
 }
 
-/** What a replay knows beyond the record. */
+/** What a replayed item has in addition to its original record. */
 export interface Amendments {
-  /** The principal that the record proved when it first arrived. By now its token may have expired. */
+  /** The principal that was authenticated on first arrival. It is reused because the token may have expired since. */
   principal?: Principal;
   /** The item as a person corrected it, in place of the record's value. */
   corrected?: unknown;
 }
 
-/** Turns a source record into an item. Tombstones, and records that `decode` passes over, give `undefined`. */
+/** Turns a source record into an item. Tombstones, and records that `decode` skips, give `undefined`. */
 export async function readItem(
   pipeline: Pipeline,
   message: Message,
@@ -73,7 +72,7 @@ export async function readItem(
   return { value, principal, id: place, identity: ['offset', place] };
 }
 
-/** Checks a decoded value against the item schema, and takes the pipeline's `id` of it. */
+/** Checks a decoded value against the item schema, and gets its id from the pipeline's `id` function. */
 export function checkItem(pipeline: Pipeline, value: unknown): { value: unknown; id?: string } | BadItem {
   if (exceedsNesting(value, LIMITS.nesting)) return failure('item_too_large', 'nesting');
   const checked = pipeline.item().check(value);
@@ -83,7 +82,7 @@ export function checkItem(pipeline: Pipeline, value: unknown): { value: unknown;
     const id = idText(pipeline.definition.id(checked.value));
     if (id !== undefined) return { value: checked.value, id };
   } catch {
-    // An `id` that throws has found no id either.
+    // An `id` function that throws is treated like one that returns no id.
   }
   return { ...failure('item_invalid', 'id', { feedback: 'the pipeline’s id function finds no id in it' }), value };
 }
@@ -115,7 +114,7 @@ function eventOf(message: Message): Decoded['event'] {
 function eventInHeaders(message: Message): Decoded['event'] {
   const text = (name: string) => {
     const bytes = message.headers.findLast(([each]) => each === name)?.[1];
-    // Read as UTF-8, two binary ids could come out as the same replacement characters.
+    // Binary ids are written in hex, because decoding them as UTF-8 could turn different ids into the same text.
     return bytes?.toString(isUtf8(bytes) ? 'utf8' : 'hex');
   };
   return { source: text('ce_source'), id: text('ce_id') };
@@ -129,7 +128,7 @@ async function decodeWithHook(pipeline: Pipeline, source: Source, message: Messa
   return decoded ?? 'decode';
 }
 
-/** Whether it holds a number of the size at which `JSON.parse` rounds a 64-bit integer. Its copy would look exact. */
+/** Whether a decoder may have rounded a 64-bit integer. Later code would take the rounded number for an exact one. */
 function mayBeRounded(value: unknown): boolean {
   if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 64;
   return typeof value === 'object' && value !== null && Object.values(value).some(mayBeRounded);
@@ -140,7 +139,7 @@ async function authenticate(pipeline: Pipeline, source: Source, message: Message
   return principal && isPrincipal(principal) ? { id: principal.id, scopes: principal.scopes } : undefined;
 }
 
-/** Decoders and token libraries throw to say no, so here only an outage or a timeout is tried again. */
+/** Runs `decode` or `authenticate`. These reject a record by throwing, so only an outage or a timeout is retried. */
 function onRecord<T>(
   pipeline: Pipeline,
   name: string,

@@ -1,6 +1,6 @@
 import { parse, stringify } from 'lossless-json';
 
-/** Only text with a run of 16 digits can hold an integer that a double would round. */
+/** Only text with a run of 16 digits can contain an integer that a double would round. */
 const LONG_NUMBER = /\d{16}/;
 const WHOLE_NUMBER = /^(-?\d+)(?:\.0+)?$/;
 
@@ -16,17 +16,20 @@ export function parseJson(text: string): unknown {
   return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }
 
-/** Looking for a bigint costs every value a little, and the error that finds one costs more than the writing. */
+/**
+ * `JSON.stringify` throws on a bigint, and throwing is slow. Searching a value for bigints first is cheaper, but is
+ * wasted on pipelines that have none, so the search starts only after the first such error.
+ */
 let hasMetBigint = false;
 
-function holdsBigint(value: unknown): boolean {
-  return typeof value === 'object' && value ? Object.values(value).some(holdsBigint) : typeof value === 'bigint';
+function containsBigint(value: unknown): boolean {
+  return typeof value === 'object' && value ? Object.values(value).some(containsBigint) : typeof value === 'bigint';
 }
 
 /** `JSON.stringify`, except that a bigint is written as an exact integer. */
 export function stringifyJson(value: unknown, indent?: number): string {
   try {
-    if (!hasMetBigint || !holdsBigint(value)) return JSON.stringify(value, null, indent);
+    if (!hasMetBigint || !containsBigint(value)) return JSON.stringify(value, null, indent);
   } catch {
     hasMetBigint = true;
   }
@@ -49,7 +52,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** What a value holds at a path of property names, if anything. */
+/** Follows a path of property names into a value. Gives `undefined` if the path leads nowhere. */
 export function valueAt(value: unknown, path: readonly string[]): unknown {
   return path.reduce((at, name) => (isObject(at) ? at[name] : undefined), value);
 }
@@ -61,7 +64,7 @@ export function parseJsonBytes(bytes: Uint8Array): unknown {
   return parseJson(utf8.decode(bytes));
 }
 
-/** The value as it would be after a trip through a topic. */
+/** A copy made through JSON, which is what a reader would get if the value were published. */
 export function copyJson(value: unknown): unknown {
   return value === undefined ? undefined : parseJson(stringifyJson(value));
 }

@@ -1,7 +1,7 @@
 /** Input past one of these is refused at once. */
 export const LIMITS = {
   itemBytes: 1024 * 1024,
-  /** With the key. Both are copied into intents, and compression hides their size from the source's limit. */
+  /** Covers headers and key, which intents copy. The topic's limit cannot do this, as it counts compressed bytes. */
   headerBytes: 512 * 1024,
   answerBytes: 1024 * 1024,
   actBytes: 2 * 1024 * 1024,

@@ -5,7 +5,7 @@ export type Header = readonly [name: string, value: Buffer | null];
 export interface Message {
   topic: string;
   partition: number;
-  /** Offsets are 64-bit, so they travel as decimal text. */
+  /** Offsets are 64-bit, so they are kept as decimal text. */
   offset: string;
   /** Milliseconds since 1970. */
   timestamp: number;
@@ -20,7 +20,7 @@ export interface OutgoingMessage {
   key: Buffer | null;
   value: Buffer | null;
   headers: Record<string, string | Buffer | (string | Buffer)[]>;
-  /** Records with no key and the same route go to the same partition. */
+  /** Records that have no key but share this value go to the same partition. */
   route?: string;
 }
 

@@ -4,13 +4,13 @@ import type { Pipeline } from './pipeline/index.ts';
 const MIB = 1024 * 1024;
 const DAY_MS = 86_400_000;
 
-/** Room for the largest answer that the limits allow, with its sealed journal. */
+/** A record must fit the largest answer that the limits allow, together with its sealed journal entry. */
 const RECORD_BYTES = 8 * MIB;
 export const SOURCE_BYTES = MIB + 12;
 
 export interface TopicNeeds {
   name: string;
-  /** -1 is for ever. */
+  /** As in Kafka, -1 keeps records for ever. */
   retentionMs: number;
   maxMessageBytes: number;
 }
@@ -20,7 +20,7 @@ export function sourceNeeds(pipeline: Pipeline): TopicNeeds[] {
   return pipeline.definition.sources.map(({ topic }) => ({ name: topic, retentionMs, maxMessageBytes: SOURCE_BYTES }));
 }
 
-/** Redis is rebuilt from these topics, so they keep records as long as it must. Holds and verdicts never expire. */
+/** Redis is rebuilt from these topics, so they keep records for the dedupe window, and holds and verdicts for ever. */
 export function ownTopicNeeds(pipeline: Pipeline, largestSourceBytes: number): TopicNeeds[] {
   const holdBytes = Math.max(RECORD_BYTES, 2 * largestSourceBytes + MIB);
   return (Object.entries(pipeline.topics) as [keyof Topics, string][]).map(([use, name]) => {

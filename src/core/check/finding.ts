@@ -17,23 +17,19 @@ export interface Finding {
   code: FindingCode;
   /** The part of the pipeline, such as `decision`, `tool refund_order` or `request.effort`. */
   where: string;
-  /** In a schema: a JSON Pointer into the value, with `*` for any element. */
+  /** For a finding in a schema, this is a JSON Pointer into the value, with `*` for any element. */
   path?: string;
-  /** The cause and the mend. */
+  /** Says what is wrong and how to fix it. */
   message: string;
   /** The literals that look personal. They are kept out of `message`, and so out of logs. */
   literals?: string[];
 }
 
-const finding =
-  (severity: Finding['severity']) =>
-  (code: FindingCode, where: string, message: string, path?: string): Finding => ({
-    severity,
-    code,
-    where,
-    path,
-    message,
-  });
+function finding(severity: Finding['severity']) {
+  return (code: FindingCode, where: string, message: string, path?: string): Finding => {
+    return { severity, code, where, path, message };
+  };
+}
 
 export const refusal = finding('refusal');
 export const note = finding('note');

@@ -1,6 +1,6 @@
 import { wordsOf } from './literals.ts';
 
-// Each shape is a guess. They are kept narrow, because an author who meets false alarms marks everything unread.
+// These patterns are guesses. They are kept narrow, because after many false alarms authors stop reading the findings.
 
 const PERSON =
   'patient|member|subscriber|beneficiary|insured|enrollee|customer|employee|student|person|user|account|policy';
@@ -8,7 +8,7 @@ const NUMBERED =
   'record|chart|claim|encounter|insurance|medicare|medicaid|passport|licen[sc]e|card|nhs|tax|national|security';
 const NUMBER = '(?:id|identifier|number|num|no|nr|ref)s?';
 
-/** Fields whose values tell people apart, by the last words of their path. */
+/** Matches the last words of a field's path if they suggest that its values identify people. */
 const PERSONAL_FIELD = new RegExp(
   `(?:^| )(?:(?:${PERSON})s?|(?:${PERSON}|${NUMBERED})s? ?${NUMBER}|(?:mrn|mbi|ssn|phone|telephone|fax)s?(?: ${NUMBER})?)$`,
 );
@@ -24,11 +24,11 @@ const LABEL = `(?<![a-z])(?:mrn|mbi|ssn|mbr|mem|pat|pt|cust|emp|acct|${PERSON})[
 const LABELLED_NUMBER = new RegExp(`${LABEL}[a-z]{0,3}(?!(?:19|20)\\d\\d(?!-?\\d))\\d{3}`, 'i');
 const LABELLED_PATTERN = new RegExp(`${LABEL}\\W{0,4}(?:\\\\d|\\[[^\\]]{0,20}(?:0-9|\\\\d))`, 'i');
 const SERIAL = /^(?!ISO|IEC|RFC|EN|SKU|UPC|CPT|NDC|ICD|ERR|ORA|KB|EPSG)[A-Z]{1,4}[ _-]?\d{5,}$/;
-/** As text, and not a round figure. */
+/** A string of 9 to 12 digits looks like an id, unless it ends in 000, which suggests an amount. */
 const LONG_NUMBER = /^\d{9,12}(?<!000)$/;
 const FULL_NAME = /^\p{Lu}[\p{L}'-]+(?:,? \p{Lu}[\p{L}.'-]*){1,2}$/u;
 
-/** What kind of identifier a literal looks like, if any. `path` is the place whose value it is. */
+/** What kind of identifier a literal looks like, if any. `path` names the field that it is a value of. */
 export function identifierKind(value: unknown, path: string): string | undefined {
   const text = String(value);
   if (EMAIL.test(text)) return 'an email address';
@@ -50,7 +50,7 @@ export function fixedTextOf(pattern: string): string[] {
   return [...pieces].flatMap(([piece]) => (/^(?:\\\w|[[{])/.test(piece) ? [] : piece.replaceAll('\\', '')));
 }
 
-/** Whether a pattern gives the form of a member or record number, though it may hold nobody's. */
+/** Whether a pattern describes the format of a member or record number, even if it contains no actual number. */
 export function describesMemberNumber(pattern: string, path: string): boolean {
   const plain = pattern.replaceAll('[0-9]', '\\d');
   if (LABELLED_PATTERN.test(plain) || /\\d\{3\}.{0,6}\\d\{2\}.{0,6}\\d\{4\}/.test(plain)) return true;

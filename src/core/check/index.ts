@@ -7,14 +7,14 @@ import { optionFindings } from './options.ts';
 import { protectedDataFindings, withoutIdentifiers } from './protected-data.ts';
 import { localSchemaFindings, sentSchemaFindings, toolFindings } from './schemas.ts';
 import { prefixFindings, strictLimitFindings } from './size.ts';
-import { storageOf, type Holding } from './storage.ts';
+import { storageOf, type StoragePlace } from './storage.ts';
 
 export interface CheckReport {
   refusals: Finding[];
   notes: Finding[];
   /** Every property name, enum, const and pattern that the API would be sent, by schema. */
   sent: { where: string; literals: Literal[] }[];
-  storage: Holding[];
+  storage: StoragePlace[];
 }
 
 /** Finds what is wrong with a pipeline, with no network. It does not prove compliance with any law. */
@@ -62,7 +62,7 @@ function deferFindings({ definition, flow, tools }: Pipeline): Finding[] {
 
 const MOST_REFUSALS_IN_AN_ERROR = 10;
 
-/** Throws if `check` refuses the pipeline. The message may reach a log, so it repeats no identifier. */
+/** Throws if `check` refuses the pipeline. The message may reach a log, so personal identifiers are masked in it. */
 export function demandChecked(pipeline: Pipeline): void {
   const { refusals } = checkPipeline(pipeline);
   if (refusals.length === 0) return;

@@ -1,30 +1,20 @@
 import { isObject, stringifyJson } from '../json.ts';
 import { isScalar, pointer, type Plain } from '../schema/keywords.ts';
-import type { Wire } from '../schema/wire.ts';
+import { placesOf, type Wire } from '../schema/wire.ts';
 
 /** Text of a schema that the API compiles and caches. */
 export interface Literal {
   kind: 'property' | 'enum' | 'const' | 'pattern';
   value: string | number | boolean;
-  /** The place that it describes. For a property name, the object that has it. */
+  /** The path of the value that it describes. For a property name, this is the path of the enclosing object. */
   path: string;
-}
-
-/** A wire schema has no references, and holds other schemas only in `properties`, `items` and `anyOf`. */
-export function* placesOf(schema: Plain, path = ''): Generator<{ schema: Plain; path: string }> {
-  yield { schema, path };
-  for (const [name, inner] of Object.entries((schema.properties ?? {}) as Record<string, Plain>)) {
-    yield* placesOf(inner, pointer(path, name));
-  }
-  if (schema.items) yield* placesOf(schema.items as Plain, `${path}/*`);
-  for (const branch of (schema.anyOf ?? []) as Plain[]) yield* placesOf(branch, path);
 }
 
 export function literalsOf(wire: Plain): Literal[] {
   return [...placesOf(wire)].flatMap(({ schema, path }) => ownLiterals(schema, path));
 }
 
-/** A rule that the API cannot enforce, such as a `not` or a pattern with a lookahead, is still sent, in a description. */
+/** Finds the literals in rules that the API cannot enforce, such as `not`. They reach the API too, in descriptions. */
 export function wordedLiterals({ worded }: Wire): Literal[] {
   const within = (part: unknown, path: string): Literal[] => {
     if (Array.isArray(part)) return part.flatMap((each) => within(each, path));

@@ -7,7 +7,7 @@ const LEAST_THINKING_BUDGET = 1024;
 
 type Fault = string | false | undefined;
 
-/** Options that the model rejects, or under which no item could finish. */
+/** Finds options that the model rejects, or under which no item could finish. */
 export function optionFindings(pipeline: Pipeline): Finding[] {
   const { model, request = {}, dailySpendCap, prices, client } = pipeline.definition;
   const facts = modelFacts(model);
@@ -19,21 +19,18 @@ export function optionFindings(pipeline: Pipeline): Finding[] {
       facts &&
       pipeline.settings.maxTokens > facts.maxOutputTokens &&
       `${model} writes at most ${facts.maxOutputTokens} tokens: lower it`,
-    // Behind a client the name may be an alias, and the price goes by the model that the answer names.
+    // With a custom client the model's name may be an alias, so its price is known only once an answer names it.
     dailySpendCap:
       dailySpendCap !== undefined &&
       !(facts ?? prices?.[model] ?? client) &&
       `the price of ${model} is not known, so the cap would pause the pipeline: add the model to prices`,
   };
   const findings = Object.entries(faults).flatMap(([where, fault]) => (fault ? refusal('option', where, fault) : []));
-  if (facts) return findings;
-  return [
-    ...findings,
-    note('option', 'model', `${model} is not a known model, so its limits are not checked: check its spelling`),
-  ];
+  const unknown = `${model} is not a known model, so its limits are not checked: check its spelling`;
+  return facts ? findings : [...findings, note('option', 'model', unknown)];
 }
 
-function effortFault({ definition: { model, request } }: Pipeline, facts: ModelFacts | undefined): Fault {
+function effortFault({ definition: { model, request } }: Pipeline, facts?: ModelFacts): Fault {
   const level = EFFORTS.findIndex((effort) => effort === request?.effort);
   if (level < 0) return `use one of ${EFFORTS.join(', ')}`;
   if (facts && !facts.defaultEffort) return `${model} takes no effort: remove it`;
@@ -41,7 +38,7 @@ function effortFault({ definition: { model, request } }: Pipeline, facts: ModelF
   return most && level > EFFORTS.indexOf(most) && `with thinking disabled, ${model} takes at most "${most}": lower it`;
 }
 
-function thinkingFault({ definition: { model, request }, settings }: Pipeline, facts: ModelFacts | undefined): Fault {
+function thinkingFault({ definition: { model, request }, settings }: Pipeline, facts?: ModelFacts): Fault {
   const thinking = request?.thinking;
   if (!isObject(thinking)) return 'give it as { type }';
   if (facts && !facts.thinkingTypes.includes(thinking.type)) {
@@ -52,10 +49,7 @@ function thinkingFault({ definition: { model, request }, settings }: Pipeline, f
   return !fits && `budget_tokens must be at least ${LEAST_THINKING_BUDGET} and below maxTokens (${settings.maxTokens})`;
 }
 
-function toolChoiceFault(
-  { definition: { model, request }, flow, tools }: Pipeline,
-  facts: ModelFacts | undefined,
-): Fault {
+function toolChoiceFault({ definition: { model, request }, flow, tools }: Pipeline, facts?: ModelFacts): Fault {
   const choice = request?.toolChoice;
   if (!flow.offersTools) return 'mode "decide" sends no tools: remove it, or use mode "call"';
   if (choice?.type === 'auto') return undefined;

@@ -1,3 +1,4 @@
+import { cached } from '../lazy.ts';
 import type { PipelineDefinition } from '../pipeline/definition.ts';
 import { refusal, type Finding } from './finding.ts';
 import { describesMemberNumber, fixedTextOf, identifierKind } from './identifiers.ts';
@@ -21,9 +22,9 @@ export function protectedDataFindings(
     const [kind, text] = [kindOf(literal, compliance === 'hipaa'), String(literal.value)];
     if (!kind || isMarked(text)) continue;
     const message = `${SUBJECTS[literal.kind]} looks like ${kind}. ${WHY}. ${MEND}`;
-    const key = `${literal.path} ${message}`;
-    if (!findings.has(key)) findings.set(key, refusal('personal_data', where, message, literal.path));
-    ((findings.get(key) as Finding).literals ??= []).push(text);
+    const { path } = literal;
+    const finding = cached(findings, `${path} ${message}`, () => refusal('personal_data', where, message, path));
+    (finding.literals ??= []).push(text);
   }
   return [...findings.values()];
 }
@@ -31,17 +32,17 @@ export function protectedDataFindings(
 function kindOf({ kind, value, path }: Literal, hipaa: boolean): string | undefined {
   if (kind !== 'pattern') return identifierKind(value, path);
   const pattern = String(value);
-  // A few fixed digits beside a field's name are only the start of a number, such as an area code.
+  // The field's name counts as evidence only if the pattern is all fixed text. Otherwise digits may be an area code.
   const isWhole = !/\\[dw]|[[*+{]/.test(pattern);
   const spelled = fixedTextOf(pattern).map((text) => identifierKind(text, isWhole ? path : ''));
   const isForm = hipaa && describesMemberNumber(pattern, path);
   return spelled.find(Boolean) ?? (isForm ? 'the form of a record or member number' : undefined);
 }
 
-/** A path can lead through a property that is named after a person, and a schema's problem can quote its enum. */
+/** Makes a finding safe to log. Its path may contain a personal identifier, and its message may quote an enum. */
 export function withoutIdentifiers(finding: Finding): Finding {
-  const steps = finding.path?.split('/') ?? [];
-  const masked = steps.map((step, index) => (identifierKind(step, steps.slice(0, index).join('/')) ? '*' : step));
+  const segments = finding.path?.split('/') ?? [];
+  const masked = segments.map((name, at) => (identifierKind(name, segments.slice(0, at).join('/')) ? '*' : name));
   const message =
     finding.code === 'schema' ? finding.message.replace(/(?<= in )\[.*[\]…]/, 'its enum') : finding.message;
   return { ...finding, path: masked.join('/'), message, literals: undefined };

@@ -3,9 +3,9 @@ import type { ToolDefinition } from '../pipeline/definition.ts';
 import { SEARCH_TOOL, wireOf } from '../pipeline/request.ts';
 import { pointer, type Plain } from '../schema/keywords.ts';
 import { readTree, type KeywordAt, type Problem } from '../schema/tree.ts';
-import type { Wire } from '../schema/wire.ts';
+import { placesOf, type Wire } from '../schema/wire.ts';
 import { note, refusal, type Finding } from './finding.ts';
-import { placesOf, wordsOf } from './literals.ts';
+import { wordsOf } from './literals.ts';
 
 const TOOL_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
 const PROPERTY_NAME = /^[a-zA-Z0-9_.-]{1,64}$/;
@@ -14,13 +14,13 @@ const REASONING_NAME = /(?:^| )(?:reasoning|thinking|thoughts?|scratch ?pad|mono
 const REASONING_REQUEST =
   /\bchain[ -]of[ -]thought|\bthink step[ -]by[ -]step|\byour (?:\S+ )?(?:reasoning|thinking|thought)/i;
 
-/** For a schema that only the gate uses, and to which the API's limits therefore do not apply. */
+/** Checks a schema that only the gate uses, so the API's limits do not apply to it. */
 export function localSchemaFindings(where: string, schema: object): Finding[] {
   const tree = orProblem(() => readTree(schema));
   return [...refusals(where, tree.problems), ...('ignored' in tree ? ignoredNotes(where, tree.ignored) : [])];
 }
 
-/** For a schema that the API is sent. There is no `wire` if the schema could not be read at all. */
+/** Checks a schema that is sent to the API. There is no `wire` if the schema could not be read at all. */
 export function sentSchemaFindings(where: string, schema: object): { findings: Finding[]; wire?: Wire } {
   const wire = orProblem(() => wireOf(schema));
   if (!('schema' in wire)) return { findings: refusals(where, wire.problems) };
@@ -31,15 +31,12 @@ export function sentSchemaFindings(where: string, schema: object): { findings: F
   return { findings: [...refusals(where, wire.problems), ...notes], wire };
 }
 
-/** What the API asks of a tool beyond the subset of JSON Schema. */
+/** Checks the API's extra requirements for tools: legal names, and an input that is an object. */
 export function toolFindings(where: string, { name }: ToolDefinition, wire: Wire | undefined): Finding[] {
   const findings: Finding[] = [];
-  if (!TOOL_NAME.test(name)) {
-    findings.push(
-      refusal('tool_name', where, 'the API takes 1 to 64 letters, digits, "_" and "-" as a name: rename it'),
-    );
-  }
-  if (name === SEARCH_TOOL.name) findings.push(refusal('tool_name', where, 'the tool search has this name: rename it'));
+  const refuseName = (why: string) => findings.push(refusal('tool_name', where, `${why}: rename it`));
+  if (!TOOL_NAME.test(name)) refuseName('the API takes 1 to 64 letters, digits, "_" and "-" as a name');
+  if (name === SEARCH_TOOL.name) refuseName('the tool search has this name');
   if (!wire || wire.problems.length > 0) return findings;
   if (wire.schema.type !== 'object') {
     const mend = wire.schema.anyOf ? 'if each branch is an object, add type: "object" beside them, or else ' : '';

@@ -7,12 +7,12 @@ import { note, refusal, type Finding } from './finding.ts';
 
 const MOST_DEFERRED_TOOLS = 10_000;
 const MOST_REQUEST_BYTES = 32_000_000;
-/** The tokenizer is not public. */
+/** This is an estimate, because the tokenizer is not public. */
 const BYTES_PER_TOKEN = 4;
-/** Past this many tools in the prompt, it is worth saying that they need not be. */
+/** With more tools than this in the prompt, `check` suggests deferring some of them. */
 const MANY_LOADED_TOOLS = 50;
 
-/** The adapter can send a tool without `strict`, but the decision has no such way out. */
+/** A decision over the API's limits is refused. Tools only get a note, because they can be sent without `strict`. */
 export function strictLimitFindings(decision: Wire | undefined, tools: readonly Wire[]): Finding[] {
   const alone = excesses(0, decision ? [decision] : []);
   if (alone) {
@@ -46,23 +46,17 @@ export function prefixFindings(pipeline: Pipeline): Finding[] {
   const about = `the instructions and schemas come to about ${tokens} tokens`;
 
   const findings: Finding[] = [];
+  const refuse = (where: string, message: string) => findings.push(refusal('size', where, message));
   if (tools.length - loaded.length > MOST_DEFERRED_TOOLS) {
-    findings.push(
-      refusal('size', 'tools', `the API takes at most ${MOST_DEFERRED_TOOLS} deferred tools: split the pipeline`),
-    );
+    refuse('tools', `the API takes at most ${MOST_DEFERRED_TOOLS} deferred tools: split the pipeline`);
   }
   if (bytesOf(prefix) > MOST_REQUEST_BYTES) {
-    findings.push(
-      refusal('size', 'prompt', 'the instructions and tools are over the 32 MB of a request: shorten them'),
-    );
+    refuse('prompt', 'the instructions and tools are over the 32 MB of a request: shorten them');
   } else if (facts && tokens > facts.contextTokens) {
-    findings.push(
-      refusal('size', 'prompt', `${about}, and ${model} reads ${facts.contextTokens}: shorten them, or defer tools`),
-    );
+    refuse('prompt', `${about}, and ${model} reads ${facts.contextTokens}: shorten them, or defer tools`);
   } else if (loaded.length > MANY_LOADED_TOOLS) {
-    findings.push(
-      note('size', 'tools', `${about}, read for every item: set defer on the tools that are seldom called`),
-    );
+    const remedy = 'set defer on the tools that are seldom called';
+    findings.push(note('size', 'tools', `${about}, read for every item: ${remedy}`));
   } else if (facts && tokens < facts.minCacheTokens) {
     const effect = 'each item pays for them in full';
     findings.push(note('uncached', 'prompt', `${about}, and ${model} caches from ${facts.minCacheTokens}: ${effect}`));

@@ -3,26 +3,26 @@ import type { Pipeline } from '../pipeline/index.ts';
 import { ownTopicNeeds, SOURCE_BYTES, sourceNeeds } from '../topic-plan.ts';
 
 /** A place where a pipeline keeps data. */
-export interface Holding {
+export interface StoragePlace {
   place: string;
   /** What anyone who may read the place can see. */
   readable: string;
-  /** What only a holder of the keys can open. */
+  /** What is encrypted, so that it can be read only with the pipeline's keys. */
   sealed?: string;
-  /** -1 is for ever. For a topic, it is what `setup` gives it. */
+  /** How long data is kept, or -1 for ever. For a topic, this is the retention that `setup` gives it. */
   retentionMs: number;
-  /** What is kept longer than that. */
+  /** What is kept longer than `retentionMs`. */
   except?: string;
 }
 
-export function storageOf(pipeline: Pipeline): Holding[] {
+export function storageOf(pipeline: Pipeline): StoragePlace[] {
   const { show = [] } = pipeline.definition;
   const shown = show.length > 0 ? `the item’s ${show.join(', ')}; its other` : 'the item’s';
   const hold = {
     readable: `codes, schema paths, tool names, ${shown} fields as type and length`,
     sealed: 'the original record, the model’s answers, the calls',
   };
-  const contents: Record<keyof Topics, Pick<Holding, 'readable' | 'sealed'>> = {
+  const contents: Record<keyof Topics, Pick<StoragePlace, 'readable' | 'sealed'>> = {
     intents: {
       readable: 'record keys, item ids, principals, tool inputs',
       sealed: 'the turn that made the calls, and in a conversation its messages, the item included',

@@ -8,13 +8,13 @@ import type { Pipeline } from '../pipeline/index.ts';
 import { restoreTypes } from '../schema/checker.ts';
 import type { CallResult } from './outcome.ts';
 
-/** Appends the answer as it came, but for blank text blocks, which the API refuses. */
+/** Appends the answer to the messages, leaving out blank text blocks, which the API refuses. */
 export function withReply(messages: readonly ChatMessage[], answer: Answer): ChatMessage[] {
   const content = answer.content.filter((block) => block.type !== 'text' || block.text.trim());
   return [...messages, { role: 'assistant', content: content as Anthropic.ContentBlockParam[] }];
 }
 
-/** The messages for the next attempt. An answer that is incomplete or empty cannot be shown back, and is left out. */
+/** Adds a refused answer and the reason, for the next attempt. A truncated or empty answer cannot be sent back. */
 export function withFeedback(messages: ChatMessage[], answer: Answer, { feedback }: Failure): ChatMessage[] {
   const uses = answer.content.filter((block) => block.type === 'tool_use');
   const said = uses.length > 0 || answer.content.some((block) => block.type === 'text' && block.text.trim());
@@ -26,7 +26,7 @@ export function withFeedback(messages: ChatMessage[], answer: Answer, { feedback
   return [...withReply(messages, answer), { role: 'user', content }];
 }
 
-/** The message that answers every call of a turn, and the same facts for hooks. A result in doubt stops the item. */
+/** Converts a turn's results into a message for the model and a history for hooks. An unknown result is a failure. */
 export function reportResults(
   pipeline: Pipeline,
   calls: readonly Call[],

@@ -6,8 +6,8 @@ import { EMPTY_TALLY } from './tally.ts';
 import { TurnRunner } from './turn.ts';
 
 /**
- * Takes an item to its last turn or to a hold. It keeps no state of its own, so a redelivery, an approval and a
- * replay all just run it again: whatever is in the journal is not done twice.
+ * Runs an item's turns until it is finished or held. It keeps no state of its own, so it is simply called again after
+ * a redelivery, an approval or a replay. Whatever is already in the journal is reused instead of being done twice.
  */
 export async function decide(
   pipeline: Pipeline,

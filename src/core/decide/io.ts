@@ -2,17 +2,17 @@ import type { RunHook } from '../hooks.ts';
 import type { Answer, Question, Rejection } from '../model.ts';
 import type { Accepted, CallResult, Outcome } from './outcome.ts';
 
-/** All that `decide` needs of the world. The decider backs it with Kafka and Redis, and `try` with memory. */
+/** The I/O that `decide` needs. The decider implements it with Kafka and Redis, and the `try` command in memory. */
 export interface DecideIo {
-  /** The journaled answer under this name, or a new one, journaled on arrival. */
+  /** Returns the answer journaled under this name. If there is none, it asks the model and journals the answer. */
   ask(step: number, name: string, question: Question): Promise<Answer | Rejection>;
-  /** The first value ever offered under this name. */
+  /** Journals the value, unless one is already stored under this name. Returns whichever was stored first. */
   keep<T>(step: number, name: string, value: T): Promise<T>;
-  /** Resolves when the earlier items of the key are finished. */
+  /** Resolves when the earlier items with the same record key are finished. */
   waitForLane(): Promise<void>;
   hook: RunHook;
-  /** Publishes the step's journaled outcome, or else journals and publishes what `work` gives. */
+  /** Publishes the step's outcome. If the journal has none yet, it runs `work` and journals the result first. */
   settle(step: number, turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome>;
-  /** One result a call, or `undefined` if they did not all come in time. */
+  /** Waits for the result of each call of the turn. Gives `undefined` if they did not all come in time. */
   results(turn: Accepted): Promise<CallResult[] | undefined>;
 }

@@ -5,12 +5,12 @@ import type { Proposal } from '../gate/read.ts';
 import type { ChatMessage } from '../model.ts';
 import type { PastCall } from '../pipeline/definition.ts';
 
-/** An answer that passed the reading half of the gate. */
+/** An answer that fits its schemas. A hold keeps it, so that a replay need not pay for another one. */
 export interface Candidate {
   proposal: Proposal;
   model: string;
   contract: string;
-  /** In a conversation: every message since the last turn, this answer included. */
+  /** In a conversation, these are all the messages since the previous turn, this answer included. */
   messages: ChatMessage[];
 }
 
@@ -37,14 +37,14 @@ export interface Held {
   failure: Failure;
   tally: Tally;
   candidate?: Candidate;
-  /** What an approval would release. */
+  /** The proposal that goes ahead if a person approves it. */
   pending?: Proposal;
 }
 
-/** An item is a series of steps, each with one outcome: turns that are awaited, holds, and at most one last turn. */
+/** How a step ends. An item has another step after a turn whose results are awaited, and after a verdict on a hold. */
 export type Outcome = Accepted | Held;
 
-/** Where a verdict picks a held item up. */
+/** What `decide` needs to continue a held item after a person's verdict. */
 export interface Resumption {
   step: number;
   turns: Accepted[];

@@ -9,12 +9,12 @@ export const EMPTY_TALLY: Tally = {
   cost: 0,
 };
 
-/** However often an item is replayed, its records stay small. */
+/** Only the latest failures are kept, so that an item's records stay small however often it is replayed. */
 const MOST_FAILURES = 100;
 
-export function withAnswer(tally: Tally, { usage }: Answer, cost: number | undefined): Tally {
+export function withAnswer(tally: Tally, attempts: number, { usage }: Answer, cost: number | undefined): Tally {
   return {
-    attempts: tally.attempts + 1,
+    attempts,
     failures: tally.failures,
     usage: {
       inputTokens: tally.usage.inputTokens + usage.inputTokens,

@@ -1,6 +1,6 @@
 import type { Approval, Tally } from '../../../schemas/index.ts';
 import { costOfAnswer } from '../cost.ts';
-import { admit, admitApproved, reread, type Admitted, type Refusal, type ItemFacts } from '../gate/admit.ts';
+import { admit, reread, type Admitted, type Refusal, type ItemFacts } from '../gate/admit.ts';
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../gate/failure.ts';
 import { readAnswer, readDecision, type Proposal } from '../gate/read.ts';
 import { HookFailed } from '../hooks.ts';
@@ -27,7 +27,7 @@ interface Start {
   resumption?: Resumption;
 }
 
-/** One turn of an item: ask, read, wait for the key's turn, act, admit. */
+/** Works out one turn of an item: it asks the model until the gate accepts an answer or the item must be held. */
 export class TurnRunner {
   readonly #pipeline: Pipeline;
   readonly #io: DecideIo;
@@ -35,7 +35,7 @@ export class TurnRunner {
   readonly #facts: ItemFacts;
   #tally: Tally;
   #before: PastCall[] = [];
-  /** The messages since the last turn. */
+  /** The messages that have been added since the previous turn. */
   #messages: ChatMessage[] = [];
   #candidate: Candidate | undefined;
   #asked = 0;
@@ -57,7 +57,7 @@ export class TurnRunner {
     }
   }
 
-  /** Gathers the last turn's results, the context and the opening message. */
+  /** Gathers what the model will be shown: the previous turn's results, or else the opening prompt. */
   async #prepare(): Promise<Held | undefined> {
     const { step, turns } = this.#start;
     const last = turns.at(-1);
@@ -77,7 +77,7 @@ export class TurnRunner {
     }
     if (last) return undefined;
     const opening: ChatMessage = { role: 'user', content: await this.#prompt() };
-    // Journaled answers belong to the prompt that they were given, and a context can change.
+    // The context may differ after a redelivery. The first prompt is stored so that journaled answers still match it.
     this.#messages = [context ? await this.#io.keep(step, 'opening', opening) : opening];
     return undefined;
   }
@@ -86,7 +86,7 @@ export class TurnRunner {
     const { item, context } = this.#facts;
     const { prompt } = this.#pipeline.definition;
     if (!prompt && context === undefined) return defaultPrompt(item, context);
-    // Blocks go through JSON here, where a failure is the hook's, and not later in the request or the journal.
+    // Content that cannot be written as JSON must fail here, as the hook's fault, rather than later in the request.
     const write = (given: Pick<ItemFacts, 'item' | 'context'>) => {
       const content = (prompt ?? defaultPrompt)(given.item, given.context);
       return typeof content === 'string' ? content : (copyJson(content) as ChatMessage['content']);
@@ -94,15 +94,17 @@ export class TurnRunner {
     return this.#io.hook('prompt', write, { item, context });
   }
 
-  /** Applies a verdict. Nothing here asks the model. */
+  /** Applies a person's verdict on a hold. Gives `undefined` if there is none, or if the model must be asked again. */
   async #resume(): Promise<Outcome | undefined> {
     const { held, approval, decision } = this.#start.resumption ?? {};
-    const [pipeline, { hook }] = [this.#pipeline, this.#io];
+    const pipeline = this.#pipeline;
     if (!held?.candidate) return undefined;
     if (approval && held.pending && decision === undefined) {
       this.#candidate = held.candidate;
       await this.#io.waitForLane();
-      return this.#conclude(await admitApproved(pipeline, this.#facts, held.pending, hook), approval);
+      const proposal = reread(pipeline, held.pending);
+      if (isFailure(proposal)) return this.#hold(proposal);
+      return this.#conclude(await admit(pipeline, this.#facts, proposal, this.#io.hook, true), approval);
     }
     if (approval) {
       const proposal = readDecision(pipeline, decision);
@@ -145,7 +147,7 @@ export class TurnRunner {
     }
   }
 
-  /** One answer. A turn that the server pauses is continued, which is no new attempt. */
+  /** Gets one answer. If the API pauses it (`pause_turn`), it is continued, and all its parts count as one attempt. */
   async #ask(maxTokens: number): Promise<Answer | Failure> {
     const { step, turns } = this.#start;
     const { attempts } = this.#tally;
@@ -155,7 +157,7 @@ export class TurnRunner {
       const messages = [...earlier, ...(paused ? withReply(this.#messages, paused) : this.#messages)];
       const part = await this.#io.ask(step, `answer${this.#asked++}`, { messages, maxTokens });
       if ('rejected' in part) return failure('model_rejected', part.rejected);
-      this.#tally = { ...withAnswer(this.#tally, part, costOfAnswer(this.#pipeline, part)), attempts: attempts + 1 };
+      this.#tally = withAnswer(this.#tally, attempts + 1, part, costOfAnswer(this.#pipeline, part));
       const answer = paused ? { ...part, content: [...paused.content, ...part.content] } : part;
       if (answer.stopReason !== 'pause_turn' || pauses === MOST_PAUSES) return answer;
       paused = answer;
@@ -175,22 +177,11 @@ export class TurnRunner {
 
   #conclude(judged: Admitted | Refusal, approval?: Approval): Outcome {
     if (isFailure(judged)) return this.#hold(judged);
-    const { model, contract, messages } = this.#candidate as Candidate;
+    const { proposal: _, ...answered } = this.#candidate as Candidate;
     const awaited = this.#isAwaited(judged);
     const turn = this.#start.turns.length;
     const before = awaited ? this.#before : [];
-    return {
-      kind: 'accepted',
-      ...judged,
-      turn,
-      awaited,
-      model,
-      contract,
-      messages,
-      before,
-      approval,
-      tally: this.#tally,
-    };
+    return { kind: 'accepted', ...judged, turn, awaited, ...answered, before, approval, tally: this.#tally };
   }
 
   #hold(refusal: Refusal): Held {

@@ -2,7 +2,13 @@ import type { Intent, Principal } from '../../../schemas/index.ts';
 import { isObject } from '../json.ts';
 import type { Awaitable, Infer, ToolShape } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
-import { demand, demandFunctions, demandKnownOptions, demandPositiveInteger } from '../pipeline/validate.ts';
+import {
+  demand,
+  demandFunctions,
+  demandKnownOptions,
+  demandPositiveInteger,
+  KAFKA_NAME,
+} from '../pipeline/validate.ts';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 /** Longer delays overflow Node's timers, which then fire at once. */
@@ -21,14 +27,14 @@ export interface HandlerArguments<Input> {
 export interface CompensationArguments<Input, Result> extends HandlerArguments<Input> {
   /** What the write returned. One that a person closed as done may have no result. */
   result: Result | undefined;
-  /** The write. `idempotencyKey` and `intent.id` beside this are the compensation's own. */
+  /** Names the write being undone. The `idempotencyKey` and `intent.id` beside this belong to the compensation. */
   undoes: { intentId: string; idempotencyKey: string };
 }
 
 export interface Handler<Input = unknown, Result = unknown> {
-  /** In a write, any throw but `Unavailable` and `ToolError` leaves the outcome unknown. */
+  /** In a write, throwing anything other than `Unavailable` and `ToolError` leaves the outcome unknown. */
   run(args: HandlerArguments<Input>): Awaitable<Result>;
-  /** Asks the target about a write in doubt: its result if it happened, else `undefined`. */
+  /** Asks the target about a write whose outcome is unknown. Return its result if it happened, or else `undefined`. */
   reconcile?(args: HandlerArguments<Input>): Awaitable<Result | undefined>;
   /** Reverses a finished write, for `intentgate undo`. */
   compensate?(args: CompensationArguments<Input, Result>): Awaitable<unknown>;
@@ -43,7 +49,7 @@ export type Handlers<Tools extends ToolShape> = {
 };
 
 export interface ExecutorOptions {
-  /** Handlers running at once in one process. Default: 64. */
+  /** How many handlers may run at once in one process. Default: 64. */
   concurrency?: number;
   /** Default: the pipeline's executor group, with a suffix for the set of tools if it is not all of them. */
   group?: string;
@@ -66,11 +72,7 @@ export function defineExecutor<Tools extends ToolShape>(
   const where = `Executor of ${pipeline.name}`;
   demandKnownOptions(options, 'concurrency group', where);
   demandPositiveInteger(options.concurrency, 'concurrency', where);
-  demand(
-    /^[\w.-]{1,200}$/.test(options.group ?? '-'),
-    where,
-    'group must be made of letters, digits, ".", "_" and "-".',
-  );
+  demand(KAFKA_NAME.test(options.group ?? '-'), where, 'group must be made of letters, digits, ".", "_" and "-".');
   const served = new Map(Object.entries(handlers ?? {}) as [string, Handler][]);
   demand(served.size > 0, where, 'give a handler for at least one tool.');
   for (const [tool, handler] of served) {

@@ -4,7 +4,7 @@ import { LIMITS } from '../limits.ts';
 import type { Tool } from '../pipeline/index.ts';
 import { exceedsNesting } from '../schema/checker.ts';
 
-/** Goes through JSON first, so that what is checked is what would be published. */
+/** Checks a handler's result. It goes through JSON first, so that the value checked is the one that is published. */
 export function readResult(tool: Tool, returned: unknown): { result?: unknown; issues?: Issue[] } {
   const broken = (code: string) => ({ issues: [{ path: '', code }] });
   let result: unknown;

@@ -8,7 +8,7 @@ import { DEFAULT_TIMEOUT_MS, type Handler, type HandlerArguments } from './defin
 import { readResult } from './result.ts';
 import { refusal, type Doubts, type ExecuteIo, type Settlement, type Task } from './task.ts';
 
-/** Runs of a read, or of a `retrySafe` write, that may throw before the call is given up. */
+/** A read or a `retrySafe` write is given up after it has thrown this many times. Outages do not count. */
 const MOST_RUNS = 3;
 const MOST_MESSAGE_CHARACTERS = 2000;
 
@@ -17,10 +17,10 @@ export interface Service {
   handler: Handler;
 }
 
-/** `straggler` is code that has ignored its deadline, and has not ended yet. */
+/** How a handler's call ended. If it ignored its deadline and is still running, `straggler` resolves when it ends. */
 type Ran = { returned: unknown } | { threw: unknown; straggler?: Promise<Ran> };
 
-/** Calls the author's code for one task, and keeps account of the starts that may have had an effect. */
+/** Calls the author's code for one task, and records in `doubts` which runs of a write may have had an effect. */
 export class Runner {
   readonly #task: Task;
   readonly #tool: Tool;
@@ -44,8 +44,8 @@ export class Runner {
     return this.#task.intent.effect === 'read' || (this.#handler.retrySafe === true && !this.#task.undoes);
   }
 
-  /** Why the handler must not run, if it must not. */
-  async refusal(): Promise<Settlement | undefined> {
+  /** Checks the input, the expiry and the permission. Gives a refusal if the handler must not run. */
+  async check(): Promise<Settlement | undefined> {
     const { intent, undoes } = this.#task;
     const { definition } = this.#tool;
     const checked = this.#tool.input().check(intent.input);
@@ -101,13 +101,13 @@ export class Runner {
         if (!this.mayRunAgain || overruns || (!isOutage(threw) && ++runs === MOST_RUNS)) return refusal('tool_failed');
       }
       await io.backOff(tries, threw);
-      // An outage can outlast a permission.
-      const refused = await this.refusal();
+      // The permission may have been withdrawn, or the intent may have expired, during the wait.
+      const refused = await this.check();
       if (refused) return refused;
     }
   }
 
-  /** It can only confirm. "Not found" proves nothing, because a frozen executor may yet make the write. */
+  /** Asks the target whether a write happened. Only a yes counts, since a stalled executor may still make the write. */
   async reconcile(): Promise<Settlement | undefined> {
     const mayAsk = this.#handler.reconcile && this.#input !== undefined && !this.#task.undoes;
     if (!mayAsk || this.#doubts.open.length === 0) return undefined;
@@ -120,7 +120,7 @@ export class Runner {
     }
   }
 
-  /** A bad result goes nowhere. After a write it is no proof of failure either, so a person decides. */
+  /** An invalid result is never published. A write that returned one may still have happened, so a person decides. */
   read(returned: unknown): Settlement {
     if (this.#task.undoes) return { status: 'ok' };
     const { result, issues } = readResult(this.#tool, returned);
@@ -138,7 +138,7 @@ export class Runner {
     return this.#handler.compensate?.({ ...args, undoes, result: restoreTypes(this.#tool.result(), result) });
   }
 
-  /** After its deadline the code gets as long again to stop, and keeps its slot and its place in the key meanwhile. */
+  /** Code that passes its deadline is aborted and gets the same time again to stop. It keeps its slot meanwhile. */
   async #call(code: (args: HandlerArguments<unknown>) => unknown): Promise<Ran> {
     const { intent } = this.#task;
     const timeoutMs = this.#handler.timeoutMs ?? DEFAULT_TIMEOUT_MS;
@@ -149,7 +149,7 @@ export class Runner {
     } catch (passed) {
       const late = await settle(() => withDeadline(timeoutMs, () => running, {}));
       if ('threw' in late) return { threw: passed, straggler: running };
-      // Code that was cut short cannot vouch that nothing happened, whatever it throws.
+      // Aborted code may have done part of its work, so even its `ToolError` or `Unavailable` counts as a timeout.
       const ended = await running;
       return 'returned' in ended ? ended : { threw: passed };
     }

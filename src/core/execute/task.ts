@@ -6,7 +6,7 @@ import type { Awaitable, PastCall } from '../pipeline/definition.ts';
 /** One call to carry out: an intent, or the compensation of one. */
 export interface Task {
   intent: Intent;
-  /** The key of the intent's record, in base64. Its results take the same one. */
+  /** The key of the intent's record, in base64. The task's results are published under the same key. */
   key: string | null;
   undoes?: { intentId: string; idempotencyKey: string; result: unknown };
 }
@@ -15,44 +15,44 @@ export interface Task {
 export interface Replay {
   resolution?: Resolution;
   result?: unknown;
-  /** The starts that were in doubt then. The resolution covers no later one. */
+  /** The starts that were in doubt when the dead letter was written. The resolution does not apply to later ones. */
   doubts: string[];
 }
 
 export interface Settlement extends CallResult {
   issues?: Issue[];
   duplicateOf?: string;
-  /** Starts that are known to have had no effect. */
+  /** The starts of the write that are known to have had no effect. */
   cleared?: string[];
-  /** Starts that may have had one. */
+  /** The starts of the write that may have had an effect. */
   doubts?: string[];
 }
 
 export const refusal = (code: Code, issues?: Issue[]): Settlement => ({ status: 'error', code, issues });
 
-/** The starts of a write: those that may have had an effect, and those that are known to have had none. */
+/** Each run of a write is recorded as a start. `open` starts may have had an effect, and `cleared` ones had none. */
 export interface Doubts {
   open: string[];
   cleared: string[];
 }
 
-/** A task and how it ended, as Redis keeps it, sealed, for later calls, conversations and undo. */
+/** A task and how it ended. It is stored, sealed, because later calls, conversations and undo need it. */
 export type SettledCall = Task & CallResult & { duplicateOf?: string };
 
 /** What is known of an idempotency key. `own` marks the work of this very task, on any delivery. */
 export interface EffectState {
   done?: { intentId: string; own: boolean; sameInput: boolean; result: unknown };
   undone: boolean;
-  /** Starts with no known end. */
+  /** The runs that were started and whose outcome is not known. */
   starts: { start: string; own: boolean; sameInput: boolean }[];
-  /** The handler of one of them has outlived its deadline, in a process that is alive. */
+  /** Whether the handler of one of those starts is past its deadline but still running in a live process. */
   running: boolean;
 }
 
-/** All that `execute` needs of the world. */
+/** The I/O that `execute` needs, which the executor provides. */
 export interface ExecuteIo {
   hook: RunHook;
-  /** The item's earlier calls, once those of the same turn have ended. */
+  /** The item's earlier calls with their results, including the earlier calls of the same turn. */
   history: readonly PastCall[];
   /** Waits until no one else is working on the task's idempotency key, and claims it. */
   claimEffect(): Promise<EffectState>;
@@ -60,12 +60,12 @@ export interface ExecuteIo {
   slot<T>(code: () => Awaitable<T>): Promise<T>;
   /** Records durably that the write is about to start, and gives that start's name. */
   start(cleared: string[]): Promise<string>;
-  /** Takes the last start back: the handler said that nothing happened. */
+  /** Withdraws the last start, because the handler reported that nothing happened. */
   takeBack(): Promise<void>;
   /** Marks the key as running until a handler that ignores its deadline ends, and records its success if it comes. */
   follow(straggler: Promise<Settlement | undefined>): Promise<void>;
-  /** Waits before the next try, and says why meanwhile. */
+  /** Waits before the next try, and meanwhile reports the error as the reason for waiting. */
   backOff(failures: number, error: unknown): Promise<void>;
-  /** For the log: the author's code threw. */
+  /** Logs an error that the author's code threw. */
   threw(error: unknown): void;
 }

@@ -17,7 +17,7 @@ export interface ItemFacts {
 
 export interface AdmittedCall extends Call {
   effect: Effect;
-  /** The tool's own idempotency key. */
+  /** What the tool's `idempotencyKey` hook returned, if it has one. */
   key?: string;
 }
 
@@ -25,26 +25,31 @@ export interface Admitted extends Proposal {
   calls: AdmittedCall[];
 }
 
-/** `pending` is what an approval would release, unchanged. */
+/** A failure of the gate. If a person may approve the proposal, `pending` is that proposal. */
 export interface Refusal extends Failure {
   pending?: Proposal;
 }
 
-/** The second half of the gate: the decision's rule, `act`, and then the calls. */
+/**
+ * The second half of the gate. It runs the decision's rule, turns the decision into calls with `act`, and checks the
+ * calls. If a person has `approved` the calls, they are kept as they are and only `needsApproval` is skipped.
+ */
 export async function admit(
   pipeline: Pipeline,
   facts: ItemFacts,
   proposal: Proposal,
   hook: RunHook,
+  approved = false,
 ): Promise<Admitted | Refusal> {
-  const broken = await checkDecisionRule(pipeline, facts, proposal, hook);
-  if (broken) return broken;
-  const { act } = pipeline.definition;
-  if (proposal.decision === undefined || !act) return admitCalls(pipeline, facts, proposal, hook, false);
+  const { decision } = proposal;
+  const { rule, act } = pipeline.definition;
+  const objection = decision !== undefined && rule && brokenRule(await hook('rule', rule, { decision, ...facts }));
+  if (objection) return objection;
+  if (approved || decision === undefined || !act) return admitCalls(pipeline, facts, proposal, hook, approved);
 
-  const acted: unknown = await hook('act', act, { decision: proposal.decision, ...facts });
+  const acted: unknown = await hook('act', act, { decision, ...facts });
   if (acted === 'review') return { ...failure('needs_review'), pending: proposal };
-  // Through JSON first, so that what is checked is what would be published.
+  // The calls go through JSON first, so that the values that are checked are the ones that will be published.
   const json = listAsJson(acted);
   if (json === undefined) return failure('hook_failed', 'act');
   if (Buffer.byteLength(json) > LIMITS.actBytes) return failure('answer_too_large', 'act');
@@ -65,32 +70,12 @@ function listAsJson(value: unknown): string | undefined {
   }
 }
 
-/** A person has approved these exact calls. That stands in for `needsApproval`, and for no other check. */
-export async function admitApproved(
-  pipeline: Pipeline,
-  facts: ItemFacts,
-  approved: Proposal,
-  hook: RunHook,
-): Promise<Admitted | Refusal> {
-  const proposal = reread(pipeline, approved);
-  if (isFailure(proposal)) return proposal;
-  return (
-    (await checkDecisionRule(pipeline, facts, proposal, hook)) ?? admitCalls(pipeline, facts, proposal, hook, true)
-  );
-}
-
-/** Checks a stored proposal against today's schemas. */
+/** Checks a stored proposal against the current schemas, which a deploy may have changed. */
 export function reread(pipeline: Pipeline, stored: Proposal): Proposal | Failure {
   const decided = stored.decision === undefined ? stored : readDecision(pipeline, stored.decision);
   if (isFailure(decided)) return decided;
   const called = readCalls(pipeline, stored.calls);
   return isFailure(called) ? called : { ...decided, calls: called.calls };
-}
-
-async function checkDecisionRule(pipeline: Pipeline, facts: ItemFacts, { decision }: Proposal, hook: RunHook) {
-  const { rule } = pipeline.definition;
-  if (decision === undefined || !rule) return undefined;
-  return brokenRule(await hook('rule', rule, { decision, ...facts }));
 }
 
 function brokenRule(said: unknown, tool?: string): Failure | undefined {
@@ -99,7 +84,7 @@ function brokenRule(said: unknown, tool?: string): Failure | undefined {
   return failure('rule_failed', undefined, { tool, feedback });
 }
 
-/** Each check runs over all the calls before the next check starts. */
+/** Each check covers all the calls before the next starts, so nobody is asked to approve a forbidden call. */
 async function admitCalls(
   pipeline: Pipeline,
   facts: ItemFacts,
@@ -135,7 +120,7 @@ async function admitCalls(
   return { ...proposal, calls: admitted };
 }
 
-/** Asked by the decider and again by the executor, with the same arguments. */
+/** Runs a tool's `allow` hook. The decider calls this, and the executor calls it again before it runs the tool. */
 export async function isAllowed(
   tool: ToolDefinition,
   { principal, input, history }: Pick<ItemFacts, 'principal' | 'history'> & { input: unknown },

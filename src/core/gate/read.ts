@@ -8,18 +8,18 @@ import { failure, isFailure, type Failure } from './failure.ts';
 export interface Call {
   tool: string;
   input: unknown;
-  /** The ids of the tool_use blocks that asked for it. */
+  /** The ids of the tool_use blocks that asked for this call. There are several if the model repeated it. */
   uses: string[];
 }
 
-/** What an answer asks for, in the shape that its schemas demand. It has no authority yet. */
+/** What an answer asks for. It fits the schemas, but permissions and rules have not been checked yet. */
 export interface Proposal {
   calls: Call[];
   decision?: unknown;
   text?: string;
 }
 
-/** The first half of the gate: the stop reason, the kind of block, JSON, and the full schema. */
+/** The first half of the gate. It checks that the answer is complete, is of the expected kind and fits its schema. */
 export function readAnswer(pipeline: Pipeline, { stopReason, content }: Answer): Proposal | Failure {
   if (stopReason === 'refusal') return failure('refused');
   if (stopReason === 'too_large') return failure('answer_too_large', 'bytes');
@@ -55,7 +55,7 @@ export function readDecision(pipeline: Pipeline, decision: unknown): Proposal | 
   return isFailure(checked) ? checked : { calls: [], decision: checked.value };
 }
 
-/** Checks calls against their tools, whoever made them. Identical calls count once. */
+/** Checks calls from the model or from `act` against their tools' schemas. Identical calls count once. */
 export function readCalls(pipeline: Pipeline, calls: readonly Call[]): Proposal | Failure {
   if (calls.length > LIMITS.callsPerTurn) return failure('answer_too_large', 'calls');
   if (calls.some(({ tool }) => !pipeline.tools.has(tool))) {

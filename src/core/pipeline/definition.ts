@@ -4,7 +4,7 @@ import type { Effect, Principal } from '../../../schemas/index.ts';
 
 export type Awaitable<T> = T | Promise<T>;
 
-/** The type that a TypeBox schema describes. Plain JSON Schema has none. */
+/** The type that a TypeBox schema describes. For plain JSON Schema it is `unknown`. */
 export type Infer<Schema> = Schema extends TSchema ? Static<Schema> : unknown;
 
 /** An earlier call of the same item. In the decider, earlier calls of the same turn are still `proposed`. */
@@ -34,9 +34,9 @@ export interface ToolDefinition<Item = unknown, Context = unknown, Name = string
   /** What the handler must return. Without it, any JSON value passes. */
   result?: Result;
   effect: Effect;
-  /** Only `true` lets the call through. The executor asks again and never has the item, so neither does this hook. */
+  /** Only `true` lets the call through. It is not given the item, because the executor, which lacks it, asks again. */
   allow(args: HookArguments & { input: Infer<Input> }): Awaitable<boolean>;
-  /** `true`, or a message that tells the model what to mend. */
+  /** Returns `true` to accept, or a message that tells the model what to correct. */
   rule?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean | string>;
   needsApproval?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean>;
   /** Writes with the same key, principal and tool take effect once, even across items. */
@@ -57,16 +57,16 @@ export interface ToolShape {
 
 export type CallOf<Tool> = Tool extends ToolShape ? { tool: Tool['name']; input: Infer<Tool['input']> } : never;
 
-/** Any value. It stops the compiler from widening the literals that `act` returns before it knows the tools. */
+/** Matches any value. Without it, TypeScript widens a literal that `act` returns, such as 'high', to `string`. */
 type Unwidened = '' | 0 | {} | null | undefined | Unwidened[] | { [name: string]: Unwidened };
 
-/** A record as `decode` and `authenticate` see it. Of a repeated header, the last value stands. */
+/** A record as `decode` and `authenticate` see it. If a header is repeated, its last value is used. */
 export interface SourceRecord {
   topic: string;
   key: Buffer | null;
   value: Buffer;
   headers: Record<string, string | undefined>;
-  /** Milliseconds since 1970. It is the producer's word, unless the topic uses `LogAppendTime`. */
+  /** Milliseconds since 1970. The producer chooses it, so it may be wrong, unless the topic uses `LogAppendTime`. */
   timestamp: number;
   signal: AbortSignal;
 }
@@ -75,7 +75,7 @@ export type Source = {
   topic: string;
   /** Where a new consumer group starts. Default: earliest. */
   from?: 'earliest' | 'latest';
-  /** Bytes to item, or `undefined` to skip the record. Default: JSON, plain or as a CloudEvent. */
+  /** Returns the item, or `undefined` to skip the record. Default: JSON, plain or as a CloudEvent. */
   decode?(value: Buffer, record: SourceRecord): unknown;
 } & (
   | { principal: Principal; authenticate?: undefined }
@@ -115,33 +115,36 @@ export interface PipelineDefinition<
   mode: 'decide' | 'call' | 'converse';
   sources: readonly Source[];
   item: ItemSchema;
-  /** Default: the CloudEvents source and id, else the topic, partition and offset. */
+  /**
+   * Items of one principal that have the same id are duplicates.
+   * Default: the CloudEvents source and id, else the topic, partition and offset.
+   */
   id?(item: Infer<ItemSchema>): string | number | bigint;
   /** Dotted paths of the item's fields that holds may show in the clear. */
   show?: readonly string[];
   instructions: string;
-  /** Loads state for the prompt. The model is then asked only when it is the item's turn in its key. */
+  /** Loads state for the prompt. The model is then asked only after earlier items with the same key have finished. */
   context?(args: Omit<ItemArguments<Infer<ItemSchema>, never>, 'context'>): Awaitable<Context>;
-  /** A pure function. Default: the item as delimited JSON. */
+  /** Writes the prompt for an item, and must be a pure function. Default: the item as delimited JSON. */
   prompt?(item: Infer<ItemSchema>, context: NoInfer<Context>): Anthropic.MessageParam['content'];
   decision?: DecisionSchema;
-  /** `true`, or a message that tells the model what to mend. */
+  /** Returns `true` to accept, or a message that tells the model what to correct. */
   rule?(
     args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & { decision: Infer<DecisionSchema> },
   ): Awaitable<boolean | string>;
   tools?(tool: ToolBuilder<Infer<ItemSchema>, NoInfer<Context>>): readonly Tool[];
-  /** Turns a decision into calls, or asks a person to decide. */
+  /** Converts a decision into calls, or asks a person to decide. */
   act?(
     args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & { decision: Infer<DecisionSchema> },
   ): Awaitable<'review' | readonly NoInfer<CallOf<Tool> & { tool: Tool['name']; input: Unwidened }>[]>;
 
-  /** Answers a turn. Default: 3. */
+  /** How many answers the model may give in one turn before the item is held. Default: 3. */
   attempts?: number;
   /** The output budget, thinking included. It doubles after a truncated answer. Default: 8,192. */
   maxTokens?: number;
-  /** Turns of a conversation. Default: 10. */
+  /** The most turns that a conversation may have. Default: 10. */
   maxTurns?: number;
-  /** Model calls in flight in one process. Default: 64. */
+  /** How many model calls may be in flight in one process. Default: 64. */
   concurrency?: number;
   /** Default: 10 minutes. */
   modelTimeoutMs?: number;
@@ -155,7 +158,7 @@ export interface PipelineDefinition<
   approvalTtlMs?: number;
   /** How long ids and idempotency keys are remembered. It must outlast the sources' retention. Default: 14 days. */
   dedupeWindowMs?: number;
-  /** US dollars in a UTC day, over all workers. At the cap the pipeline pauses. */
+  /** The most US dollars that all workers together may spend in a UTC day. At the cap the pipeline pauses. */
   dailySpendCap?: number;
   /** Prices by model, in place of the built-in ones. */
   prices?: Record<string, Price>;
@@ -164,7 +167,10 @@ export interface PipelineDefinition<
     thinking?: Anthropic.ThinkingConfigParam;
     toolChoice?: Anthropic.ToolChoice;
   };
-  /** Makes `check` also refuse patterns for member numbers, and features that are not eligible. It proves nothing. */
+  /**
+   * Makes `check` also refuse patterns for member numbers, and API features that are not eligible under HIPAA.
+   * Passing that check does not prove compliance.
+   */
   compliance?: 'hipaa';
   /** Property names, enum values, consts and patterns that look like identifiers of people, and are not. */
   notPersonal?: readonly (string | number | RegExp)[];

@@ -39,14 +39,14 @@ export interface Pipeline<ItemSchema = object, Tools extends ToolShape = ToolSha
   readonly topics: Topics;
   readonly groups: Record<'decider' | 'executor' | 'indexer', string>;
   readonly tools: ReadonlyMap<string, Tool>;
-  /** All that the rest of the product knows of `mode`. */
+  /** What `mode` means in practice. Other code reads these flags instead of comparing the mode's name. */
   readonly flow: { offersTools: boolean; mustCall: boolean; awaitsResults: boolean };
   item(): Checker;
   decision(): Checker | undefined;
   prefix(): RequestPrefix;
-  /** A hash of the prompt and the schemas. */
+  /** A hash of the prompt and the schemas, which shows whether two answers were given to the same instructions. */
   contract(): string;
-  /** Never set: it carries the schemas' types to `defineExecutor` and `publish`. */
+  /** This is never set. It only carries the schemas' types to `defineExecutor` and `publish`. */
   readonly types?: { item: ItemSchema; tools: Tools };
 }
 

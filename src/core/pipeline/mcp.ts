@@ -12,7 +12,7 @@ export interface McpTool {
 
 /**
  * The part of a tool that an MCP server describes: `tool({ ...fromMcp(listed), effect, allow })`.
- * The server's annotations are only its own word, so `effect` and `allow` are left to the author.
+ * The server's annotations cannot be verified, so `effect` and `allow` are left to the author.
  */
 export function fromMcp(listed: McpTool): { name: string; description: string; input: object; result?: object } {
   const isListed = typeof listed?.name === 'string' && isObject(listed.inputSchema);

@@ -1,5 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { stringifyJson } from '../json.ts';
+import { cached } from '../lazy.ts';
 import type { RequestPrefix } from '../model.ts';
 import { toWire, type Wire } from '../schema/wire.ts';
 import type { PipelineDefinition, ToolDefinition } from './definition.ts';
@@ -13,14 +14,10 @@ export const SEARCH_TOOL = { type: 'tool_search_tool_bm25_20251119', name: 'tool
 
 const wires = new WeakMap<object, Wire>();
 
-/** Worked out once, for both the check and the request. */
-export function wireOf(schema: object): Wire {
-  const wire = wires.get(schema) ?? toWire(schema);
-  wires.set(schema, wire);
-  return wire;
-}
+/** The schema as it is sent to the API. It is cached because both `check` and the request need it. */
+export const wireOf = (schema: object): Wire => cached(wires, schema, () => toWire(schema));
 
-/** The part of the request that never changes. Tools come before instructions, so one breakpoint caches both. */
+/** Builds the fixed part of every request. The API puts tools before instructions, so one cache marker covers both. */
 export function buildPrefix(
   { model, instructions, prompt, decision, request = {} }: PipelineDefinition,
   offered: readonly ToolDefinition[],

@@ -11,7 +11,7 @@ const SOURCE_OPTIONS = 'topic from decode principal authenticate';
 const TOOL_OPTIONS = 'name description input result effect allow rule needsApproval idempotencyKey defer';
 const TOPIC_OPTIONS = 'intents results decisions approvals deadLetters verdicts';
 
-const KAFKA_NAME = /^[\w.-]{1,200}$/;
+export const KAFKA_NAME = /^[\w.-]{1,200}$/;
 
 export function demand(condition: unknown, where: string, problem: string): asserts condition {
   if (!condition) throw new UsageError(`${where}: ${problem}`);
@@ -64,12 +64,8 @@ export function validateDefinition(definition: PipelineDefinition, numbers: (key
   }
   for (const [model, price] of Object.entries(definition.prices ?? {})) {
     const figures = [price?.input, price?.output, price?.cacheRead, price?.cacheWrite];
-    const valid = figures.every((dollars) => Number.isFinite(dollars) && dollars >= 0);
-    demand(
-      valid,
-      where,
-      `the price of ${model} needs input, output, cacheRead and cacheWrite, in dollars a million tokens.`,
-    );
+    const problem = `the price of ${model} needs input, output, cacheRead and cacheWrite, in dollars a million tokens.`;
+    for (const dollars of figures) demand(Number.isFinite(dollars) && dollars >= 0, where, problem);
   }
   validateTopics(definition, where);
 }

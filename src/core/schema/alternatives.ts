@@ -2,10 +2,10 @@ import { canonicalJson } from '../json.ts';
 import { isScalar, isWithin, typeOf, type JsonType } from './keywords.ts';
 import { hasOnly, makeNode, type Node } from './tree.ts';
 
-/** Unions that meet at one place multiply. Past this they are left whole, for the engine alone. */
+/** Two unions on one value multiply their branches. Beyond this many, a union is not split into alternatives. */
 const MAX_PRODUCT = 256;
 
-/** One way through the unions at a place in a value. */
+/** One choice of a branch from each of the unions that apply to a value. */
 export interface Alternative {
   /** The schemas whose own keywords all apply. */
   parts: Node[];
@@ -13,7 +13,7 @@ export interface Alternative {
   whole: { keyword: 'anyOf' | 'oneOf'; host: Node }[];
 }
 
-/** Multiplies out `allOf`, `$ref`, `anyOf` and `oneOf`: a value that fits all the nodes fits one alternative. */
+/** Expands `allOf`, `$ref`, `anyOf` and `oneOf`, so a value that fits all the nodes fits at least one alternative. */
 export function alternativesOf(nodes: readonly Node[]): Alternative[] {
   return nodes.reduce(extend, [{ parts: [], whole: [] }]);
 }
@@ -39,7 +39,7 @@ function extend(before: Alternative[], node: Node): Alternative[] {
   return [...done, ...rest];
 }
 
-/** The branches that are literals, as one enum, which keeps what their descriptions say. */
+/** Merges the branches that are literals into one enum, whose description keeps the description of each. */
 function joinLiterals(branches: Node[]): Node[] {
   const literals = branches.filter(
     (branch) => branch.values?.every(isScalar) && branch.bounds.length === 0 && hasOnly(branch, 'type', 'values'),
@@ -56,15 +56,4 @@ function joinLiterals(branches: Node[]): Node[] {
 
 export function admits(types: readonly JsonType[] | undefined, type: JsonType | undefined): boolean {
   return types === undefined || types.some((wider) => isWithin(type, wider));
-}
-
-/** Every schema that may come to apply in place through these. */
-export function reachable(nodes: Node[]): Node[] {
-  const found = new Set(nodes);
-  for (const node of found) {
-    for (const next of [node.$ref, node.allOf, node.anyOf, node.oneOf, node.then, node.else].flat()) {
-      if (next) found.add(next);
-    }
-  }
-  return [...found];
 }

@@ -3,13 +3,13 @@ import { canonicalJson, isObject } from '../json.ts';
 import { isWithin, NUMBER_BOUNDS, typeOf, type JsonType, type Plain } from './keywords.ts';
 import { compilePattern, findFormat } from './strings.ts';
 
-/** A keyword that limits a value without holding another schema. */
+/** A keyword that limits a value and contains no other schema, such as `minimum`. */
 export interface Bound {
   keyword: string;
   limit: unknown;
   /** The type that it applies to; values of other types pass. */
   on?: JsonType;
-  /** Set where an engine's own check is missing, inexact or quadratic. Both engines then call this. */
+  /** Both engines call this instead of their own check where that is missing, inexact or takes quadratic time. */
   test?: (value: unknown) => boolean;
 }
 
@@ -19,7 +19,7 @@ export interface Report {
 }
 
 type Numeric = number | bigint;
-type Expected = [what: string, holds: (limit: unknown) => boolean];
+type Expected = [what: string, isValid: (limit: unknown) => boolean];
 
 export const isNames = (list: unknown): list is string[] =>
   Array.isArray(list) && list.every((name) => typeof name === 'string');
@@ -73,11 +73,11 @@ export function readBounds(schema: Plain, report: Report): Bound[] {
   const tested = (keyword: string, limit: unknown, on: JsonType | undefined, test: (value: never) => boolean) =>
     bounds.push({ keyword, limit, on, test: (value) => (on && !isWithin(typeOf(value), on)) || test(value as never) });
 
-  for (const [keyword, [on, what, holds]] of Object.entries(BOUNDS)) {
+  for (const [keyword, [on, what, isValid]] of Object.entries(BOUNDS)) {
     const limit = schema[keyword];
     if (limit === undefined) continue;
     const numeric = NUMBER_BOUNDS.find((name) => name === keyword);
-    if (!holds(limit)) {
+    if (!isValid(limit)) {
       report.invalid(`${keyword} must be ${what}`);
     } else if (numeric && (exact || numeric === 'multipleOf')) {
       const digits = exact?.[keyword];
@@ -97,7 +97,7 @@ export function readBounds(schema: Plain, report: Report): Bound[] {
   const { 'x-regexp': flagged, 'x-kind': kind } = schema;
   if (isObject(flagged)) {
     const expression = new RegExp(String(flagged.source), String(flagged.flags));
-    // `search` ignores the position that a global expression remembers.
+    // With the `g` flag, `test` would resume where the last match ended. `search` always starts at the beginning.
     tested('pattern', expression, 'string', (text: string) => text.search(expression) >= 0);
   }
   if (typeof kind === 'string') {
@@ -108,9 +108,9 @@ export function readBounds(schema: Plain, report: Report): Bound[] {
   return bounds;
 }
 
-/** In decimal, as the numbers were written: 19.99 is a multiple of 0.01, though the doubles do not divide. */
-function isMultiple(value: Numeric, step: Numeric): boolean {
-  const [dividend, divisor] = [toDecimal(value), toDecimal(step)];
+/** Divides in decimal, because in floating point 19.99 would not be a multiple of 0.01. */
+function isMultiple(value: Numeric, unit: Numeric): boolean {
+  const [dividend, divisor] = [toDecimal(value), toDecimal(unit)];
   const least = Math.min(dividend.exponent, divisor.exponent);
   const scale = ({ digits, exponent }: typeof dividend) => digits * 10n ** BigInt(exponent - least);
   return scale(dividend) % scale(divisor) === 0n;

@@ -10,21 +10,18 @@ import { shorten } from './words.ts';
 
 export { exceedsNesting };
 
-/** A TypeBox type or plain JSON Schema. */
-export type Schema = object;
-
 export type Checked =
   | { ok: true; value: unknown }
   | {
       ok: false;
-      /** Free of data, and so fit for holds and logs. */
+      /** These contain none of the value's data, so they may go into holds and logs. */
       issues: Issue[];
-      /** May name data: for the model or the author's terminal only. */
+      /** This may quote data, so it is shown only to the model or on the author's terminal. */
       explanation: string;
     };
 
 export interface Checker {
-  /** Never changes its argument. The value that it returns is a copy wherever something was mended or converted. */
+  /** Never changes its argument. The value that it returns is a copy wherever something was corrected or converted. */
   check(value: unknown): Checked;
 }
 
@@ -32,10 +29,10 @@ const MAX_ISSUES = 10;
 const MAX_EXPLANATION = 4000;
 
 /**
- * An `answer` has its objects closed and the case of its enum values mended. `data` is taken as the schema stands.
- * Throws a UsageError for a schema that is not valid. Code is generated at the first check.
+ * Compiles a TypeBox type or plain JSON Schema, and throws a UsageError if it is not valid. An `answer` may have no
+ * undeclared properties, and its enum values are corrected if only their case is wrong. `data` gets neither treatment.
  */
-export function compileChecker(schema: Schema, kind: 'answer' | 'data'): Checker {
+export function compileChecker(schema: object, kind: 'answer' | 'data'): Checker {
   const root = readRoot(schema);
   const engine = engineFor(schema);
   const isAnswer = kind === 'answer';
@@ -44,14 +41,14 @@ export function compileChecker(schema: Schema, kind: 'answer' | 'data'): Checker
   return {
     check(value) {
       if (exceedsNesting(value, LIMITS.nesting)) {
-        return refuse([{ steps: [], code: 'nesting', message: `must not nest more than ${LIMITS.nesting} deep` }]);
+        return refuse([{ segments: [], code: 'nesting', message: `must not nest more than ${LIMITS.nesting} deep` }]);
       }
       shape ??= shapeOf(root, isAnswer);
       const conformer = new Conformer(engine, isAnswer);
       const fit = conformer.fit(shape, value, false);
       if (fit.faults.length === 0 && engine(root, fit.value)) return { ok: true, value: fit.value };
       const { faults } = conformer.fit(shape, value, true);
-      return refuse(faults.length > 0 ? faults : [{ steps: [], code: 'schema', message: 'must match the schema' }]);
+      return refuse(faults.length > 0 ? faults : [{ segments: [], code: 'schema', message: 'must match the schema' }]);
     },
   };
 }
@@ -67,7 +64,7 @@ function refuse(faults: Fault[]): Checked {
   const firsts = new Set<string>();
   const repeats: string[] = [];
   for (const fault of faults) {
-    const path = fault.steps.reduce((above, { name, declared }) => pointer(above, declared ? name : '*'), '');
+    const path = fault.segments.reduce((above, { name, declared }) => pointer(above, declared ? name : '*'), '');
     const key = `${fault.code} ${path}`;
     if (issues.has(key)) {
       repeats.push(explain(fault));
@@ -80,9 +77,9 @@ function refuse(faults: Fault[]): Checked {
   return { ok: false, issues: [...issues.values()], explanation: shorten(lines.join('; '), MAX_EXPLANATION) };
 }
 
-function explain({ steps, message }: Fault): string {
-  const path = steps.reduce((above, { name }) => pointer(above, shorten(name, 60)), '');
-  // An invented name must not move a terminal's cursor or start a line of its own in a prompt.
+function explain({ segments, message }: Fault): string {
+  const path = segments.reduce((above, { name }) => pointer(above, shorten(name, 60)), '');
+  // Property names come from outside. Escaping keeps them from moving a terminal's cursor or adding lines to a prompt.
   const line = `${shorten(path, 300) || 'the value'} ${shorten(message, MAX_EXPLANATION / 2)}`;
   return line.replace(
     /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu,

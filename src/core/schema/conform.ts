@@ -1,16 +1,17 @@
 import { canonicalJson, isObject } from '../json.ts';
+import { cached } from '../lazy.ts';
 import { admits } from './alternatives.ts';
 import type { Engine } from './engine.ts';
 import { isScalar, isWithin, typeOf, type JsonType, type Plain } from './keywords.ts';
 import type { Form, Shape } from './shape.ts';
 import { demand } from './words.ts';
 
-/** Enough to fill a report, so that a large bad value costs no more than a small one. */
+/** Collecting stops at this many faults, which fill a report, so that a large invalid value stays cheap to check. */
 const MAX_FAULTS = 50;
 
 export interface Fault {
-  /** From the value being fitted down to the fault. Only declared names may leave the process. */
-  steps: { name: string; declared: boolean }[];
+  /** The path to the fault. A name that the schema does not declare is data, so it must not be logged or stored. */
+  segments: { name: string; declared: boolean }[];
   code: string;
   message: string;
 }
@@ -19,18 +20,18 @@ export interface Fit {
   /** The value itself, or a copy if anything in it had to change. */
   value: unknown;
   faults: Fault[];
-  /** How many strings had their case mended. */
+  /** How many strings had their case corrected to match an enum. */
   mends: number;
 }
 
 /**
- * One walk of a value beside its shape. It does what the engines cannot (closes objects, mends case, converts 64-bit
- * integers) and names what is wrong, in the same way whichever engine gave the verdict.
+ * Walks a value together with its shape, to do what the engines cannot: refuse undeclared properties, correct the case
+ * of enum values and convert 64-bit integers. It also describes each fault, so messages do not depend on the engine.
  */
 export class Conformer {
   readonly #engine: Engine;
   readonly #mending: boolean;
-  /** Without this, branches that share a recursive member would walk it once each, at every level. */
+  /** Remembers the result for each union and value. Otherwise a recursive union would take exponential time. */
   #chosen: Map<Shape, Map<unknown, Fit>> | undefined;
 
   constructor(engine: Engine, mending: boolean) {
@@ -38,12 +39,12 @@ export class Conformer {
     this.#mending = mending;
   }
 
-  /** Without `probing`, bounds are left to the engine's verdict on the whole, except to choose a union's branch. */
+  /** With `probing`, each rule is tested singly to find which one fails. That is slow, so a first pass goes without. */
   fit(shape: Shape, value: unknown, probing: boolean): Fit {
     if (shape.length === 1) return this.#fitForm(shape[0] as Form, value, probing);
     if (shape.length === 0) return failure(value, 'not', 'is not allowed');
-    const chosen = (this.#chosen ??= new Map<Shape, Map<unknown, Fit>>()).get(shape) ?? new Map<unknown, Fit>();
-    this.#chosen.set(shape, chosen);
+    this.#chosen ??= new Map();
+    const chosen = cached(this.#chosen, shape, () => new Map<unknown, Fit>());
     const fit = chosen.get(value) ?? this.#choose(shape, value);
     if (!isScalar(value)) chosen.set(value, fit);
     return fit;
@@ -52,22 +53,14 @@ export class Conformer {
   #choose(shape: Shape, value: unknown): Fit {
     const type = typeOf(value);
     let candidates = shape.filter((form) => admits(form.types, type));
-    if (candidates.length === 0)
-      return wrongType(
-        value,
-        shape.flatMap((form) => form.types ?? []),
-      );
+    if (candidates.length === 0) return wrongType(value, shape);
 
     if (candidates.length > 1 && isObject(value)) {
       const misses = candidates.map((form) => missedTag(form, value));
       const name = misses[0]?.name;
       if (name !== undefined && misses.every((miss) => miss?.name === name)) {
-        const { faults } = notAmong(
-          value,
-          'enum',
-          misses.map((miss) => miss?.tag),
-        );
-        return { value, faults: under(name, true, faults), mends: 0 };
+        const tags = misses.map((miss) => miss?.tag);
+        return { value, faults: under(name, true, notAmong(value, 'enum', tags).faults), mends: 0 };
       }
       if (misses.includes(undefined)) candidates = candidates.filter((_, index) => !misses[index]);
     }
@@ -89,7 +82,7 @@ export class Conformer {
   #fitForm(form: Form, value: unknown, probing: boolean): Fit {
     const type = typeOf(value);
     if (type === undefined && typeof value === 'number') return failure(value, 'type', 'must be a finite number');
-    if (!admits(form.types, type)) return wrongType(value, form.types ?? []);
+    if (!admits(form.types, type)) return wrongType(value, [form]);
     if (type === 'integer' && isUnsafe(form, value))
       return failure(value, 'unsafe_integer', form.bigint ? IN_DIGITS : TOO_LARGE);
 
@@ -113,7 +106,7 @@ export class Conformer {
       if ((rule.on && !isWithin(type, rule.on)) || (rule.composite && faults.length > 0)) continue;
       if (this.#engine(rule.probe, value)) continue;
       if (rule.keyword === 'unevaluatedProperties') faults.push(...under('*', false, [EXTRA]));
-      else faults.push({ steps: [], code: rule.keyword, message: `must ${demand(rule)}` });
+      else faults.push({ segments: [], code: rule.keyword, message: `must ${demand(rule)}` });
     }
   }
 
@@ -123,22 +116,22 @@ export class Conformer {
     for (const name of form.required) {
       if (object[name] === undefined || !Object.hasOwn(object, name)) fit.faults.push(...under(name, true, [MISSING]));
     }
-    let strangers = 0;
+    let undeclaredFaults = 0;
     for (const name of Object.keys(object)) {
       const member = object[name];
-      // JSON has no undefined: once published, the property is not there.
+      // JSON drops a property whose value is undefined, so it is treated as absent.
       if (member === undefined) {
         delete copy()[name];
         continue;
       }
       const declared = form.names.has(name);
-      // A flood of invented names must not crowd out what is wrong with the declared ones.
-      if (declared ? fit.faults.length >= MAX_FAULTS : strangers >= MAX_FAULTS / 10) continue;
+      // Undeclared properties get a smaller limit, so that many of them cannot crowd out faults in declared ones.
+      if (declared ? fit.faults.length >= MAX_FAULTS : undeclaredFaults >= MAX_FAULTS / 10) continue;
       const shape = form.property(name);
       const inner = shape.length > 0 ? this.fit(shape, member, probing) : { value: member, faults: [EXTRA], mends: 0 };
       if (inner.faults.length > 0) {
         fit.faults.push(...under(name, declared, inner.faults));
-        if (!declared) strangers++;
+        if (!declared) undeclaredFaults++;
       } else if (inner.value !== member) {
         copy()[name] = inner.value;
         fit.mends += inner.mends;
@@ -153,7 +146,7 @@ export class Conformer {
       const shape = form.element(index);
       if (shape.length === 0) {
         const tooMany = { keyword: 'maxItems', limit: index };
-        fit.faults.push({ steps: [], code: tooMany.keyword, message: `must ${demand(tooMany)}` });
+        fit.faults.push({ segments: [], code: tooMany.keyword, message: `must ${demand(tooMany)}` });
         break;
       }
       const inner = this.fit(shape, array[index], probing);
@@ -169,17 +162,17 @@ export class Conformer {
   }
 }
 
-const MISSING: Fault = { steps: [], code: 'required', message: 'is required' };
-const EXTRA: Fault = { steps: [], code: 'additionalProperties', message: 'is not an allowed property' };
+const MISSING: Fault = { segments: [], code: 'required', message: 'is required' };
+const EXTRA: Fault = { segments: [], code: 'additionalProperties', message: 'is not an allowed property' };
 const TOO_LARGE = 'is an integer beyond 2^53, which a number cannot hold exactly: declare Type.BigInt() or a string';
 const IN_DIGITS = 'is beyond 2^53 and may have been rounded: write it in plain digits, or pass a bigint';
 
 function failure(value: unknown, code: string, message: string): Fit {
-  return { value, faults: [{ steps: [], code, message }], mends: 0 };
+  return { value, faults: [{ segments: [], code, message }], mends: 0 };
 }
 
-function wrongType(value: unknown, types: JsonType[]): Fit {
-  const wanted = [...new Set(types)].join(' or ') || 'absent';
+function wrongType(value: unknown, shape: Shape): Fit {
+  const wanted = [...new Set(shape.flatMap((form) => form.types ?? []))].join(' or ') || 'absent';
   return failure(value, 'type', `must be ${wanted}, not ${typeOf(value) ?? 'a value outside JSON'}`);
 }
 
@@ -189,7 +182,7 @@ function notAmong(value: unknown, code: string, options: unknown[]): Fit {
 }
 
 function under(name: string, declared: boolean, faults: Fault[]): Fault[] {
-  return faults.map((fault) => ({ ...fault, steps: [{ name, declared }, ...fault.steps] }));
+  return faults.map((fault) => ({ ...fault, segments: [{ name, declared }, ...fault.segments] }));
 }
 
 function isAmong(values: unknown[], value: unknown): boolean {
@@ -199,7 +192,7 @@ function isAmong(values: unknown[], value: unknown): boolean {
 }
 
 function sameButCase(option: unknown, value: unknown): boolean {
-  // Lower-casing at most doubles a length, so a long text is never copied to find that it is no option.
+  // Lower-casing at most doubles a length, so a longer text cannot match. Returning early avoids copying it.
   if (typeof option !== 'string' || typeof value !== 'string' || value.length > 2 * option.length) return false;
   return option.toLowerCase() === value.toLowerCase();
 }
@@ -209,7 +202,7 @@ function isUnsafe(form: Form, integer: unknown): boolean {
   return !form.bigint && (form.types !== undefined || form.rules.some(({ on }) => on === 'number'));
 }
 
-/** A property that the form fixes to one value and the object gives another: the sign of a wrong branch. */
+/** Finds a tag (a property with one allowed value) that the object contradicts, which rules out this union branch. */
 function missedTag(form: Form, object: Plain): { name: string; tag: unknown } | undefined {
   for (const name of form.names) {
     const shape = form.property(name);
@@ -220,8 +213,9 @@ function missedTag(form: Form, object: Plain): { name: string; tag: unknown } | 
   return undefined;
 }
 
-/** How unlikely it is that a failed branch was the one meant. Wrong names say more than wrong values. */
+/** Scores a failed union branch, so that the closest one is reported. Wrong names weigh more than wrong values. */
 function distance({ faults }: Fit): number {
-  const isAboutNames = ({ steps, code }: Fault) => steps.length === 1 && (code === MISSING.code || code === EXTRA.code);
+  const isAboutNames = ({ segments, code }: Fault) =>
+    segments.length === 1 && (code === MISSING.code || code === EXTRA.code);
   return faults.filter(isAboutNames).length * MAX_FAULTS + faults.length;
 }

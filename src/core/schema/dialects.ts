@@ -1,7 +1,7 @@
 import { isObject } from '../json.ts';
 import type { Plain } from './keywords.ts';
 
-/** One schema's own keywords, with those of drafts 04 to 07 and OpenAPI respelled as draft 2020-12 has them. */
+/** Rewrites the keywords of drafts 04 to 07 and OpenAPI as draft 2020-12 has them. Subschemas are left as they are. */
 export function respell(schema: Plain): Plain {
   const { additionalItems, dependencies, dependentSchemas, ...modern } = schema;
 
@@ -27,7 +27,7 @@ export function respell(schema: Plain): Plain {
     modern.dependentRequired = { ...(modern.dependentRequired as Plain), ...Object.fromEntries(lists) };
   const conditions = dependents
     .filter(([, needs]) => !Array.isArray(needs))
-    // oxlint-disable-next-line unicorn/no-thenable -- the keyword's name
+    // oxlint-disable-next-line unicorn/no-thenable -- `then` is a JSON Schema keyword here
     .map(([name, needs]) => ({ if: { type: 'object', required: [name] }, then: needs }));
   if (conditions.length > 0) modern.allOf = [modern.allOf ?? [], conditions].flat();
   return modern;

@@ -1,18 +1,18 @@
 import { createRequire } from 'node:module';
 import type { Ajv2020 } from 'ajv/dist/2020.js';
 import { hasSimpleValues, ownTests, tagsFirst, type Test } from './engine-shared.ts';
-import { HOLD_LIST, HOLD_ONE, mapValues, type Plain } from './keywords.ts';
+import { LIST_KEYWORDS, SCHEMA_KEYWORDS, mapValues, type Plain } from './keywords.ts';
 import { compilePattern } from './strings.ts';
 import { allowsNothing, type Node } from './tree.ts';
 
 const require = createRequire(import.meta.url);
 let ajv: Ajv2020 | undefined;
 
-/** Loaded on first use, as most TypeBox pipelines never need it. */
+/** Ajv is loaded on first use, as most TypeBox pipelines never need it. */
 function loadAjv(): Ajv2020 {
   const library = require('ajv/dist/2020.js') as { Ajv2020: typeof Ajv2020 };
   return new library.Ajv2020({
-    // The tree has checked every keyword already.
+    // `readTree` has already validated the schema, so Ajv need not.
     meta: false,
     validateSchema: false,
     strict: false,
@@ -38,8 +38,8 @@ export function compileWithAjv(root: Node): Test {
     const tests = ownTests(node);
     if (tests.length > 0) schema.passes = (value: unknown) => tests.every((test) => test(value));
 
-    for (const keyword of HOLD_ONE) if (node[keyword]) schema[keyword] = write(node[keyword]);
-    for (const keyword of HOLD_LIST) if (node[keyword]) schema[keyword] = node[keyword].map(write);
+    for (const keyword of SCHEMA_KEYWORDS) if (node[keyword]) schema[keyword] = write(node[keyword]);
+    for (const keyword of LIST_KEYWORDS) if (node[keyword]) schema[keyword] = node[keyword].map(write);
     if (node.properties) schema.properties = mapValues(Object.fromEntries(tagsFirst(node.properties)), write);
     if (node.patternProperties) schema.patternProperties = mapValues(node.patternProperties, write);
     if (node.contains)
@@ -47,7 +47,7 @@ export function compileWithAjv(root: Node): Test {
     if (node.$ref) {
       const name = `n${node.$ref.id}`;
       if (!(name in $defs)) {
-        $defs[name] = true; // Taken, for a definition that refers to itself.
+        $defs[name] = true; // This placeholder stops the recursion if the definition refers to itself.
         $defs[name] = write(node.$ref);
       }
       schema.$ref = `#/$defs/${name}`;

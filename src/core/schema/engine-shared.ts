@@ -14,7 +14,7 @@ export function isOneOf(values: unknown[]): Test {
   return (value) => texts.has(canonicalJson(value));
 }
 
-/** What a node demands that neither engine can be left to judge. */
+/** The checks of a node that neither engine gets right, as functions for the engines to call. */
 export function ownTests(node: Node): Test[] {
   const tests = node.bounds.flatMap(({ test }) => test ?? []);
   const nullable = node.type?.includes('null');
@@ -26,7 +26,7 @@ export function ownTests(node: Node): Test[] {
   return tests;
 }
 
-/** Literals first: a union then leaves a wrong branch at its tag, and a recursive one is not walked once a branch. */
+/** Puts enum and const properties first, so that a wrong union branch fails before its nested values are checked. */
 export function tagsFirst(properties: Record<string, Node>): [string, Node][] {
   return Object.entries(properties).sort(([, a], [, b]) => Number(!a.values) - Number(!b.values));
 }

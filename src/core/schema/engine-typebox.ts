@@ -7,14 +7,14 @@ import type { JsonType } from './keywords.ts';
 import { compilePattern, countCodePoints } from './strings.ts';
 import { allowsNothing, hasOnly, type Node } from './tree.ts';
 
-/** The one entry made in TypeBox's registries. It holds no state, and no schema of the author's has this kind. */
+/** A custom TypeBox kind that calls a test function. The registry is global, so the name is one that no author uses. */
 const TESTED = 'intentgate:Tested';
 
 class NeedsAjv extends Error {}
 
 /**
- * TypeCompiler ignores keywords that a kind does not expect and counts strings in UTF-16 units, so it is given a type
- * rebuilt from the tree, with every keyword in a form that it judges as JSON Schema does. Undefined if there is none.
+ * TypeCompiler ignores some keywords and counts string lengths in UTF-16 units, unlike JSON Schema. So it is given a
+ * type rebuilt from the tree, using only what it checks correctly. Gives `undefined` if that is not possible.
  */
 export function compileWithTypeBox(root: Node): Test | undefined {
   const definitions = new Map<string, TSchema>();
@@ -22,7 +22,7 @@ export function compileWithTypeBox(root: Node): Test | undefined {
   function refer(node: Node): TSchema {
     const $id = `n${node.id}`;
     if (!definitions.has($id)) {
-      definitions.set($id, Type.Never()); // Taken, for a definition that refers to itself.
+      definitions.set($id, Type.Never()); // This placeholder stops the recursion if the node refers to itself.
       definitions.set($id, { ...build(node), $id });
     }
     return Type.Ref($id);
@@ -87,7 +87,7 @@ export function compileWithTypeBox(root: Node): Test | undefined {
       const type = build(member);
       return [name, required.includes(name) ? type : Type.Optional(type)] as const;
     });
-    // By reference, because TypeCompiler's loops over other properties share a variable when they are nested.
+    // A reference compiles to its own function. Inlined, nested loops over extra properties would share a variable.
     const additionalProperties = others && (allowsNothing(others) ? false : refer(others));
     return Type.Object(Object.fromEntries(members), { ...options, additionalProperties });
   }

@@ -6,8 +6,8 @@ export type JsonType = 'null' | 'boolean' | 'integer' | 'number' | 'string' | 'a
 export const JSON_TYPES: readonly JsonType[] = ['string', 'integer', 'number', 'boolean', 'array', 'object', 'null'];
 export const NUMBER_BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'] as const;
 
-/** The keywords that hold one schema, a list of schemas, and schemas by name. */
-export const HOLD_ONE = [
+/** These three lists name the keywords whose value is one schema, a list of schemas, or an object of schemas. */
+export const SCHEMA_KEYWORDS = [
   'items',
   'additionalProperties',
   'unevaluatedProperties',
@@ -18,13 +18,13 @@ export const HOLD_ONE = [
   'then',
   'else',
 ] as const;
-export const HOLD_LIST = ['allOf', 'anyOf', 'oneOf', 'prefixItems'] as const;
-export const HOLD_NAMED = ['properties', 'patternProperties'] as const;
+export const LIST_KEYWORDS = ['allOf', 'anyOf', 'oneOf', 'prefixItems'] as const;
+export const MAP_KEYWORDS = ['properties', 'patternProperties'] as const;
 
-const DIRECT = new Set<string>([...HOLD_ONE, ...HOLD_LIST, 'additionalItems']);
-const NAMED = new Set<string>([...HOLD_NAMED, '$defs', 'definitions', 'dependentSchemas', 'dependencies']);
+const DIRECT = new Set<string>([...SCHEMA_KEYWORDS, ...LIST_KEYWORDS, 'additionalItems']);
+const NAMED = new Set<string>([...MAP_KEYWORDS, '$defs', 'definitions', 'dependentSchemas', 'dependencies']);
 
-export function holdsSchemas(keyword: string): boolean {
+export function hasSubschemas(keyword: string): boolean {
   return DIRECT.has(keyword) || NAMED.has(keyword);
 }
 
@@ -47,7 +47,7 @@ export function mapValues<From, To>(
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value, name)]));
 }
 
-/** The narrowest JSON type of a value; none for what JSON cannot hold as it is, such as NaN or a Date. */
+/** The narrowest JSON type of a value, or `undefined` for what JSON cannot represent, such as NaN or a Date. */
 export function typeOf(value: unknown): JsonType | undefined {
   switch (typeof value) {
     case 'string':
@@ -75,7 +75,7 @@ export function isScalar(value: unknown): boolean {
   return typeof value !== 'object' || value === null;
 }
 
-/** A JSON Pointer, one step longer. */
+/** Appends a property name to a JSON Pointer, escaping it as the standard requires. */
 export function pointer(path: string, name: string): string {
   return `${path}/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`;
 }

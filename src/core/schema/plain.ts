@@ -7,8 +7,8 @@ import { exceedsNesting } from './nesting.ts';
 const MAX_DEPTH = 256;
 
 /**
- * The full schema as plain JSON. What JSON Schema cannot say is kept in extensions, so the result checks as the
- * original does: `x-bigint` (exact bounds, as text), `x-regexp` (an expression with flags) and `x-kind`.
+ * Converts a schema to plain JSON that accepts the same values. What JSON Schema cannot express is kept in
+ * extensions: `x-bigint` (exact bounds, as text), `x-regexp` (an expression with flags) and `x-kind`.
  */
 export function toJsonSchema(schema: object): Record<string, unknown> {
   if (!isObject(schema)) throw new UsageError('A schema must be a TypeBox type or a JSON Schema object.');

@@ -1,5 +1,5 @@
 import { isObject } from '../json.ts';
-import type { Schema } from './checker.ts';
+import { cached } from '../lazy.ts';
 import type { Plain } from './keywords.ts';
 import { shapeOf, type Shape } from './shape.ts';
 import { countCodePoints } from './strings.ts';
@@ -10,24 +10,19 @@ const MAX_TEXT = 200;
 const MAX_ELEMENTS = 10;
 const MAX_DEPTH = 8;
 const MAX_INTEGER = 10n ** 40n;
-/** Roughly the characters in a preview, beyond which members are only counted. */
+/** A preview has about this many characters at most. Members that do not fit are only counted. */
 const BUDGET = 4000;
 /** The key under which an object's remaining properties are counted. */
 const OTHERS = '*';
 
-const shapes = new WeakMap<Schema, Shape>();
-
-function openShape(schema: Schema): Shape {
-  const shape = shapes.get(schema) ?? shapeOf(readRoot(schema), false);
-  shapes.set(schema, shape);
-  return shape;
-}
+const shapes = new WeakMap<object, Shape>();
+const openShape = (schema: object) => cached(shapes, schema, () => shapeOf(readRoot(schema), false));
 
 /**
  * What a hold may show of a value, valid or not. The `show` paths keep their values, cut to size; a path passes through
  * arrays, as in `lines.sku`. Other declared properties give their type and length. Undeclared ones are only counted.
  */
-export function preview(schema: Schema, value: unknown, show: readonly string[]): unknown {
+export function preview(schema: object, value: unknown, show: readonly string[]): unknown {
   let left = BUDGET;
 
   /** `paths` are what remains of the `show` paths from here; an empty one means that all of this is shown. */
@@ -44,7 +39,7 @@ export function preview(schema: Schema, value: unknown, show: readonly string[])
     const members = namesIn(shape)
       .filter((name) => Object.hasOwn(object, name) && object[name] !== undefined)
       .map((name) => ({ name, below: paths.includes('') ? [''] : pathsBelow(name, paths) }));
-    // Shown scalars, such as an id, are served first, so that a large neighbour cannot use up their room.
+    // Shown scalars, such as an id, come first, so that a large neighbour cannot use up their room.
     const rank = ({ name, below }: (typeof members)[number]) =>
       below.length === 0 ? 2 : Number(typeof object[name] === 'object');
     const entries: [string, unknown][] = [];
@@ -71,7 +66,7 @@ export function preview(schema: Schema, value: unknown, show: readonly string[])
 }
 
 /** Whether a dotted path names a property that the schema declares, in any branch of its unions. */
-export function declaresPath(schema: Schema, dottedPath: string): boolean {
+export function declaresPath(schema: object, dottedPath: string): boolean {
   function declares(shape: Shape, path: string): boolean {
     const forms = new Set(shape);
     for (const form of forms) {
@@ -84,7 +79,7 @@ export function declaresPath(schema: Schema, dottedPath: string): boolean {
   return declares(openShape(schema), dottedPath);
 }
 
-/** By prefix and not by splitting, so that a declared name may itself hold a dot. */
+/** What remains of each path below a property. Paths are not split at dots, because a name may contain one. */
 function pathsBelow(name: string, paths: readonly string[]): string[] {
   const leadsIn = (path: string) => path === name || (path.startsWith(`${name}.`) && path.length > name.length + 1);
   return paths.filter(leadsIn).map((path) => path.slice(name.length + 1));

@@ -1,10 +1,8 @@
 import { isObject } from '../json.ts';
 import { mapSchemas, type Plain } from './keywords.ts';
 
-export type Resolve = (reference: string, from: Plain) => unknown;
-
 /** Finds what a `$ref` names inside one document: a pointer, an anchor or an `$id`. Nothing is ever fetched. */
-export function resolverFor(root: Plain): Resolve {
+export function resolverFor(root: Plain): (reference: string, from: Plain) => unknown {
   const parents = new Map<Plain, Plain | undefined>();
   const named: Plain[] = [];
   const index = (schema: Plain, parent?: Plain): void => {
@@ -27,7 +25,7 @@ export function resolverFor(root: Plain): Resolve {
 
     const [id = '', fragment = ''] = reference.split('#');
     if (fragment && !fragment.startsWith('/')) return id ? undefined : nearest((schema) => schema.$anchor === fragment);
-    // After the proper bases come the other enclosing schemas: a document put inside another keeps its own `$defs`.
+    // Every enclosing schema is tried as a last resort, so a schema pasted into another still finds its own `$defs`.
     const bases = id
       ? [nearest((schema) => schema.$id === id)]
       : [...around.filter((schema) => /^[^#]/.test(typeof schema.$id === 'string' ? schema.$id : '')), root, ...around];
@@ -36,14 +34,14 @@ export function resolverFor(root: Plain): Resolve {
 }
 
 function follow(base: unknown, fragment: string): unknown {
-  let steps: string[];
+  let segments: string[];
   try {
-    steps = decodeURIComponent(fragment).split('/').slice(1);
+    segments = decodeURIComponent(fragment).split('/').slice(1);
   } catch {
     return undefined;
   }
-  return steps.reduce((at, step) => {
-    const name = step.replaceAll('~1', '/').replaceAll('~0', '~');
+  return segments.reduce((at, segment) => {
+    const name = segment.replaceAll('~1', '/').replaceAll('~0', '~');
     return (isObject(at) || Array.isArray(at)) && Object.hasOwn(at, name) ? Reflect.get(at, name) : undefined;
   }, base);
 }

@@ -2,20 +2,20 @@ import type { Alternative } from './alternatives.ts';
 import type { JsonType } from './keywords.ts';
 import { allowsAnything, makeNode, type Node } from './tree.ts';
 
-/** One keyword that a value can break where it stands, as a schema of its own that an engine can be asked about. */
+/** One keyword that a value can break. `probe` is a schema with only that keyword, so an engine can test it alone. */
 export interface Rule {
   keyword: string;
   limit: unknown;
   on?: JsonType;
   probe: Node;
-  /** It looks at the value's members too, so it is worth reporting only when they are in order. */
+  /** Whether the rule also depends on the value's members. It is then reported only if they have no faults. */
   composite: boolean;
 }
 
 export function rulesOf({ parts, whole }: Alternative): Rule[] {
   const unions = whole.map(({ keyword, host }) => composite(host, keyword, undefined, [keyword]));
   const isWhole = (host: Node) => whole.some((union) => union.host === host && union.keyword === 'oneOf');
-  // The alternatives cover "at least one", which leaves "at most one".
+  // Splitting a `oneOf` into alternatives checks that one branch matches. This rule checks that no second one does.
   const exclusions = parts
     .filter((part) => part.oneOf && !isWhole(part))
     .map((part) => ({ ...composite(part, 'oneOf', undefined, ['oneOf']), limit: undefined }));

@@ -1,14 +1,15 @@
-import { admits, alternativesOf, reachable, type Alternative } from './alternatives.ts';
+import { cached } from '../lazy.ts';
+import { admits, alternativesOf, type Alternative } from './alternatives.ts';
 import { isOneOf } from './engine-shared.ts';
 import { JSON_TYPES, typeOf, type JsonType } from './keywords.ts';
 import { rulesOf, type Rule } from './rules.ts';
 import { compilePattern } from './strings.ts';
-import { allowsAnything, allowsNothing, makeNode, NOTHING, type Node } from './tree.ts';
+import { allowsAnything, allowsNothing, makeNode, NOTHING, reachable, type Node } from './tree.ts';
 
-/** What may stand at one place in a value: any one of these forms. With none, the place is forbidden. */
+/** The forms that a value may take at one place, one for each union branch. An empty list allows no value. */
 export type Shape = readonly Form[];
 
-/** The same schemas always give the same shape, so a recursive schema has finitely many. */
+/** Caches shapes by the schemas that they come from, so that a recursive schema yields a finite number of them. */
 class Shapes {
   readonly closed: boolean;
   readonly #known = new Map<string, Shape>();
@@ -17,18 +18,14 @@ class Shapes {
     this.closed = closed;
   }
 
-  /** `sure` schemas all apply. `maybe` schemas apply under some condition, and here only declare names. */
+  /** All `sure` schemas apply. `maybe` schemas are conditional, so only their property names are used. */
   of(sure: Node[], maybe: Node[]): Shape {
-    const key = keyOf(sure, maybe);
-    let shape = this.#known.get(key);
-    if (!shape) {
+    return cached(this.#known, keyOf(sure, maybe), () => {
       const onlyConditional = this.closed && sure.length === 0 && maybe.length > 0;
-      shape = alternativesOf(onlyConditional ? [makeNode({ anyOf: maybe })] : sure)
+      return alternativesOf(onlyConditional ? [makeNode({ anyOf: maybe })] : sure)
         .filter(({ parts }) => !parts.some(allowsNothing))
         .map((alternative) => new Form(alternative, onlyConditional ? [] : maybe, this));
-      this.#known.set(key, shape);
-    }
-    return shape;
+    });
   }
 }
 
@@ -37,8 +34,8 @@ function keyOf(...lists: Node[][]): string {
 }
 
 /**
- * The one reading of a schema that checking, the wire form and previews share. When `closed`, an object may have only
- * the names that its intersected schemas declare between them, within one branch of each union.
+ * Interprets a schema, in the same way for checks, requests and previews. When `closed`, an object may have only the
+ * properties that are declared by the schemas that apply to it, taking one branch of each union.
  */
 export function shapeOf(root: Node, closed: boolean): Shape {
   // A bare { type: 'object' } at the top is how tools say that they take no arguments.
@@ -55,7 +52,7 @@ function hasMembers(node: Node): boolean {
 /** Everything that the parts of one alternative say, merged. */
 export class Form {
   readonly parts: Node[];
-  /** Undefined for any type; empty if the parts contradict each other. */
+  /** This is undefined if any type is allowed, and empty if the parts contradict each other. */
   readonly types: JsonType[] | undefined;
   readonly values: unknown[] | undefined;
   readonly bigint: boolean;
@@ -64,9 +61,9 @@ export class Form {
   readonly rules: Rule[];
   /** How many leading elements have a schema of their own. */
   readonly positions: number;
-  /** Whether a name may be used that no schema speaks of. */
+  /** Whether an object may have properties that no schema mentions. */
   readonly open: boolean;
-  /** Equal for forms whose members have the same shapes. */
+  /** A key that is equal for forms whose members have the same shapes. It is used to detect recursion. */
   readonly structure: string;
 
   readonly #maybe: Node[];
@@ -82,11 +79,8 @@ export class Form {
     const all = [...parts, ...this.#maybe];
     for (const node of all) {
       const patterns = Object.entries(node.patternProperties ?? {});
-      if (patterns.length > 0)
-        this.#patterns.set(
-          node,
-          patterns.map(([text, member]) => [compilePattern(text), member]),
-        );
+      const compiled = patterns.map(([text, member]): [RegExp, Node] => [compilePattern(text), member]);
+      if (compiled.length > 0) this.#patterns.set(node, compiled);
     }
 
     this.parts = parts;
@@ -103,8 +97,9 @@ export class Form {
 
   /** The shape of a property, declared or not. */
   property(name: string): Shape {
-    if (this.names.has(name)) return this.#member(name, () => this.#findProperty(name));
-    return this.#patterns.size > 0 ? this.#findProperty(name) : this.#member(undefined, () => this.#findProperty(name));
+    if (this.names.has(name)) return cached(this.#members, name, () => this.#findProperty(name));
+    if (this.#patterns.size > 0) return this.#findProperty(name);
+    return cached(this.#members, undefined, () => this.#findProperty(name));
   }
 
   /** Whether any name but the declared ones can be used. */
@@ -114,20 +109,14 @@ export class Form {
   }
 
   element(index: number): Shape {
-    return this.#member(Math.min(index, this.positions), () => {
+    return cached(this.#members, Math.min(index, this.positions), () => {
       const at = (node: Node) => node.prefixItems?.[index] ?? node.items ?? [];
       const sure = this.parts.flatMap(at);
       const maybe = this.#maybe.flatMap(at).filter((node) => !allowsNothing(node));
-      // `contains` lends its names to elements that have a schema, but does not speak for those that have none.
+      // An element that has a schema may also use the properties named in `contains`. One that has none stays open.
       const lent = sure.length > 0 ? this.parts.flatMap((part) => part.contains ?? []) : [];
       return this.#shapes.of(sure, [...maybe, ...lent]);
     });
-  }
-
-  #member(key: string | number | undefined, find: () => Shape): Shape {
-    let shape = this.#members.get(key);
-    if (!shape) this.#members.set(key, (shape = find()));
-    return shape;
   }
 
   #findProperty(name: string | undefined): Shape {
@@ -145,7 +134,7 @@ export class Form {
   }
 }
 
-/** Closing these would leave nothing of what the author meant. */
+/** Whether the schemas describe a map with free keys, which would be useless if undeclared names were refused. */
 function isMap(nodes: Node[], names: Set<string>): boolean {
   const typed = (others?: Node) => others !== undefined && !allowsAnything(others) && !allowsNothing(others);
   if (nodes.some((node) => typed(node.unevaluatedProperties))) return true;

@@ -6,7 +6,7 @@ const require = createRequire(import.meta.url);
 
 const WEB_ADDRESS = /^(?:https?|ftp):\/\/\S+$/i;
 
-/** JSON Schema patterns are Unicode-aware. Many in the wild have escapes such as `\-` that only the older syntax has. */
+/** JSON Schema patterns use the `u` flag, but many have escapes such as `\-` that are legal only without it. */
 export function compilePattern(pattern: string): RegExp {
   try {
     return new RegExp(pattern, 'u');
@@ -26,7 +26,7 @@ export interface FormatCheck {
   test: (value: never) => boolean;
 }
 
-/** A standard format, else one that the author registered with TypeBox. The registry is only read. */
+/** Finds the check for a standard format, or else for one that the author registered with TypeBox. */
 export function findFormat(name: string): FormatCheck | undefined {
   // The expression that ajv-formats has for this one takes quadratic time.
   if (name === 'url') return { on: 'string', test: (text: string) => WEB_ADDRESS.test(text) && URL.canParse(text) };

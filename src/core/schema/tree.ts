@@ -1,26 +1,35 @@
 import { UsageError } from '../errors.ts';
 import { canonicalJson, isObject } from '../json.ts';
+import { cached } from '../lazy.ts';
 import { isBound, isNames, isPattern, readBounds, type Bound, type Report } from './bounds.ts';
 import { respell } from './dialects.ts';
-import { HOLD_LIST, HOLD_NAMED, HOLD_ONE, holdsSchemas, JSON_TYPES, mapValues, pointer } from './keywords.ts';
+import {
+  LIST_KEYWORDS,
+  MAP_KEYWORDS,
+  SCHEMA_KEYWORDS,
+  hasSubschemas,
+  JSON_TYPES,
+  mapValues,
+  pointer,
+} from './keywords.ts';
 import type { JsonType, Plain } from './keywords.ts';
 import { toJsonSchema } from './plain.ts';
 import { resolverFor } from './references.ts';
 
-type Subschemas = { [Keyword in (typeof HOLD_ONE)[number]]?: Node } & {
-  [Keyword in (typeof HOLD_LIST)[number]]?: Node[];
-} & { [Keyword in (typeof HOLD_NAMED)[number]]?: Record<string, Node> };
+type Subschemas = { [Keyword in (typeof SCHEMA_KEYWORDS)[number]]?: Node } & {
+  [Keyword in (typeof LIST_KEYWORDS)[number]]?: Node[];
+} & { [Keyword in (typeof MAP_KEYWORDS)[number]]?: Record<string, Node> };
 
-/** A schema from any dialect, checked, in the terms of draft 2020-12. Only `$ref` can lead round in a circle. */
+/** One schema, validated and converted to draft 2020-12. Nodes form a tree, except that `$ref` may point back up. */
 export interface Node extends Subschemas {
   id: number;
-  /** The keywords as written, for annotations and for putting into words. */
+  /** The keywords as they were written. Descriptions and error messages are made from them. */
   source: Plain;
   bounds: Bound[];
-  /** Empty for the schema that allows nothing. */
+  /** An empty list means that the schema allows no value at all. */
   type?: JsonType[];
   bigint?: true;
-  /** From `enum` and `const`. */
+  /** The values that `enum` and `const` allow. */
   values?: unknown[];
   required?: string[];
   $ref?: Node;
@@ -48,7 +57,7 @@ const UNDERSTOOD = new Set(
   `type enum const required $ref $id $anchor $schema $comment title description default examples deprecated readOnly
   writeOnly x-bigint x-regexp x-kind`.split(/\s+/),
 );
-/** Refused, not ignored: Ajv passes values that these forbid. */
+/** These keywords are refused, each with its replacement, because Ajv accepts values that they forbid. */
 const UNSUPPORTED = new Map([
   ['$dynamicRef', '$ref'],
   ['$recursiveRef', '$ref'],
@@ -77,15 +86,23 @@ export function allowsAnything(node: Node): boolean {
   return node.bounds.length === 0 && hasOnly(node);
 }
 
-const trees = new WeakMap<object, Tree>();
+/** The keywords whose schemas can describe the same value as their parent. `not` and `if` only test that value. */
+const DESCRIBING = ['$ref', 'allOf', 'anyOf', 'oneOf', 'then', 'else'] as const;
 
-export function readTree(schema: object): Tree {
-  const tree = trees.get(schema) ?? buildTree(toJsonSchema(schema));
-  trees.set(schema, tree);
-  return tree;
+/** The nodes, and every schema that applies to the same value through those keywords and the `extra` ones. */
+export function reachable(nodes: Node[], ...extra: ('not' | 'if')[]): Node[] {
+  const found = new Set(nodes);
+  for (const node of found) {
+    for (const next of [...DESCRIBING, ...extra].flatMap((keyword) => node[keyword] ?? [])) found.add(next);
+  }
+  return [...found];
 }
 
-/** The root of a schema that must be usable. */
+const trees = new WeakMap<object, Tree>();
+
+export const readTree = (schema: object): Tree => cached(trees, schema, () => buildTree(toJsonSchema(schema)));
+
+/** Reads a schema and returns its root, or throws a UsageError that names its first problem. */
 export function readRoot(schema: object): Node {
   const { root, problems } = readTree(schema);
   const [first] = problems;
@@ -122,9 +139,8 @@ function buildTree(document: Plain): Tree {
     if (source.$ref !== undefined) {
       const target = typeof source.$ref === 'string' ? resolve(source.$ref, written) : undefined;
       if (target === undefined) {
-        report.invalid(
-          `$ref ${JSON.stringify(source.$ref)} was not found in this schema: put it in $defs and refer to "#/$defs/NAME"`,
-        );
+        const remedy = 'put it in $defs and refer to "#/$defs/NAME"';
+        report.invalid(`$ref ${JSON.stringify(source.$ref)} was not found in this schema: ${remedy}`);
       } else {
         node.$ref = read(target, path);
       }
@@ -136,15 +152,15 @@ function buildTree(document: Plain): Tree {
   function readSubschemas(node: Node, path: string, report: Report): void {
     const { source } = node;
     const below = (keyword: string) => (DESCENDS.has(keyword) ? `${path}/*` : path);
-    for (const keyword of HOLD_ONE) {
+    for (const keyword of SCHEMA_KEYWORDS) {
       if (source[keyword] !== undefined) node[keyword] = read(source[keyword], below(keyword));
     }
-    for (const keyword of HOLD_LIST) {
+    for (const keyword of LIST_KEYWORDS) {
       const list = source[keyword];
       if (Array.isArray(list) && list.length > 0) node[keyword] = list.map((member) => read(member, below(keyword)));
       else if (list !== undefined) report.invalid(`${keyword} must be a list of one or more schemas`);
     }
-    for (const keyword of HOLD_NAMED) {
+    for (const keyword of MAP_KEYWORDS) {
       const named = source[keyword];
       const at = (name: string) => (keyword === 'properties' ? pointer(path, name) : below(keyword));
       if (isObject(named)) node[keyword] = mapValues(named, (member, name) => read(member, at(name)));
@@ -166,9 +182,9 @@ function readOwnKeywords(node: Node, report: Report): void {
   const { source } = node;
   if (source.type !== undefined) {
     const types: unknown[] = [source.type].flat();
-    const stranger = types.find((type) => !JSON_TYPES.includes(type as JsonType));
-    if (stranger === undefined) node.type = [...new Set(types as JsonType[])];
-    else report.invalid(`JSON has no type ${JSON.stringify(stranger)}: use one of ${JSON_TYPES.join(', ')}`);
+    const unknown = types.find((type) => !JSON_TYPES.includes(type as JsonType));
+    if (unknown === undefined) node.type = [...new Set(types as JsonType[])];
+    else report.invalid(`JSON has no type ${JSON.stringify(unknown)}: use one of ${JSON_TYPES.join(', ')}`);
   }
   if (isObject(source['x-bigint'])) node.bigint = true;
 
@@ -187,7 +203,7 @@ function readOwnKeywords(node: Node, report: Report): void {
   else if (source.required !== undefined) report.invalid('required must be a list of names, on the enclosing object');
 
   for (const [keyword, value] of Object.entries(source)) {
-    if (value === undefined || UNDERSTOOD.has(keyword) || isBound(keyword) || holdsSchemas(keyword)) continue;
+    if (value === undefined || UNDERSTOOD.has(keyword) || isBound(keyword) || hasSubschemas(keyword)) continue;
     const instead = UNSUPPORTED.get(keyword);
     if (instead) report.invalid(`${keyword} is not supported: use ${instead}`);
     else report.ignored(keyword);
@@ -196,22 +212,12 @@ function readOwnKeywords(node: Node, report: Report): void {
 
 /** The checks that must wait until every reference has been followed. */
 function checkSurroundings(node: Node, report: Report): void {
-  if (node.$ref && inPlace(node.$ref).has(node)) {
+  const inPlace = (start: Node) => reachable([start], 'not', 'if');
+  if (node.$ref && inPlace(node.$ref).includes(node)) {
     report.invalid('$ref leads back to itself without entering a property or an item: remove the loop');
   }
-  // Ajv lets a failed `if` vouch for the names in it.
-  if (node.unevaluatedProperties && [...inPlace(node)].some((one) => one.if && !hasOnly(one.if, 'type', 'required'))) {
+  // Ajv counts the properties named in an `if` as evaluated even when it fails, so it would accept too much.
+  if (node.unevaluatedProperties && inPlace(node).some((one) => one.if && !hasOnly(one.if, 'type', 'required'))) {
     report.invalid('unevaluatedProperties is not supported together with if: use additionalProperties');
   }
-}
-
-/** The node and every schema that judges the same value through it. */
-function inPlace(node: Node): Set<Node> {
-  const found = new Set([node]);
-  for (const one of found) {
-    for (const next of [one.$ref, one.allOf, one.anyOf, one.oneOf, one.not, one.if, one.then, one.else].flat()) {
-      if (next) found.add(next);
-    }
-  }
-  return found;
 }

@@ -6,11 +6,11 @@ import type { Form, Shape } from './shape.ts';
 import type { Problem } from './tree.ts';
 import { demand, shorten } from './words.ts';
 
-/** A form narrowed to one type, which is the unit that the API's subset can describe. */
+/** A form narrowed to a single type, because a schema that is sent to the API has one type in each branch. */
 export interface Variant {
   form: Form;
   type: JsonType | undefined;
-  /** Those that pass the rules. */
+  /** The form's enum values that have this type and pass its rules. */
   values: unknown[] | undefined;
   rules: Rule[];
 }
@@ -27,14 +27,14 @@ const RANGES = [
   ['minProperties', 'maxProperties'],
 ];
 
-/** Finds the plain contradictions. Ones that hide in patterns, `not` or `if` are left for the gate to show. */
+/** Finds schemas that no value can fit. It misses contradictions in patterns, `not` and `if`, which fail at the gate. */
 export function possibilities(engine: Engine): (shape: Shape) => Possible {
   const known = new Map<Shape, Possible>();
 
   function ofShape(shape: Shape): Possible {
     let possible = known.get(shape);
     if (possible) return possible;
-    known.set(shape, { variants: [] }); // Recursion is not a contradiction, and is reported where it is met.
+    known.set(shape, { variants: [] }); // This placeholder ends recursion, which wire.ts reports separately.
     const judged = shape.flatMap((form) => (form.types ?? [undefined]).map((type) => judge(form, type)));
     const variants = judged.filter((one) => 'form' in one);
     const fallback = here(shape.length > 0 ? 'its schemas ask for different types' : 'its schema forbids it');

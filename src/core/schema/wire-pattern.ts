@@ -5,10 +5,10 @@ const require = createRequire(import.meta.url);
 
 /** The API takes "small" counts in `{n,m}` and gives no figure. This one still covers a SHA-256 in hexadecimal. */
 const MAX_REPEAT = 64;
-/** Its documentation has none of these: Unicode escapes and properties, named groups and inline flags. */
+/** The API's documentation does not mention Unicode escapes and properties, named groups or inline flags. */
 const UNDOCUMENTED = /\\[pPuck]|\(\?[^:]/;
 
-/** Whether the API can compile a pattern. When in doubt it is withheld, which costs only the guidance. */
+/** Whether the API can compile a pattern. A doubtful one counts as unsupported, since the gate still enforces it. */
 export function isWirePattern(pattern: string): boolean {
   if (UNDOCUMENTED.test(pattern)) return false;
   const { parseRegExpLiteral, visitRegExpAST } =

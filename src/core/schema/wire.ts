@@ -1,6 +1,5 @@
 import { stringifyJson } from '../json.ts';
 import { admits } from './alternatives.ts';
-import type { Schema } from './checker.ts';
 import { engineFor } from './engine.ts';
 import { isScalar, pointer, typeOf, type Plain } from './keywords.ts';
 import type { Rule } from './rules.ts';
@@ -10,9 +9,9 @@ import { possibilities, type Possible, type Variant } from './variants.ts';
 import { isWirePattern } from './wire-pattern.ts';
 import { demand } from './words.ts';
 
-/** Paths are JSON Pointers into the answer, with `*` for any element; the root is the empty string. */
+/** A schema as it is sent to the API. Paths are JSON Pointers into the answer, with `*` for any element. */
 export interface Wire {
-  /** Not to be sent if there are problems. */
+  /** This must not be sent if there are problems. */
   schema: Record<string, unknown>;
   problems: Problem[];
   /** Keywords that the gate enforces and the API cannot. */
@@ -21,7 +20,7 @@ export interface Wire {
   worded: Worded[];
   /** Keywords with no effect anywhere: unknown ones, unknown formats, and `additionalProperties: true`. */
   ignored: KeywordAt[];
-  /** Counted as the API counts them towards its limits. */
+  /** The numbers of optional properties and of unions, counted as the API counts them towards its limits. */
   optionals: number;
   unions: number;
 }
@@ -29,7 +28,7 @@ export interface Wire {
 type Worded = KeywordAt & Pick<Rule, 'limit'>;
 
 const FORMATS = new Set(['date-time', 'time', 'date', 'duration', 'email', 'hostname', 'uri', 'ipv4', 'ipv6', 'uuid']);
-/** Definitions are written out in place, and ones that use each other twice over would double at each step. */
+/** References are inlined, which can double a schema's size at each level of nesting, so the size is capped. */
 const MAX_PLACES = 5000;
 
 const PROBLEMS = {
@@ -47,7 +46,7 @@ const PROBLEMS = {
  * A union at the root stays an `anyOf`, unless the root says `type: 'object'` as a tool's input must: its branches are
  * then merged into one object.
  */
-export function toWire(schema: Schema): Wire {
+export function toWire(schema: object): Wire {
   const { root, problems, ignored } = readTree(schema);
   const writer = new Writer(possibilities(engineFor(schema)));
   const wire = problems.length > 0 ? {} : writer.write([shapeOf(root, true)], '', root.type?.join() === 'object');
@@ -74,7 +73,7 @@ class Writer {
     this.#possible = possible;
   }
 
-  /** A schema for a value of any of these shapes. */
+  /** Writes a schema that allows a value of any of these shapes. */
   write(shapes: Shape[], path: string, asOneObject = false): Plain {
     const possible = [...new Set(shapes)].map(this.#possible);
     const variants = possible.flatMap((one) => one.variants);
@@ -86,7 +85,7 @@ class Writer {
       return this.#refuse(path + reason.path, `no value can fit, as ${reason.message}: correct the schema`);
     }
 
-    // What all the variants share is said once, on the union.
+    // Descriptions that all the variants share are written once, on the union, instead of on each branch.
     const shared = first.form.parts.filter((part) => variants.every(({ form }) => form.parts.includes(part)));
     if (asOneObject && variants.length > 1) return annotate(this.#writeMerged(variants, path), shared, variants);
     const branches = variants.map((variant) => {
@@ -112,7 +111,7 @@ class Writer {
     for (const rule of rules) {
       if (carry(rule, schema)) continue;
       this.localOnly.push({ path, keyword: rule.keyword });
-      // That the branches of a oneOf exclude each other is nothing a model can act on.
+      // Only the rule that `oneOf` branches exclude each other has no limit. Describing it would not help the model.
       if (rule.limit !== undefined) sentences.push(`Must ${this.#word(rule, path)}.`);
     }
     return sentences.length > 0 ? { ...schema, description: [...new Set(sentences)].join(' ') } : schema;
@@ -127,7 +126,7 @@ class Writer {
     const shapesOf = (name: string) => forms.map((form) => form.property(name)).filter((shape) => shape.length > 0);
     const names = [...new Set(forms.flatMap((form) => [...form.names]))].filter((name) => shapesOf(name).length > 0);
     const required = names.filter((name) => forms.every((form) => form.required.includes(name)));
-    // Required ones first: the API may lose an optional property that comes before a required one.
+    // Required properties come first, because the API may lose an optional property that comes before a required one.
     const ordered = [...new Set([...required, ...names])];
     return this.#inside(forms, path, () => ({
       properties: Object.fromEntries(ordered.map((name) => [name, this.write(shapesOf(name), pointer(path, name))])),
@@ -156,7 +155,7 @@ class Writer {
     return { type: 'object', ...this.#writeProperties(forms, path), description };
   }
 
-  /** The API has no tuples: each element may be any of the positions, and the order is put into words. */
+  /** The API has no tuples, so each element may match any position's schema, and the description gives the order. */
   #writeItems(form: Form, rules: Rule[], path: string, sentences: string[]): Plain {
     const most = Math.min(...rules.flatMap(({ keyword, limit }) => (keyword === 'maxItems' ? Number(limit) : [])));
     const shapes = Array.from({ length: Math.min(form.positions + 1, most) }, (_, index) => form.element(index));
@@ -214,12 +213,8 @@ function literals(type: unknown, values: unknown[]): Plain {
 function joinEnums(branches: Plain[]): Plain[] {
   const isBare = (branch: Plain) => ('enum' in branch || 'const' in branch) && Object.keys(branch).length === 2;
   const bare = branches.filter(isBare);
-  const joined = [...new Set(bare.map(({ type }) => type))].map((type) =>
-    literals(
-      type,
-      bare.flatMap((branch) => (branch.type === type ? (branch.enum ?? branch.const) : [])),
-    ),
-  );
+  const valuesOf = (type: unknown) => bare.flatMap((one) => (one.type === type ? (one.enum ?? one.const) : []));
+  const joined = [...new Set(bare.map(({ type }) => type))].map((type) => literals(type, valuesOf(type)));
   return [...joined, ...branches.filter((branch) => !isBare(branch))];
 }
 
@@ -234,7 +229,7 @@ function carry({ keyword, limit }: Rule, schema: Plain): boolean {
   return fits && (schema[keyword] ??= limit) === limit;
 }
 
-/** Adds what the author wrote for a reader, ahead of the words for the bounds. */
+/** Adds the author's description, default and examples. The description goes before the sentences about rules. */
 function annotate(schema: Plain, parts: Node[], variants: Variant[]): Plain {
   const sources = parts.map(({ source }) => source);
   const said = (keyword: string) => sources.map((source) => source[keyword]).filter((text) => text !== undefined);
@@ -261,23 +256,22 @@ function distinct<Member>(list: Member[]): Member[] {
   return list.length < 2 ? list : [...new Map(list.map((member) => [stringifyJson(member), member])).values()];
 }
 
-/** What a wire schema counts towards the API's limits. */
-export function countParameters(schema: Plain): { optionals: number; unions: number } {
-  const {
-    properties = {},
-    required = [],
-    items,
-    anyOf,
-  } = schema as {
-    properties?: Record<string, Plain>;
-    required?: string[];
-    items?: Plain;
-    anyOf?: Plain[];
-  };
-  const counts = { optionals: Object.keys(properties).length - required.length, unions: anyOf ? 1 : 0 };
-  for (const inner of [Object.values(properties), items ?? [], anyOf ?? []].flat().map(countParameters)) {
-    counts.optionals += inner.optionals;
-    counts.unions += inner.unions;
+/** Visits each subschema of a wire schema, which nests only in `properties`, `items` and `anyOf`. */
+export function* placesOf(schema: Plain, path = ''): Generator<{ schema: Plain; path: string }> {
+  yield { schema, path };
+  for (const [name, inner] of Object.entries((schema.properties ?? {}) as Record<string, Plain>)) {
+    yield* placesOf(inner, pointer(path, name));
+  }
+  if (schema.items) yield* placesOf(schema.items as Plain, `${path}/*`);
+  for (const branch of (schema.anyOf ?? []) as Plain[]) yield* placesOf(branch, path);
+}
+
+/** Counts the optional properties and the unions in a wire schema, both of which the API limits. */
+export function countParameters(wire: Plain): { optionals: number; unions: number } {
+  const counts = { optionals: 0, unions: 0 };
+  for (const { schema } of placesOf(wire)) {
+    counts.optionals += Object.keys(schema.properties ?? {}).length - ((schema.required ?? []) as string[]).length;
+    if (schema.anyOf) counts.unions++;
   }
   return counts;
 }

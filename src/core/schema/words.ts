@@ -25,13 +25,13 @@ const PHRASES: Record<string, (limit: unknown) => string> = {
       .join(', and '),
 };
 
-/** What a rule demands, to follow "must". The model reads the same words in a description and in a correction. */
+/** Puts a rule into words that follow "must". They are used both in schema descriptions and in feedback to the model. */
 export function demand({ keyword, limit }: Pick<Rule, 'keyword' | 'limit'>): string {
   if (limit === undefined) return 'match exactly one of its alternatives';
   return PHRASES[keyword]?.(limit) ?? `satisfy the JSON Schema ${stringifyJson(limit)}`;
 }
 
-/** The start of a text, cut between characters. */
+/** Cuts a text to a length and ends it with an ellipsis, without splitting a surrogate pair. */
 export function shorten(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, '')}…`;
 }
