@@ -1,14 +1,12 @@
 import { rebuild } from '../src/state/rebuild.ts';
-import type { Runtime } from '../consumers/runtime.ts';
-import { Publisher } from '../producers/publisher.ts';
-import { Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
+import type { Runtime } from '../src/state/runtime.ts';
+import { Publisher, Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
 import { parseKeys, USES_BY_ROLE, VERIFY_ALL, type Role } from '../src/adapters/keys/format.ts';
 import { Keyring } from '../src/adapters/keys/index.ts';
-import { Announcements } from '../src/state/announcements.ts';
 import { createConnection } from '../src/adapters/redis/connection.ts';
-import { HoldIndex } from '../src/state/holds.ts';
-import { Ledger } from '../src/state/entries.ts';
-import type { ScriptRunner } from '../src/adapters/redis/script.ts';
+import { Calls } from '../src/state/calls.ts';
+import { Items } from '../src/state/items.ts';
+import { projectionOn } from '../src/state/project.ts';
 import { Store } from '../src/state/store.ts';
 import { Telemetry } from '../src/adapters/telemetry/index.ts';
 import { Health } from '../src/core/health.ts';
@@ -43,24 +41,23 @@ export async function connect(
 
   const foreignKeys = env.INTENTGATE_FOREIGN_KEYS?.split(/[\s,]+/) ?? [];
   const windowMs = pipeline.settings.dedupeWindowMs;
-  const projection = (runner: ScriptRunner) => ({
-    ledger: new Ledger(runner, windowMs, leaseMs),
-    holds: new HoldIndex(runner, windowMs),
-  });
   const store = new Store({
     connection: createConnection(env),
     pipelineName: pipeline.name,
     leaseMs,
     health,
-    rebuild: (runner, signal) => rebuild({ pipeline, keys, kafka, log, foreignKeys }, projection(runner), signal),
+    rebuild: (runner, signal) =>
+      rebuild({ pipeline, keys, kafka, log, foreignKeys }, projectionOn(runner, windowMs), signal),
     giveUpAfter: patience?.redisFailures,
   });
   const publisher = new Publisher(kafka, health, { giveUpAfterMs: patience?.publishMs });
-  const announcements = new Announcements(store);
+  const projection = projectionOn(store, windowMs);
+  const items = new Items(pipeline.name, keys, store, projection.entries);
+  const calls = new Calls(keys, store, projection.entries);
 
   async function close(): Promise<void> {
-    announcements.close();
-    // The publisher first: once its claims are given up, this worker must send nothing more.
+    calls.announcements.close();
+    // The publisher closes first, because this worker must send nothing once its claims are given up.
     await publisher.close();
     await Promise.all([store.close(), kafka.close()]);
   }
@@ -70,8 +67,8 @@ export async function connect(
     if (!patience) refuse([...topicProblems(pipeline, described, log), ...(await redisProblems(store, log))]);
     const holdTopics = [pipeline.topics.deadLetters, pipeline.topics.approvals];
     const holdBytes = Math.min(...holdTopics.map((name) => described.get(name)?.maxMessageBytes ?? 0));
-    const parts = { pipeline, keys, kafka, publisher, store, announcements, log, health, telemetry };
-    const runtime = { ...parts, ...projection(store), worker: store.worker, holdBytes, close };
+    const parts = { pipeline, keys, kafka, publisher, store, items, calls, log, health, telemetry };
+    const runtime = { ...parts, ...projection, holdBytes, close };
     if (role === 'oncall') await demandSameKeys(runtime, false);
     return runtime;
   } catch (error) {

@@ -44,7 +44,7 @@ export async function startMonitoring(
   async function page(method = '', target = ''): Promise<Page> {
     const [path, query] = target.split('?', 2);
     if (method !== 'GET' && method !== 'HEAD') return [405, 'Use GET.\n'];
-    // Every trouble is an outage, a pause or a fault that a new process would meet again, so none of them fails this.
+    // A restart would cure no outage or pause, so liveness never fails for one.
     if (path === '/healthz') return [200, 'ok\n'];
     if (path === '/readyz') return readiness(present(), new URLSearchParams(query).getAll('exclude'));
     if (path === '/metrics') return [200, await metrics.render(present()), metrics.contentType];

@@ -1,6 +1,5 @@
-import type { Runtime } from '../consumers/runtime.ts';
+import type { Runtime } from '../src/state/runtime.ts';
 import type { Kafka, TopicDescription } from '../src/adapters/kafka/index.ts';
-import { entries } from '../src/state/entries.ts';
 import type { Store } from '../src/state/store.ts';
 import { UsageError } from '../src/core/errors.ts';
 import type { Log } from '../src/core/health.ts';
@@ -53,7 +52,7 @@ export function topicProblems(pipeline: Pipeline, described: Described, log: Log
     if (!endless && topic.retentionMs < dedupeWindowMs) continue;
     const kept = `Source ${name} keeps records ${endless ? 'for ever' : `for ${topic.retentionMs} ms`}`;
     const risk = `${kept}, and ids are remembered for ${dedupeWindowMs} ms: reading it again could repeat writes.`;
-    // No window outlasts such a source, so there the author's own choice of one stands.
+    // No window can outlast such a source, so an author who has set one on purpose gets only a warning.
     if (endless && pipeline.definition.dedupeWindowMs) log.warn({}, risk);
     else
       problems.push(
@@ -71,9 +70,8 @@ export async function redisProblems(store: Store, log: Log): Promise<string[]> {
 }
 
 /** Under another set of keys every item and every write would look new. The first decider to start names the set. */
-export async function demandSameKeys({ ledger, keys, store }: Runtime, mayName: boolean): Promise<void> {
-  const fill = mayName ? { id: keys.setId } : {};
-  const named = (await ledger.apply([{ entry: entries.keySet, fill, pin: 'always', read: true }]))?.get('id');
+export async function demandSameKeys({ controls, keys, store }: Runtime, mayName: boolean): Promise<void> {
+  const named = await controls.keySet(mayName ? keys.setId : undefined);
   if (named === undefined || named === keys.setId) return;
   throw new UsageError(
     `INTENTGATE_KEYS is not the set that this pipeline runs with, whose id key is ${named}. Use that set. ` +

@@ -1,6 +1,5 @@
 import { itemHeaders, itemMessage, type Destination } from '../producers/items.ts';
-import { Publisher, RecordTooLarge } from '../producers/publisher.ts';
-import { Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
+import { Publisher, RecordTooLarge, Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
 import { UsageError } from '../src/core/errors.ts';
 import { Health } from '../src/core/health.ts';
 import type { Infer } from '../src/core/pipeline/definition.ts';

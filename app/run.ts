@@ -1,10 +1,10 @@
 import { hostname } from 'node:os';
 import { startDecider } from '../consumers/decider/index.ts';
 import { executorGroup, startExecutor } from '../consumers/executor/index.ts';
-import { startIndexer } from '../consumers/housekeeping.ts';
+import { startHousekeeping } from '../consumers/housekeeping.ts';
 import { Reporter } from '../consumers/reporter.ts';
-import type { Runtime, Worker } from '../consumers/runtime.ts';
-import { startTogether } from '../consumers/workers.ts';
+import type { Runtime } from '../src/state/runtime.ts';
+import { startTogether, type Worker } from '../consumers/workers.ts';
 import { modelAccess } from '../src/adapters/model-access.ts';
 import type { WorkerReport } from '../src/state/activity.ts';
 import { Counter } from '../src/adapters/telemetry/counter.ts';
@@ -45,37 +45,37 @@ export async function run(pipeline: Pipeline, options: RunOptions = {}): Promise
   const access = modelAccess(pipeline, options.env ?? process.env);
   return serve(pipeline, { role: 'decider', group: pipeline.groups.decider, tools: [] }, options, async (runtime) => {
     const decider = startDecider(runtime, access);
-    const both = await startTogether(() => [decider, startIndexer(runtime)]);
-    // Results that the indexer has yet to audit hold no item up, so the lag is the decider's alone.
+    const both = await startTogether(() => [decider, startHousekeeping(runtime)]);
+    // Results that housekeeping has yet to check delay no item, so the lag is the decider's alone.
     return { ...(await decider), stop: (deadlineMs) => both.stop(deadlineMs) };
   });
 }
 
 /** Runs an executor. Resolves once it is consuming. */
 export function execute(executor: Executor, options: RunOptions = {}): Promise<Running> {
-  const post: Post = { role: 'executor', group: executorGroup(executor), tools: [...executor.handlers.keys()] };
-  return serve(executor.pipeline, post, options, (runtime) => startExecutor(runtime, executor));
+  const identity: Identity = { role: 'executor', group: executorGroup(executor), tools: [...executor.handlers.keys()] };
+  return serve(executor.pipeline, identity, options, (runtime) => startExecutor(runtime, executor));
 }
 
-type Post = Pick<WorkerReport, 'role' | 'group' | 'tools'>;
+type Identity = Pick<WorkerReport, 'role' | 'group' | 'tools'>;
 
 async function serve(
   pipeline: Pipeline,
-  post: Post,
+  identity: Identity,
   options: RunOptions,
   start: (runtime: Runtime) => Promise<Worker>,
 ): Promise<Running> {
   const { env = process.env, log = createLog(env, 'info'), signal } = options;
-  const { role, group } = post;
+  const { role, group } = identity;
   const drainMs = milliseconds(env, 'INTENTGATE_DRAIN_MS', DEFAULT_DRAIN_MS, 0);
   const health = new Health(log);
   let state: WorkerReport['state'] = 'starting';
   let runtime: Connected | undefined;
   let reporter: Reporter | undefined;
   let worker: Worker | undefined;
-  const present = () => ({ ...post, state, lag: worker?.lag(), troubles: health.troubles });
+  const present = () => ({ ...identity, state, lag: worker?.lag(), troubles: health.troubles });
 
-  // Before anything that may wait, so that a probe is told what the wait is for.
+  // Monitoring starts before anything that may wait, so that /readyz can say what the start is waiting for.
   const monitoring = await startMonitoring(pipeline, role, { ...options, env }, () => ({
     ...present(),
     holds: reporter?.holds,
@@ -92,7 +92,7 @@ async function serve(
     const caller = { outcome: (event: OutcomeEvent) => options.onOutcome?.(event) };
     const telemetry = new Telemetry(pipeline, group, [counter, ...(monitoring ? [monitoring.metrics] : []), caller]);
     runtime = await connect(pipeline, role, { env, log, health, telemetry });
-    const self = { id: runtime.worker, host: hostname(), pid: process.pid, startedAt: new Date().toISOString() };
+    const self = { id: runtime.store.worker, host: hostname(), pid: process.pid, startedAt: new Date().toISOString() };
     reporter = new Reporter(runtime.store, counter, () => ({ ...self, ...present() }));
     // Whatever the start is waiting for fails once the connections are closed.
     const forget = signal && onAbort(signal, () => void runtime?.close());

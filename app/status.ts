@@ -1,5 +1,4 @@
-import { readPause } from '../consumers/pauses.ts';
-import type { Runtime } from '../consumers/runtime.ts';
+import type { Runtime } from '../src/state/runtime.ts';
 import {
   Activity,
   SERIES,
@@ -35,7 +34,7 @@ export interface StageStatus extends Throughput {
   lag: number | null;
   workers: number;
   pause: { actor: string; reason: string; time: string } | null;
-  /** What holds the stage up apart from a pause, each once: a cause and, where there is one, a mend. */
+  /** What delays the stage, apart from a pause. Each gives a cause and, where possible, what to do. */
   troubles: string[];
 }
 
@@ -74,11 +73,11 @@ export interface History {
 
 export const MOST_HISTORY_MINUTES = (SERIES.day.steps * SERIES.day.stepMs) / 60_000;
 
-type Reader = Pick<Runtime, 'pipeline' | 'kafka' | 'store' | 'ledger'>;
+type Reader = Pick<Runtime, 'pipeline' | 'kafka' | 'store' | 'controls'>;
 
 /** The pipeline as it is now. It costs the same however many holds are open. */
 export async function readStatus(runtime: Reader): Promise<Status> {
-  const { pipeline, store, ledger } = runtime;
+  const { pipeline, store, controls } = runtime;
   const activity = new Activity(store);
   const { stepMs } = SERIES.halfHour;
   const [fleet, recent, today] = await Promise.all([
@@ -91,7 +90,7 @@ export async function readStatus(runtime: Reader): Promise<Status> {
 
   async function stage(role: WorkerRole, groups: string[], topics: string[]): Promise<StageStatus> {
     const own = workers.filter((worker) => worker.role === role);
-    const [{ pause }, { lag, fault }] = await Promise.all([readPause(ledger, role), readLag(runtime, groups, topics)]);
+    const [{ pause }, { lag, fault }] = await Promise.all([controls.pauseOf(role), readLag(runtime, groups, topics)]);
     const reported = own.flatMap(({ troubles: { pause: _shownApart, ...others } }) => Object.values(others));
     const troubles = [...new Set(fault ? [...reported, fault] : reported)];
     return {
@@ -166,7 +165,7 @@ function throughput(counts: Counts, role: WorkerRole, ms: number): Throughput {
   return { perSecond: Math.round((finished / ms) * 100_000) / 100, outcomes };
 }
 
-/** That of the group which is furthest behind. The rest of the status is worth having while Kafka is down. */
+/** The lag of the group that is furthest behind. If Kafka is down it gives a fault, so the rest of the status still shows. */
 async function readLag({ kafka }: Reader, groups: string[], topics: string[]) {
   try {
     return { lag: Math.max(...(await Promise.all(groups.map((group) => kafka.lag(group, topics))))) };

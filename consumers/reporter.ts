@@ -1,8 +1,7 @@
 import { Activity, REPORT_EVERY_MS, type OpenHolds, type WorkerReport } from '../src/state/activity.ts';
 import type { Store } from '../src/state/store.ts';
 import type { Counter } from '../src/adapters/telemetry/counter.ts';
-import { unlessAborted } from '../src/core/waiting.ts';
-import { repeat } from './pauses.ts';
+import { repeat, unlessAborted } from '../src/core/waiting.ts';
 
 const LAST_REPORT_PATIENCE_MS = 1000;
 const HOLDS_FRESH_MS = 5 * REPORT_EVERY_MS;
@@ -30,7 +29,7 @@ export class Reporter {
     return this.#heard && performance.now() - this.#heard.at < HOLDS_FRESH_MS ? this.#heard.holds : undefined;
   }
 
-  /** One at a time, or Redis would take a report that was overtaken for a repeat. The store retries until it closes. */
+  /** Reports go one at a time, because Redis ignores one that arrives after a later one. */
   report(isLast = false): Promise<void> {
     const send = async () => {
       const holds = await this.#activity.report(this.#describe(), ++this.#sent, this.#counter.take(), isLast);

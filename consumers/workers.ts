@@ -1,6 +1,19 @@
-import type { Worker } from './runtime.ts';
+import type { Runtime } from '../src/state/runtime.ts';
 
-/** Several workers as one. If any fails to start, the others are stopped. `stopped` aborts when stopping begins. */
+/** A long-running role. */
+export interface Worker {
+  /** Starts nothing new, lets what is under way finish until the deadline, and commits. */
+  stop(deadlineMs: number): Promise<void>;
+  lag(): number;
+}
+
+/** What every consumer of a process shares. A dead worker's partitions move about when its claims end. */
+export function consumerOptions({ kafka, log, health, store }: Runtime) {
+  // By default, brokers refuse a session of less than six seconds.
+  return { kafka, log, health, sessionTimeoutMs: Math.max(6000, store.leaseMs) };
+}
+
+/** Runs several workers as one. If any fails to start, the others are stopped. `stopped` aborts when stopping begins. */
 export async function startTogether(
   start: (stopped: AbortSignal) => Promise<Promise<Worker>[]> | Promise<Worker>[],
   cleanUp?: () => void,

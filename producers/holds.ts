@@ -70,7 +70,7 @@ export function buildHold(
   contents: HoldContents,
   topicBytes: number,
 ): Hold {
-  // An item's id can come again after the dedupe window, and the verdicts on its old holds are kept for ever.
+  // The origin is hashed too. An item's id can come again after the dedupe window, and must not meet its old verdicts.
   const id = keys.hash('hold', entry, facts.step, canonicalJson(facts.origin));
   const bare = { original: { ...contents.original, value: '' }, principal: contents.principal };
   const choices: [HoldContents, Hold['dropped']][] = [

@@ -7,7 +7,7 @@ export const hashOfInput = (keys: Keyring, input: unknown) => keys.hash('input',
 
 type Facts = Pick<Result, 'status' | 'step' | 'inputHash'> & Partial<Result>;
 
-/** `run` names one worker's go at the task, so that two workers' different results never share an id. */
+/** `run` names one worker's attempt at the task, so that two workers' different results never share an id. */
 export function buildResult(keys: Keyring, { intent, undoes }: Task, run: string, facts: Facts): Result {
   const { id: intentId, itemId, itemRef, lane, turn, index, turnHash, tool, effect, idempotencyKey } = intent;
   return {

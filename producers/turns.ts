@@ -27,7 +27,7 @@ export function hashOfCalls(keys: Keyring, itemRef: string, turn: number, calls:
   return keys.hash('calls', itemRef, turn, canonicalJson(calls.map(({ tool, input }) => [tool, input])));
 }
 
-/** From the item and the call's place alone: a second answer for the same turn gets the same ids. */
+/** The ids depend only on the item and each call's position, so a second answer for the same turn gets the same ids. */
 function intentIds(keys: Keyring, itemRef: string, { turn, calls }: Accepted): string[] {
   return calls.map((_, index) => keys.hash('intent', itemRef, turn, index));
 }

@@ -16,7 +16,7 @@ export interface Ruling extends Pick<Verdict, 'action' | 'actor' | 'reason' | 'r
 
 const stamp = () => ({ version: 1 as const, id: randomUUID(), time: new Date().toISOString() });
 
-/** Verdicts for one key share a partition, so that they are applied in order and the first for a hold is plain. */
+/** Verdicts for one key share a partition, so that they are applied in order and all agree on which came first. */
 export const verdictKey = ({ lane, itemRef }: Hold) => lane?.ref ?? itemRef;
 
 export function signVerdict(signer: Signer, hold: Hold, { supplied, ...ruling }: Ruling) {

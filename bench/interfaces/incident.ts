@@ -8,8 +8,19 @@ import { figure } from '../harness/figures.ts';
 import { end, peakMegabytes } from '../harness/processes.ts';
 import { refunds } from '../recovery/pipeline.ts';
 import { writeItems } from './publish.ts';
-import { cell, cli, medianOf, REFUNDS, sideBySide, startWorker, subject, time, until } from './setting.ts';
-import type { Env, Part } from './setting.ts';
+import {
+  cell,
+  cli,
+  medianOf,
+  REFUNDS,
+  sideBySide,
+  startWorker,
+  subject,
+  time,
+  until,
+  type Env,
+  type Part,
+} from './setting.ts';
 import { signatureSeconds } from './signatures.ts';
 
 const SIZES = [2000, 20_000];

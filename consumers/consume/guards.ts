@@ -6,17 +6,14 @@ import { laneOfKey, type Delivery, type Handle, type LaneOf } from './delivery.t
 
 /** Retries a handler that throws until its partition is revoked, because skipping the record would lose it. */
 export function persistent(handle: Handle, part: string, log: Log, health: Health): Handle {
-  let failing = 0;
-
-  async function retry(delivery: Delivery, firstError: unknown): Promise<void> {
+  function retry(delivery: Delivery, firstError: unknown): Promise<void> {
     const { signal, message } = delivery;
-    failing++;
-    try {
+    return health.waitOut(part, async (report) => {
       for (let failures = 0, error = firstError; ; failures++) {
         if (signal.aborted) throw error;
         const { topic, partition, offset } = message;
         // When many records are failing, each logs only its first failure, so that one bug does not flood the log.
-        if (failures === 0 || failing === 1) {
+        if (failures === 0 || health.waitersFor(part) === 1) {
           log.error(
             { ...describeError(error), topic, partition, offset },
             'a handler failed, and will be called again',
@@ -24,7 +21,7 @@ export function persistent(handle: Handle, part: string, log: Log, health: Healt
         }
         const explained = error instanceof UsageError || error instanceof RecordTooLarge;
         const why = explained ? (error as Error).message : 'The log says where it throws.';
-        health.report(part, `A record is stuck because its handler keeps failing. ${why}`);
+        report(`A record is stuck because its handler keeps failing. ${why}`);
         await sleep(backoffMs(failures), signal);
         try {
           return await handle(delivery);
@@ -32,9 +29,7 @@ export function persistent(handle: Handle, part: string, log: Log, health: Healt
           error = again;
         }
       }
-    } finally {
-      if (--failing === 0) health.clear(part);
-    }
+    });
   }
 
   return async (delivery) => {

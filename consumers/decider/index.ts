@@ -3,14 +3,14 @@ import { RedisFleet } from '../../src/state/fleet.ts';
 import { claudeOptions, type ModelAccess } from '../../src/adapters/model-access.ts';
 import { consume } from '../consume/index.ts';
 import { followPauses } from '../pauses.ts';
-import type { Runtime, Worker } from '../runtime.ts';
-import { consumeVerdicts, sessionMs } from '../verdicts.ts';
-import { startTogether } from '../workers.ts';
-import { Items } from './items.ts';
+import type { Runtime } from '../../src/state/runtime.ts';
+import { consumeVerdicts } from '../verdicts.ts';
+import { consumerOptions, startTogether, type Worker } from '../workers.ts';
+import { Decider } from './decider.ts';
 
 /** Reads the sources, asks the model, and publishes intents, decisions and holds. */
 export async function startDecider(runtime: Runtime, access: ModelAccess): Promise<Worker> {
-  const { pipeline, kafka, store, log, health, telemetry } = runtime;
+  const { pipeline, store, log, health, telemetry } = runtime;
   const claude = new Claude({
     ...claudeOptions(pipeline, access),
     fleet: new RedisFleet(store.connection, pipeline.name, pipeline.definition.model),
@@ -18,28 +18,25 @@ export async function startDecider(runtime: Runtime, access: ModelAccess): Promi
     health,
     onRequest: (event) => telemetry.modelRequest(event),
   });
-  const items = new Items(runtime, claude);
+  const decider = new Decider(runtime, claude);
   const group = pipeline.groups.decider;
 
   return startTogether(
     async (stopped) => {
-      await followPauses(runtime, 'decider', stopped, (paused) => items.pause(paused));
+      await followPauses(runtime, 'decider', stopped, (paused) => decider.pause(paused));
       return [
         consume({
-          kafka,
+          ...consumerOptions(runtime),
           group,
           topics: pipeline.definition.sources.map(({ topic, from }) => ({ topic, from })),
-          handle: async (delivery) => telemetry.outcome(await items.handle(delivery)),
+          handle: async (delivery) => telemetry.outcome(await decider.handle(delivery)),
           maxRecords: Math.max(10_000, 4 * pipeline.settings.concurrency),
           backpressure: claude.backpressure,
-          sessionTimeoutMs: sessionMs(runtime),
-          log,
-          health,
         }),
         consumeVerdicts(runtime, {
           stages: ['decider', 'indexer'],
           group,
-          reopen: (...reopened) => items.handle(...reopened),
+          reopen: (...reopened) => decider.handle(...reopened),
         }),
       ];
     },

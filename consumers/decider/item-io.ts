@@ -2,8 +2,7 @@ import { buildHold, originOf, toOriginal, type HoldContents } from '../../produc
 import { buildTurn, hashOfCalls, type Stamp } from '../../producers/turns.ts';
 import type { Hold, Lane, Principal } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
-import { OUTCOME, type Journal } from '../../src/state/journal.ts';
-import { entries } from '../../src/state/entries.ts';
+import type { Journal } from '../../src/state/journal.ts';
 import type { DecideIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Held, Outcome } from '../../src/core/decide/outcome.ts';
 import { queueOf } from '../../src/core/holds.ts';
@@ -11,12 +10,12 @@ import type { RunHook } from '../../src/core/hooks.ts';
 import type { Flag } from '../../src/core/flag.ts';
 import type { Answer, Question, Rejection } from '../../src/core/model.ts';
 import { preview } from '../../src/core/schema/preview.ts';
-import { ItemCalls } from '../../src/state/calls.ts';
 import type { Delivery } from '../consume/index.ts';
 import { outgoingHold } from '../holding.ts';
-import { publishInOrder, type Outgoing, type Runtime } from '../runtime.ts';
+import { runStep, type Outgoing } from '../step.ts';
+import type { Runtime } from '../../src/state/runtime.ts';
 
-/** A larger journal does not ride with the intent, and only the turn's hash then guards against a second answer. */
+/** A larger outcome is not sent with its intent. After a wipe, only the turn's hash then stops a second answer. */
 const MOST_JOURNAL_HEADER_BYTES = 2 * 1024 * 1024;
 
 export interface Work {
@@ -34,10 +33,10 @@ export interface Work {
   resolves: string | undefined;
 }
 
-/** A step's outcome, fixed before anything is published. */
-type Frozen = { turn: Accepted; stamp: Stamp } | { hold: Hold };
+/** A step's outcome as it is committed, with the times that its records will have. */
+type Stamped = { turn: Accepted; stamp: Stamp } | { hold: Hold };
 
-/** Backs `decide` with the journal, the model and the topics, for one delivery of one item. */
+/** Gives `decide` what it needs from the journal, the model and the topics, for one delivery of one item. */
 export class ItemIo implements DecideIo {
   readonly hook: RunHook;
   /** The hold that the item ended in, if it did. */
@@ -73,44 +72,48 @@ export class ItemIo implements DecideIo {
 
   async waitForLane(): Promise<void> {
     const { journal, delivery, pause } = this.#work;
-    if (journal.claimant.holds) await journal.claimant.release();
+    // A duplicate of this item that is earlier in the lane may need the claim, so waiting with it could deadlock.
+    if (journal.claim.isOwned) await journal.claim.release();
     await delivery.waitForLane();
     if (pause.isSet) await pause.whenClear(delivery.signal);
   }
 
   async settle(step: number, turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome> {
     const { journal, trace, delivery } = this.#work;
-    const fixed = journal.outcome(step) as Frozen | undefined;
-    if (fixed && 'turn' in fixed && journal.isPast(step)) return fixed.turn;
-    const outcome = fixed ?? (await work());
-    await this.waitForLane();
-    const frozen = 'kind' in outcome ? this.#freeze(step, turns, outcome) : outcome;
-    const settled = await journal.fix(step, frozen, delivery.signal);
+    const past = journal.isPast(step) ? (journal.outcome(step) as Stamped | undefined) : undefined;
+    if (past && 'turn' in past) return past.turn;
+    const settled = await runStep<Stamped>(this.#runtime, {
+      journal,
+      number: step,
+      work: async () => {
+        const outcome = await work();
+        await this.waitForLane();
+        return this.#stamp(step, turns, outcome);
+      },
+      commit: async (stamped) => {
+        // An outcome from the journal has not waited for its lane in this delivery.
+        if (journal.sealedOutcome(step)) await this.waitForLane();
+        return journal.commit(step, stamped, delivery.signal);
+      },
+      records: (each) => ('turn' in each ? this.#recordsOf(step, turns, each) : [[outgoingHold(each.hold, trace)]]),
+    });
     this.#answers = [];
-
-    if ('turn' in settled) {
-      await this.#publishTurn(step, turns, settled.turn, settled.stamp);
-      if (!settled.turn.awaited) journal.claimant.closed();
-      return settled.turn;
-    }
-    await publishInOrder(this.#runtime, [outgoingHold((this.hold = settled.hold), trace)]);
+    if ('turn' in settled) return settled.turn;
+    this.hold = settled.hold;
     const { code, tool, issues, attempts, failures, usage } = settled.hold as Required<Hold>;
     return { kind: 'held', failure: { code, tool, issues }, tally: { attempts, failures, usage } };
   }
 
   async results({ turn, calls }: Accepted): Promise<CallResult[] | undefined> {
-    const { keys, ledger, announcements, pipeline } = this.#runtime;
+    const { keys, pipeline } = this.#runtime;
     const { itemRef, delivery, journal } = this.#work;
-    await journal.claimant.release();
+    await journal.claim.release();
     const turnHash = hashOfCalls(keys, itemRef, turn, calls);
-    return announcements.until(itemRef, Date.now() + pipeline.settings.resultTimeoutMs, delivery.signal, async () => {
-      const ended = new ItemCalls(keys, await ledger.read(entries.calls(itemRef)));
-      const results = calls.map((_, index) => ended.ending(turnHash, index));
-      return results.every((result) => result !== undefined) ? results : undefined;
-    });
+    const deadline = Date.now() + pipeline.settings.resultTimeoutMs;
+    return this.#runtime.calls.waitForTurn(itemRef, turnHash, calls.length, deadline, delivery.signal);
   }
 
-  #freeze(step: number, turns: readonly Accepted[], outcome: Outcome): Frozen {
+  #stamp(step: number, turns: readonly Accepted[], outcome: Outcome): Stamped {
     if (outcome.kind === 'held') return { hold: this.#buildHold(step, turns, outcome) };
     const { item, delivery, lane, resolves } = this.#work;
     const now = Date.now();
@@ -146,21 +149,24 @@ export class ItemIo implements DecideIo {
     const contents: HoldContents = { original, principal: item.principal, corrected, candidate, pending };
     return buildHold(
       keys,
-      journal.claimant.entry,
+      journal.claim.entry,
       facts,
       { ...contents, turns: [...turns], answers: this.#answers },
       holdBytes,
     );
   }
 
-  #publishTurn(step: number, earlier: readonly Accepted[], turn: Accepted, stamp: Stamp): Promise<void> {
+  #recordsOf(
+    step: number,
+    earlier: readonly Accepted[],
+    { turn, stamp }: { turn: Accepted; stamp: Stamp },
+  ): Outgoing[][] {
     const { itemRef, fingerprint, journal, trace, delivery } = this.#work;
     const { intents, decision } = buildTurn(this.#runtime.keys, { itemRef, fingerprint, step, turn, stamp }, earlier);
     const { key } = delivery.message;
-    const sealed = journal.sealed(step, OUTCOME) ?? '';
+    const sealed = journal.sealedOutcome(step) ?? '';
     const carried = sealed.length <= MOST_JOURNAL_HEADER_BYTES ? sealed : undefined;
-    return publishInOrder(
-      this.#runtime,
+    return [
       intents.map((record): Outgoing => ({
         kind: 'intent',
         record,
@@ -169,6 +175,6 @@ export class ItemIo implements DecideIo {
         journal: record.index === 0 ? carried : undefined,
       })),
       decision ? [{ kind: 'decision', record: decision, key, trace }] : [],
-    );
+    ];
   }
 }

@@ -1,4 +1,4 @@
-import type { Claim } from '../../src/state/entries.ts';
+import type { ClaimStatus } from '../../src/state/claim.ts';
 
 interface Id {
   records: number;
@@ -8,14 +8,14 @@ interface Id {
 }
 
 /**
- * Lets the earlier of two records with one id and different content keep the id. Redis alone cannot: calls that are
- * tried again reach it in any order, and a wipe makes it forget an item that is not finished.
+ * When two records have the same id and different content, this makes sure that the earlier one keeps the id. Redis
+ * cannot do that alone: retried calls reach it in any order, and a wipe makes it forget unfinished items.
  */
 export class UnfinishedIds {
   readonly #ids = new Map<string, Id>();
 
-  /** Opens an id's records one after another. Each must `leave`, however it ends. */
-  enter(itemRef: string, fingerprint: string, open: () => Promise<Claim['status']>): Promise<Claim['status']> {
+  /** Opens the journal for one record of the id at a time. Every call must be followed by `leave`. */
+  enter(itemRef: string, fingerprint: string, open: () => Promise<ClaimStatus>): Promise<ClaimStatus> {
     const id = this.#ids.get(itemRef) ?? { records: 0 };
     this.#ids.set(itemRef, id);
     id.records++;

@@ -2,17 +2,17 @@ import { createHash } from 'node:crypto';
 import { toBase64 } from '../../producers/holds.ts';
 import { HEADERS, verifyRecord } from '../../producers/records.ts';
 import type { Notice } from '../../schemas/index.ts';
-import { entries } from '../../src/state/entries.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
 import type { Task } from '../../src/core/execute/task.ts';
 import { headerText, type Message } from '../../src/core/message.ts';
 import { consume, type Delivery } from '../consume/index.ts';
-import { holdStray } from '../holding.ts';
-import { followPauses, repeat } from '../pauses.ts';
-import type { Runtime, Worker } from '../runtime.ts';
-import { consumeVerdicts, sessionMs, type Reopened } from '../verdicts.ts';
-import { startTogether } from '../workers.ts';
+import { holdBadRecord } from '../holding.ts';
+import { followPauses } from '../pauses.ts';
+import { repeat } from '../../src/core/waiting.ts';
+import type { Runtime } from '../../src/state/runtime.ts';
+import { consumeVerdicts, type Reopened } from '../verdicts.ts';
+import { consumerOptions, startTogether, type Worker } from '../workers.ts';
 import { HandlerPool } from './handler-pool.ts';
 import { Tasks } from './tasks.ts';
 import { undoTasks } from './undo.ts';
@@ -35,7 +35,7 @@ function laneOf(message: Message): string | undefined {
 
 /** Reads intents, runs their handlers, and publishes results. */
 export async function startExecutor(runtime: Runtime, executor: Executor): Promise<Worker> {
-  const { pipeline, keys, kafka, ledger, store, log, health, telemetry } = runtime;
+  const { pipeline, keys, controls, store, health, telemetry } = runtime;
   const pool = new HandlerPool(executor.options.concurrency ?? DEFAULT_CONCURRENCY, health);
   const tasks = new Tasks(runtime, executor, pool);
 
@@ -45,7 +45,7 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
       return (await undoTasks(runtime, signed.record))[reopened?.contents.undoIndex ?? -1];
     }
     if (signed?.kind !== 'intent') return undefined;
-    // A write that a person has set apart from its key stays apart through later replays.
+    // A write that a person replayed as separate work gets a new idempotency key, and keeps it through later replays.
     const separate = reopened?.verdict.resolution === 'new_key' ? keys.hash('separate', signed.record.id) : undefined;
     const idempotencyKey = separate ?? reopened?.hold.intent?.idempotencyKey ?? signed.record.idempotencyKey;
     return { intent: { ...signed.record, idempotencyKey }, key: toBase64(message.key) };
@@ -56,16 +56,8 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
     return telemetry.trace(message, async (trace) => {
       const task = await taskOf(message, reopened);
       if (task) return tasks.handle({ task, delivery, trace, replay: reopened && replayOf(reopened) });
-      const preview = `bytes(${message.value?.length ?? 0})`;
-      return holdStray(runtime, {
-        stage: 'executor',
-        code: 'bad_signature',
-        issues: [],
-        preview,
-        delivery,
-        trace,
-        replayed: reopened?.hold,
-      });
+      const resolves = reopened?.hold.id;
+      return holdBadRecord(runtime, { stage: 'executor', code: 'bad_signature', delivery, trace, resolves });
     });
   }
 
@@ -75,11 +67,7 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
       telemetry.outcome(await telemetry.trace(delivery.message, (trace) => tasks.handle({ task, delivery, trace })));
   }
 
-  async function announceTools(): Promise<void> {
-    await ledger.apply([
-      { entry: entries.served, fill: Object.fromEntries([...executor.handlers.keys()].map((tool) => [tool, '1'])) },
-    ]);
-  }
+  const announceTools = () => controls.noteServed([...executor.handlers.keys()]);
 
   return startTogether(
     async (stopped) => {
@@ -88,9 +76,8 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
       const group = executorGroup(executor);
       const topics = [{ topic: pipeline.topics.intents }];
       const handle = async (delivery: Delivery) => telemetry.outcome(await take(delivery));
-      const [{ backpressure }, sessionTimeoutMs] = [pool, sessionMs(runtime)];
       return [
-        consume({ kafka, group, topics, handle, laneOf, backpressure, sessionTimeoutMs, log, health }),
+        consume({ ...consumerOptions(runtime), group, topics, handle, laneOf, backpressure: pool.backpressure }),
         consumeVerdicts(runtime, { stages: ['executor'], group, reopen: take, notice }),
       ];
     },
@@ -99,7 +86,7 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
 }
 
 function replayOf({ hold, verdict, contents, supplied }: Reopened) {
-  // A hold for a bad signature counted the steps of the stray record. The intent itself has had none.
+  // An intent that was held for a bad signature has had no step of its own yet, so it starts at 0.
   const step = hold.intent ? hold.step + 1 : 0;
   return { holdId: hold.id, step, resolution: verdict.resolution, result: supplied, doubts: contents.doubts ?? [] };
 }

@@ -1,5 +1,3 @@
-import { journalField, OUTCOME } from '../../src/state/journal.ts';
-import { entries } from '../../src/state/entries.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import { retyped } from '../../src/core/decide/conversation.ts';
 import { describeError } from '../../src/core/errors.ts';
@@ -8,15 +6,16 @@ import { execute } from '../../src/core/execute/index.ts';
 import type { Service } from '../../src/core/execute/runner.ts';
 import { refusal, type Settlement, type Task } from '../../src/core/execute/task.ts';
 import { Hooks } from '../../src/core/hooks.ts';
-import { ItemCalls } from '../../src/state/calls.ts';
-import { callFields, effectUpdate } from '../../src/state/project.ts';
-import type { Runtime } from '../runtime.ts';
-import { buildEnding, publishEnding, type Assignment, type Ending } from './ending.ts';
+import type { ItemCalls } from '../../src/state/calls.ts';
+import { ClaimLost } from '../../src/state/journal.ts';
+import type { Runtime } from '../../src/state/runtime.ts';
+import { publishInOrder, runStep } from '../step.ts';
+import { buildEnding, eventOf, recordsOf, type Ending } from './ending.ts';
 import type { HandlerPool } from './handler-pool.ts';
 import { OtherDeployments } from './other-deployments.ts';
-import { ClaimLost, TaskIo } from './task-io.ts';
+import { TaskIo, type Assignment } from './task-io.ts';
 
-/** Takes each genuine task to its result. */
+/** Takes each task whose signature is good to its result. */
 export class Tasks {
   readonly #runtime: Runtime;
   readonly #executor: Executor;
@@ -35,7 +34,6 @@ export class Tasks {
   async handle(assignment: Assignment): Promise<OutcomeEvent> {
     const { task, delivery, trace, replay } = assignment;
     const { tool: name, expiresAt } = task.intent;
-    const step = replay?.step ?? 0;
     await delivery.waitForLane();
 
     const [tool, handler] = [this.#runtime.pipeline.tools.get(name), this.#executor.handlers.get(name)];
@@ -43,84 +41,76 @@ export class Tasks {
     const service =
       tool && handler
         ? { tool, handler: this.#runtime.telemetry.handler(trace, name, handler) }
-        : await this.#others.wait(task, step, deadline, delivery.signal);
+        : await this.#others.wait(task.intent, replay?.step ?? 0, deadline, delivery.signal);
     if (service === 'finished') return { stage: 'executor', outcome: 'ignored', tool: name };
 
     const hook = this.#hooks.runner(delivery.signal);
     for (;;) {
-      const io = new TaskIo(this.#runtime, this.#pool, { task, step, delivery, trace, hook });
+      const io = new TaskIo(this.#runtime, this.#pool, assignment, hook);
       try {
-        return await this.#attempt(assignment, io, typeof service === 'string' ? refusal(service) : service);
+        return await this.#attempt(io, typeof service === 'string' ? refusal(service) : service);
       } catch (error) {
         if (!(error instanceof ClaimLost)) throw error;
       } finally {
-        if (io.straggler) void this.#awaitStraggler(assignment, io);
-        await io.release();
+        if (io.straggler) void this.#awaitStraggler(io);
+        await Promise.all([io.effect.release(), io.journal.claim.release()]);
       }
     }
   }
 
-  async #attempt(assignment: Assignment, io: TaskIo, service: Service | Settlement): Promise<OutcomeEvent> {
-    const { keys, ledger } = this.#runtime;
-    const { claimant, effect, step } = io;
-    const field = journalField(step, OUTCOME);
-    const context = `${claimant.entry}/${field}`;
-    const { status, fields } = await claimant.claim(step, assignment.delivery.signal);
-    if (status === 'done') return { stage: 'executor', outcome: 'duplicate' };
-    const journaled = fields.get(field);
-    if (journaled)
-      return publishEnding(this.#runtime, assignment, keys.openJson('executor', journaled, context) as Ending);
-
-    const ending = buildEnding(this.#runtime, assignment, io, await this.#settle(assignment, io, service));
-    const news = effect.holds ? [{ ...effectUpdate(ending.result, ending.call), release: effect.token }] : [];
-    // Only under the claim: without it, this worker cannot know that another has not started the write since.
-    const fill = { [field]: keys.sealJson('executor', ending, context) };
-    if (await ledger.apply([{ entry: claimant.entry, owner: claimant.token, fill }, ...news])) {
-      effect.closed();
-      const event = await publishEnding(this.#runtime, assignment, ending);
-      claimant.closed();
-      return event;
+  async #attempt(io: TaskIo, service: Service | Settlement): Promise<OutcomeEvent> {
+    const { journal, effect, step, assignment } = io;
+    if ((await journal.open(step, assignment.delivery.signal)) === 'done') {
+      return { stage: 'executor', outcome: 'duplicate' };
     }
-    if (news.length > 0) await ledger.apply(news);
-    const event = await this.#publishIfNews(assignment, ending);
-    if (event) return event;
-    throw new ClaimLost();
+    let found: Ending | undefined;
+    try {
+      const ending = await runStep<Ending>(this.#runtime, {
+        journal,
+        number: step,
+        work: async () => (found = buildEnding(this.#runtime, io, await this.#settle(io, service))),
+        // A worker that has lost its claim cannot know that no other worker has started the write since.
+        commit: async (each) =>
+          (await Promise.all([journal.commitAsOwner(step, each), effect.end(each.result, each.call)]))[0],
+        records: (each) => recordsOf(assignment, each),
+      });
+      return eventOf(this.#runtime, ending);
+    } catch (error) {
+      if (error instanceof ClaimLost && found && (await this.#publishIfNews(io, found))) {
+        return eventOf(this.#runtime, found);
+      }
+      throw error;
+    }
   }
 
-  async #settle({ task, replay }: Assignment, io: TaskIo, service: Service | Settlement): Promise<Settlement> {
-    const { pipeline, keys, ledger } = this.#runtime;
-    const { itemRef, turn, index, turnHash, tool, effect } = task.intent;
-    const fill = task.undoes ? {} : { [callFields.turn(turn)]: turnHash };
-    const calls = new ItemCalls(
-      keys,
-      (await ledger.apply([{ entry: entries.calls(itemRef), fill, read: true }])) ?? new Map(),
-    );
+  async #settle(io: TaskIo, service: Service | Settlement): Promise<Settlement> {
+    const { task, replay } = io.assignment;
+    const { turn, index, tool, effect } = task.intent;
+    const calls = await this.#runtime.calls.begin(task);
     io.history = (task.undoes ? [] : calls.before(turn, index)).map(({ intent, status, result }) =>
-      retyped(pipeline, { tool: intent.tool, input: intent.input, status, result }),
+      retyped(this.#runtime.pipeline, { tool: intent.tool, input: intent.input, status, result }),
     );
-
     const settlement = await execute(task, reasonToSkip(task, calls) ?? service, io, replay);
     if (io.hasRun) this.#pool.ended(tool, { isWrite: effect === 'write', inDoubt: settlement.status === 'unknown' });
     return settlement;
   }
 
   /** A worker that has lost its claim, or given up on its handler, may be the only one to know that the write happened. */
-  async #publishIfNews(assignment: Assignment, ending: Ending): Promise<OutcomeEvent | undefined> {
+  async #publishIfNews(io: TaskIo, ending: Ending): Promise<boolean> {
     const { status, effect, itemRef, turnHash, index } = ending.result;
-    if (status !== 'ok' || effect !== 'write') return undefined;
-    const calls = new ItemCalls(this.#runtime.keys, await this.#runtime.ledger.read(entries.calls(itemRef)));
-    if (calls.ending(turnHash, index)?.status === 'ok') return undefined;
-    return publishEnding(this.#runtime, assignment, ending);
+    if (status !== 'ok' || effect !== 'write') return false;
+    if ((await this.#runtime.calls.of(itemRef)).ending(turnHash, index)?.status === 'ok') return false;
+    await publishInOrder(this.#runtime, recordsOf(io.assignment, ending));
+    return true;
   }
 
-  async #awaitStraggler(assignment: Assignment, io: TaskIo): Promise<void> {
+  async #awaitStraggler(io: TaskIo): Promise<void> {
     try {
       const late = await io.straggler;
-      if (late?.status === 'ok')
-        await this.#publishIfNews(assignment, buildEnding(this.#runtime, assignment, io, late));
-      await io.running.release();
+      if (late?.status === 'ok') await this.#publishIfNews(io, buildEnding(this.#runtime, io, late));
+      await io.effect.overrun.release();
     } catch (error) {
-      const fields = { intent: assignment.task.intent.id, ...describeError(error) };
+      const fields = { intent: io.assignment.task.intent.id, ...describeError(error) };
       this.#runtime.log.warn(fields, 'a handler ended too late for its outcome to be recorded');
     }
   }

@@ -4,13 +4,14 @@ export type Log = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, m
 /** Why a process is not making progress. Each part reports its own trouble, and clears it on recovery. */
 export class Health {
   readonly #troubles = new Map<string, string>();
+  readonly #waiters = new Map<string, number>();
   readonly #log: Log;
 
   constructor(log: Log) {
     this.#log = log;
   }
 
-  /** `why` is shown to operators: a cause and, where there is one, a mend. */
+  /** `why` is shown to operators: it gives the cause and, where possible, what to do. */
   report(part: string, why: string): void {
     if (this.#troubles.get(part) !== why) this.#log.warn({ part }, why);
     this.#troubles.set(part, why);
@@ -18,6 +19,21 @@ export class Health {
 
   clear(part: string): void {
     if (this.#troubles.delete(part)) this.#log.info({ part }, 'recovered');
+  }
+
+  /** Runs one piece of work's wait for a failing part. The part's trouble is cleared when the last such wait ends. */
+  async waitOut<T>(part: string, wait: (report: (why: string) => void) => Promise<T>): Promise<T> {
+    this.#waiters.set(part, this.waitersFor(part) + 1);
+    try {
+      return await wait((why) => this.report(part, why));
+    } finally {
+      this.#waiters.set(part, this.waitersFor(part) - 1);
+      if (this.waitersFor(part) === 0) this.clear(part);
+    }
+  }
+
+  waitersFor(part: string): number {
+    return this.#waiters.get(part) ?? 0;
   }
 
   get troubles(): Record<string, string> {

@@ -39,7 +39,7 @@ function isInDoubt({ stage, code }: Hold): boolean {
 
 type Ruling = Pick<Verdict, 'action' | 'callsHash' | 'resolution'> & { sealed?: unknown };
 
-/** Why a verdict cannot close a hold. One that cannot is ignored, and does not count as the first. */
+/** Why this verdict cannot close this hold, if it cannot. Such a verdict is ignored, and a later one can still close it. */
 export function whyInapplicable(hold: Hold, { action, callsHash, resolution, sealed }: Ruling): string | undefined {
   const isApproval = queueOf(hold) === 'approvals';
   if (isApproval !== ['approve', 'reject', 'expire'].includes(action)) {

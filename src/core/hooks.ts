@@ -23,7 +23,7 @@ export class HookFailed extends Error {
   }
 }
 
-/** Most hooks never look at their signal, so it is made on demand. A getter for each call would cost a hidden class. */
+/** Most hooks never read their signal, so it is made on first use. All calls share one getter, which V8 can optimise. */
 class Abortable {
   #controller: AbortController | undefined;
 
@@ -65,32 +65,32 @@ export function isOutage(error: unknown): boolean {
   return error instanceof Unavailable || networkCode(error) !== undefined;
 }
 
-/** Failures of one item's hook, each followed by proof that the hook works for others, before the item is blamed. */
-const STRIKES = 4;
+/** How often in a row a hook must fail for one item, while it works for others, before the item is blamed. */
+const FAILURES_TO_BLAME = 4;
 
-/** A call that worked. Hooks have no effects, so making it again is a probe. */
-interface Witness {
+/** A call that worked. Hooks have no effects, so it can be made again to see whether the hook still works. */
+interface GoodCall {
   call: () => unknown;
-  /** Whether it waited for something outside the process. One that took a shortcut says nothing of a database. */
+  /** Whether it waited for something outside the process. A call that did not shows nothing about the hook's database. */
   waited: boolean;
 }
 
 type Tried<T> = ({ returned: T } | { error: unknown }) & { waited: boolean };
 
-let thisTurn: object | undefined;
+let thisTick: object | undefined;
 
-/** The same object until the event loop next turns, which only a call that waits for I/O or a timer lets it do. */
-function turnOfLoop(): object {
-  if (!thisTurn) setImmediate(() => (thisTurn = undefined));
-  return (thisTurn ??= {});
+/** Gives the same object until the event loop's next tick. If it has changed after a call, the call waited for I/O or a timer. */
+function currentTick(): object {
+  if (!thisTick) setImmediate(() => (thisTick = undefined));
+  return (thisTick ??= {});
 }
 
 async function attempt<T>(call: () => Awaitable<T>): Promise<Tried<T>> {
-  const began = turnOfLoop();
+  const began = currentTick();
   try {
-    return { returned: await call(), waited: began !== thisTurn };
+    return { returned: await call(), waited: began !== thisTick };
   } catch (error) {
-    return { error, waited: began !== thisTurn };
+    return { error, waited: began !== thisTick };
   }
 }
 
@@ -99,8 +99,7 @@ export class Hooks {
   readonly #timeoutMs: number;
   readonly #health: Health;
   readonly #log: Log;
-  readonly #witnesses = new Map<string, Witness>();
-  readonly #waiting = new Map<string, number>();
+  readonly #goodCalls = new Map<string, GoodCall>();
 
   constructor(timeoutMs: number, { health, log }: { health: Health; log: Log }) {
     this.#timeoutMs = timeoutMs;
@@ -120,41 +119,36 @@ export class Hooks {
         throw new HookFailed(name, tool, tried.error);
       }
       const { returned, waited } = tried;
-      if (waited || !this.#witnesses.get(label)?.waited) this.#witnesses.set(label, { call, waited });
+      if (waited || !this.#goodCalls.get(label)?.waited) this.#goodCalls.set(label, { call, waited });
       return returned;
     };
   }
 
-  /** Gives a failure only once the item is to blame. */
-  async #persist<T>(label: string, call: () => Awaitable<T>, tried: Tried<T>, signal: AbortSignal): Promise<Tried<T>> {
-    const first = this.#witnesses.get(label);
-    this.#waiting.set(label, (this.#waiting.get(label) ?? 0) + 1);
-    try {
-      for (let failures = 0, strikes = 0; 'error' in tried; failures++) {
+  /** Calls the hook until it works, or until it is clear that the item is to blame. */
+  #persist<T>(label: string, call: () => Awaitable<T>, tried: Tried<T>, signal: AbortSignal): Promise<Tried<T>> {
+    const first = this.#goodCalls.get(label);
+    return this.#health.waitOut(`hook ${label}`, async (report) => {
+      for (let failures = 0, ownFailures = 0; 'error' in tried; failures++) {
         const works = !isOutage(tried.error) && (await this.#worksForOthers(label, tried.waited, first));
-        strikes = works ? strikes + 1 : 0;
-        if (strikes === STRIKES) break;
+        ownFailures = works ? ownFailures + 1 : 0;
+        if (ownFailures === FAILURES_TO_BLAME) break;
         if (!works) {
           const { error: kind, at = 'an unknown place' } = describeError(tried.error);
-          this.#health.report(`hook ${label}`, `The ${label} hook is failing (${kind} at ${at}). Its items wait.`);
+          report(`The ${label} hook is failing (${kind} at ${at}). Its items wait.`);
         }
-        await sleep(backoffMs(works ? strikes : failures), signal);
+        await sleep(backoffMs(works ? ownFailures : failures), signal);
         tried = await attempt(call);
       }
       return tried;
-    } finally {
-      const left = (this.#waiting.get(label) ?? 1) - 1;
-      this.#waiting.set(label, left);
-      if (left === 0) this.#health.clear(`hook ${label}`);
-    }
+    });
   }
 
-  /** A hook that has never worked in this process may have been down since it started, so nothing is proof then. */
-  async #worksForOthers(label: string, failureWaited: boolean, before: Witness | undefined): Promise<boolean> {
-    const witness = this.#witnesses.get(label);
-    if (!witness) return false;
-    const probe = await attempt(witness.call);
-    // A probe may be served from a cache. The call itself was not, and counts if it came after the first failure.
-    return 'returned' in probe && (!failureWaited || probe.waited || (witness.waited && witness !== before));
+  /** A hook that has never worked in this process may have been down since it started, so no item is blamed for it. */
+  async #worksForOthers(label: string, failureWaited: boolean, before: GoodCall | undefined): Promise<boolean> {
+    const good = this.#goodCalls.get(label);
+    if (!good) return false;
+    const probe = await attempt(good.call);
+    // The probe may have been answered from a cache. The good call was not, so it counts if it came after the failure.
+    return 'returned' in probe && (!failureWaited || probe.waited || (good.waited && good !== before));
   }
 }

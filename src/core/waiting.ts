@@ -37,7 +37,17 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   }
 }
 
-/** How long to wait after the nth failure (from 0): doubling, capped, and spread so that waiters do not return together. */
+/** How long to wait after so many failures. It doubles up to a cap, with jitter so that waiters do not return together. */
 export function backoffMs(failures: number, firstMs = 100, capMs = 5000): number {
   return Math.min(capMs, firstMs * 2 ** failures) * (0.5 + Math.random() / 2);
+}
+
+/** Does the work after each interval until the signal aborts. Its failures are dropped, so it must report its own. */
+export function repeat(everyMs: number, signal: AbortSignal, work: () => Promise<void>): void {
+  void (async () => {
+    while (!signal.aborted)
+      await sleep(everyMs, signal)
+        .then(work)
+        .catch(() => {});
+  })();
 }

@@ -19,7 +19,7 @@ const FOLLOW_MS = 30_000;
 export async function showProposal(reader: HoldReader, operator: Operator, id: string): Promise<Proposal> {
   const { hold, verdict } = await reader.findGenuine(id);
   if (queueOf(hold) !== 'approvals') throw invalid(`Hold ${id} is a dead letter: replay or discard it.`);
-  // The approve role sees what it is asked to decide, and nothing that has been decided.
+  // The approve role may see a hold's calls only while they await a decision.
   if (verdict)
     throw new DeskError('conflict', `Hold ${id} is closed: ${verdict.action} by ${verdict.actor} came first.`);
   const { pending, principal } = await unseal(reader, operator, hold, 'To see the calls that await approval.');

@@ -1,10 +1,8 @@
-import { projectMany } from '../state/rebuild.ts';
-import type { Runtime } from '../../consumers/runtime.ts';
-import { isGenuine } from '../../consumers/verdicts.ts';
+import { projectMany } from '../state/project.ts';
+import type { Runtime } from '../state/runtime.ts';
 import { verifyRecords } from '../../producers/records.ts';
-import type { IndexedHold } from '../state/holds.ts';
+import { isGenuine, type IndexedHold } from '../state/holds.ts';
 import { HoldLists } from '../state/hold-lists.ts';
-import { entries } from '../state/entries.ts';
 import type { OutgoingMessage } from '../core/message.ts';
 import { DeskError, invalid } from './refusals.ts';
 
@@ -12,7 +10,7 @@ const START_OF_AN_ID = /^[0-9a-f]{6,32}$/;
 
 export const ALTERED = 'its signature does not verify: Redis was altered, or INTENTGATE_KEYS lacks a newer key';
 
-/** The desk's view of the holds, kept level with the verdicts topic whether or not any worker runs. */
+/** Finds holds for the desk. It reads the verdicts topic itself, so it is up to date even if no worker is running. */
 export class HoldReader {
   readonly runtime: Runtime;
   readonly lists: HoldLists;
@@ -42,7 +40,7 @@ export class HoldReader {
     await this.catchUp();
   }
 
-  /** By its id, or the start of it. */
+  /** Finds a hold by its id, or by the first digits of it. */
   async find(id: string): Promise<IndexedHold> {
     if (!START_OF_AN_ID.test(id)) {
       throw invalid('A hold’s id is 32 hex digits, and its first six or more will do. Copy one from the list.');
@@ -61,27 +59,24 @@ export class HoldReader {
   }
 
   async #readVerdicts(): Promise<void> {
-    const { kafka, ledger, pipeline } = this.runtime;
+    const { kafka, controls, pipeline } = this.runtime;
     const topic = pipeline.topics.verdicts;
-    const [ends, read] = await Promise.all([kafka.endOffsets(topic), ledger.read(entries.verdictsRead)]);
+    const [ends, read] = await Promise.all([kafka.endOffsets(topic), controls.verdictsRead()]);
     const from = new Map<number, string>();
     for (const [partition, end] of ends) {
-      const offset = read.get(`p${partition}`) ?? '0';
-      // An offset past the end was kept from a topic that has since been made anew.
+      const offset = read.get(partition) ?? '0';
+      // An offset past the end means that the topic has been deleted and created again.
       from.set(partition, BigInt(offset) > BigInt(end) ? '0' : offset);
     }
     if ([...ends].every(([partition, end]) => from.get(partition) === end)) return;
 
-    const advance = (set: Record<string, string>) =>
-      ledger.apply([{ entry: entries.verdictsRead, set, pin: 'always' }]);
     for await (const messages of kafka.read(topic, { from })) {
       await projectMany(
         this.runtime,
         (await verifyRecords(this.runtime, messages)).flatMap((signed) => signed ?? []),
       );
-      await advance(
-        Object.fromEntries(messages.map(({ partition, offset }) => [`p${partition}`, `${BigInt(offset) + 1n}`])),
-      );
+      const last = messages.at(-1);
+      if (last) await controls.noteVerdictsRead(last.partition, `${BigInt(last.offset) + 1n}`);
     }
   }
 }

@@ -1,7 +1,6 @@
-import { isGenuine } from '../../consumers/verdicts.ts';
 import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
 import type { Hold, Stage } from '../../schemas/index.ts';
-import type { IndexedHold } from '../state/holds.ts';
+import { isGenuine, type IndexedHold } from '../state/holds.ts';
 import { causeOf, whyInapplicable, queueOf } from '../core/holds.ts';
 import type { JobReport, Operator, ReplayRequest, Watch } from './api.ts';
 import { ALTERED, type HoldReader } from './hold-reader.ts';
@@ -20,7 +19,7 @@ const PATIENCE_MS = 30_000;
 /** After this long without an outcome, the workers' own troubles are passed on. */
 const QUIET_MS = 3000;
 
-/** One replay or discard. It keeps no state but the verdicts, so after any interruption it is simply run again. */
+/** One replay or discard. Its only lasting state is the verdicts that it sends, so after an interruption it can be run again. */
 export class Job {
   readonly #reader: HoldReader;
   readonly #action: JobReport['action'];
@@ -198,7 +197,7 @@ export class Job {
   }
 }
 
-/** Says how many verdicts may go now. A wait saves up at most a second's worth, so no burst follows a stall. */
+/** Says how many verdicts may go now. At most a second's worth is saved up, so that no burst follows a stall. */
 function pacer(rate: number | undefined): (most: number) => number {
   if (rate === undefined) return (most) => most;
   let [credit, creditedAt] = [1, performance.now()];

@@ -1,6 +1,5 @@
-import { isGenuine } from '../../consumers/verdicts.ts';
 import { CODES } from '../../schemas/index.ts';
-import type { IndexedHold } from '../state/holds.ts';
+import { isGenuine, type IndexedHold } from '../state/holds.ts';
 import type { Group, Period, Place } from '../state/hold-lists.ts';
 import { causeOf, queueOf, type Queue } from '../core/holds.ts';
 import { stringifyJson } from '../core/json.ts';

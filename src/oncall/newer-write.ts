@@ -1,18 +1,16 @@
-import type { Runtime } from '../../consumers/runtime.ts';
+import type { Runtime } from '../state/runtime.ts';
 import type { Hold, Resolution } from '../../schemas/index.ts';
-import { entries } from '../state/entries.ts';
 
 export const NEWER_WRITE = 'a later item of the same key has had a write, or the hold is too old to tell';
 
 /** Whether letting the hold go on could put an old write on top of a newer one. */
 export async function hasNewerWrite(runtime: Runtime, { lane, stage, time }: Hold, resolution?: Resolution) {
-  const { ledger, pipeline } = runtime;
+  const { items, pipeline } = runtime;
   const writes = [...pipeline.tools.values()].some(({ definition }) => definition.effect === 'write');
   if (!lane || !writes || resolution === 'done') return false;
   // A key's writes are remembered only for the dedupe window.
   if (Date.parse(time) < Date.now() - pipeline.settings.dedupeWindowMs) return true;
-  const fields = await ledger.read(entries.lane(lane.ref));
-  // When an executor fails, the key's later intents usually fail behind it. Those wrote nothing.
-  const counted = stage !== 'executor' ? ['write'] : resolution === 'not_done' ? ['ok'] : ['ok', 'unknown'];
-  return counted.some((field) => BigInt(fields.get(field) ?? -1) > BigInt(lane.offset));
+  if (stage !== 'executor') return items.hasLaterWrite(lane, ['write']);
+  // When an executor fails, the key's later intents usually fail too and write nothing, so only results count here.
+  return items.hasLaterWrite(lane, resolution === 'not_done' ? ['ok'] : ['ok', 'unknown']);
 }

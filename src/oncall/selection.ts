@@ -10,14 +10,14 @@ import { matching } from './listing.ts';
 /** A hold may be megabytes, so only so many are in memory at once. */
 export const HOLDS_AT_ONCE = 250;
 
-/** What a job keeps of a hold until its turn comes. */
+/** What a job keeps of a hold until it sends the verdict. */
 export interface Picked {
   id: string;
   stage: Stage;
   cause: Cause;
   time: number;
   key: string;
-  /** Its item's offset, then its own record's, which for an intent is its place in its turn. */
+  /** For sorting: the item's offset, and then the held record's, which orders the intents of one item. */
   offsets: [item: bigint, own: bigint];
 }
 

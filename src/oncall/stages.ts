@@ -1,4 +1,3 @@
-import { readPause } from '../../consumers/pauses.ts';
 import { signNotice } from '../../producers/verdicts.ts';
 import { Activity } from '../state/activity.ts';
 import type { Operator, PausableStage, PauseRequest, StageState } from './api.ts';
@@ -8,11 +7,11 @@ import { invalid, signedBy } from './refusals.ts';
 const STAGES: readonly PausableStage[] = ['decider', 'executor'];
 const START_COMMANDS = { decider: 'run', executor: 'execute' };
 
-export async function readStages({ runtime: { store, ledger } }: HoldReader): Promise<StageState[]> {
+export async function readStages({ runtime: { store, controls } }: HoldReader): Promise<StageState[]> {
   const { workers } = await new Activity(store).fleet();
   return Promise.all(
     STAGES.map(async (stage) => {
-      const { pause } = await readPause(ledger, stage);
+      const { pause } = await controls.pauseOf(stage);
       const paused = pause && { time: pause.time, actor: pause.actor, reason: pause.reason };
       return { stage, running: workers.some(({ role }) => role === stage), paused };
     }),
@@ -29,7 +28,7 @@ export async function idleStages(reader: HoldReader): Promise<Map<string, string
   return idle;
 }
 
-/** What a running worker of these stages says is holding it up, such as an outage of the model. */
+/** What a running worker of these stages says is delaying it, such as an outage of the model. */
 export async function troubleOf({ runtime }: HoldReader, stages: ReadonlySet<string>): Promise<string | undefined> {
   const { workers } = await new Activity(runtime.store).fleet();
   return workers.flatMap(({ role, troubles }) => (stages.has(role) ? Object.values(troubles) : []))[0];
@@ -45,8 +44,8 @@ export async function setPause(
   const stages = STAGES.filter((stage) => stage === (request.stage ?? stage));
   if (stages.length === 0) throw invalid(`The stage must be ${STAGES.join(' or ')}.`);
   const notices = stages.map(async (stage) => {
-    // The later notice wins, so one from a slow clock is dated after the last.
-    const { changedAt } = await readPause(reader.runtime.ledger, stage);
+    // The later notice wins, so this one is dated after the last even if this machine's clock is slow.
+    const { changedAt } = await reader.runtime.controls.pauseOf(stage);
     const time = new Date(Math.max(Date.now(), changedAt + 1)).toISOString();
     return signNotice(reader.runtime, { action, stage, time, ...by });
   });

@@ -4,7 +4,7 @@ import { LIMITS } from '../core/limits.ts';
 import type { Pipeline } from '../core/pipeline/index.ts';
 import { invalid, readSupplied } from './refusals.ts';
 
-/** A corrected item or a write's result, checked now so that a slip does not use up the hold's one verdict. */
+/** A corrected item or a write's result, checked now so that a typing mistake does not use up the hold's one verdict. */
 export function checkSupplied(pipeline: Pipeline, hold: Hold, json: string, resolution?: Resolution): unknown {
   if (resolution === 'done') {
     const result = readSupplied('result', json, LIMITS.resultBytes);

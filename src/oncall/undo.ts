@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { ItemCalls } from '../state/calls.ts';
-import { undoTurnHash } from '../../consumers/executor/undo.ts';
-import type { Runtime } from '../../consumers/runtime.ts';
+import { undoTurnHash } from '../state/calls.ts';
+import { isUndone } from '../state/effects.ts';
+import type { Runtime } from '../state/runtime.ts';
 import { verifyRecord } from '../../producers/records.ts';
 import { signNotice } from '../../producers/verdicts.ts';
-import { entries } from '../state/entries.ts';
 import { stringifyJson } from '../core/json.ts';
 import { preview } from '../core/schema/preview.ts';
 import type { Operator, UndoReport, UndoRequest, UndoStep, Watch } from './api.ts';
@@ -15,20 +14,20 @@ import { demandRole, DeskError, invalid, signedBy } from './refusals.ts';
 
 export async function undoItem(reader: HoldReader, operator: Operator, request: UndoRequest, watch: Watch<UndoReport>) {
   const { runtime } = reader;
-  const { keys, ledger, pipeline } = runtime;
+  const { keys, pipeline } = runtime;
   const { reason, reveal, dryRun = false } = request;
   if (reveal) demandRole(operator, 'reveal');
   const by = dryRun ? undefined : signedBy(operator, reason);
   const itemRef = await findItem(runtime, request);
   if (reveal) await recordReveal(reader, operator, itemRef, reason);
 
-  const listing = (await callsOf(runtime, itemRef))
+  const listing = (await runtime.calls.of(itemRef))
     .writes()
     .reverse()
     .map(async ({ intent: { id, tool, time, input, idempotencyKey } }): Promise<UndoStep> => {
       const shown = reveal ? input : preview(pipeline.tools.get(tool)?.definition.input ?? {}, input, []);
-      const isUndone = (await ledger.read(entries.effect(idempotencyKey))).has('undone');
-      return { intentId: id, tool, time, input: stringifyJson(shown), state: isUndone ? 'already_undone' : 'planned' };
+      const state = (await isUndone(runtime.entries, idempotencyKey)) ? 'already_undone' : 'planned';
+      return { intentId: id, tool, time, input: stringifyJson(shown), state };
     });
   const report: UndoReport = { itemRef, dryRun, steps: await Promise.all(listing) };
   const planned = report.steps.filter(({ state }) => state === 'planned');
@@ -38,7 +37,7 @@ export async function undoItem(reader: HoldReader, operator: Operator, request: 
   const intents = planned.map(({ intentId }) => intentId);
   await reader.record([signNotice(runtime, { id, action: 'undo', itemRef, intents, ...by })]);
   const { stalled } = await follow(reader, 'executor', watch.signal, async () => {
-    const calls = await callsOf(runtime, itemRef);
+    const calls = await runtime.calls.of(itemRef);
     for (const [index, step] of planned.entries()) {
       const ending = calls.ending(undoTurnHash(keys, id), index);
       step.state = !ending ? 'pending' : ending.status === 'ok' ? 'undone' : 'failed';
@@ -50,15 +49,11 @@ export async function undoItem(reader: HoldReader, operator: Operator, request: 
   return { ...report, stalled };
 }
 
-async function callsOf({ keys, ledger }: Runtime, itemRef: string): Promise<ItemCalls> {
-  return new ItemCalls(keys, await ledger.read(entries.calls(itemRef)));
-}
-
 async function findItem(runtime: Runtime, request: UndoRequest): Promise<string> {
   const { itemId, principal, itemRef } = request;
   const found: string[] = [];
   for (const ref of itemRef === undefined ? await candidates(runtime, request) : [itemRef]) {
-    const [first] = (await callsOf(runtime, ref)).before();
+    const [first] = (await runtime.calls.of(ref)).before();
     if (first?.intent.itemId === itemId && first.intent.principal.id === (principal ?? first.intent.principal.id)) {
       found.push(ref);
     }
@@ -71,12 +66,12 @@ async function findItem(runtime: Runtime, request: UndoRequest): Promise<string>
   throw new DeskError('not_found', why);
 }
 
-/** A ref is a hash of the principal and the id. Where the id is not the pipeline's own, only the intents tell. */
+/** The refs that the item may have. They can be computed only if the pipeline has an `id`; otherwise intents are searched. */
 async function candidates(runtime: Runtime, { itemId, principal }: UndoRequest): Promise<Set<string>> {
-  const { pipeline, keys, kafka } = runtime;
+  const { pipeline, items, kafka } = runtime;
   const principals = principal ? [principal] : pipeline.definition.sources.map((source) => source.principal?.id);
   if (pipeline.definition.id && principals.every((each) => each !== undefined)) {
-    return new Set(principals.map((each) => keys.hash('item', pipeline.name, each, 'id', itemId)));
+    return new Set(principals.map((each) => items.ref(each, ['id', itemId])));
   }
   const refs = new Set<string>();
   const mention = Buffer.from(`"itemId":${JSON.stringify(itemId)}`);

@@ -1,11 +1,11 @@
 import type { Queue } from '../core/holds.ts';
+import type { Counts } from '../adapters/telemetry/counter.ts';
+import type { WorkerRole } from '../adapters/telemetry/events.ts';
 import { holdKeys } from './holds.ts';
-import { guardedScript, toFields, type ScriptRunner } from '../adapters/redis/script.ts';
+import { toFields } from '../adapters/redis/script.ts';
+import { script, type ScriptRunner } from './scripts.ts';
 
-export type WorkerRole = 'decider' | 'executor';
-
-/** Named figures that add up across workers and over time. */
-export type Counts = Record<string, number>;
+export type { Counts, WorkerRole };
 
 export interface WorkerReport {
   id: string;
@@ -40,7 +40,7 @@ export interface Series {
 
 const [MINUTE, DAY] = [60_000, 86_400_000];
 
-/** Each series is a ring in one hash, so its size is fixed. Finest first. */
+/** Each series is a ring buffer in one hash, so its size is fixed. The one with the shortest steps is first. */
 export const SERIES = {
   halfHour: { stepMs: 10_000, steps: 180 },
   threeHours: { stepMs: MINUTE, steps: 180 },
@@ -51,41 +51,39 @@ export const SERIES = {
 export const REPORT_EVERY_MS = 2000;
 const SILENT_IS_GONE_MS = 5 * REPORT_EVERY_MS;
 
-const ALL_SERIES = Object.values(SERIES);
-const seriesKey = ({ stepMs }: Series) => `activity:${stepMs}`;
-const FLEET_KEYS = ['activity:workers', 'activity:tools', holdKeys.open('deadLetters'), holdKeys.open('approvals')];
+type QueueReply = [open: number, oldest: string];
+type HoldsReply = [now: number, deadLetters: QueueReply, approvals: QueueReply];
 
-/** Every script here has FLEET_KEYS first. Redis's clock is the only one, so the workers' clocks need not agree. */
+/** Only Redis's clock is used here, so the workers' clocks need not agree. */
 const LUA_FLEET = `
-local time = now()
-local function holds(key)
-  return { redis.call('ZCARD', key), redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2] or '' }
+local time, workers, tools = now(), key('activity:workers'), key('activity:tools')
+local function queue(name)
+  return { redis.call('ZCARD', key(name)), redis.call('ZRANGE', key(name), 0, 0, 'WITHSCORES')[2] or '' }
 end
+local holds = { time, queue('${holdKeys.open('deadLetters')}'), queue('${holdKeys.open('approvals')}') }
 local function live()
-  local reports, fields = {}, redis.call('HGETALL', K[1])
+  local reports, fields = {}, redis.call('HGETALL', workers)
   for i = 1, #fields, 2 do
     local seen, report = string.match(fields[i + 1], '^(%d+) (.*)')
-    if time - seen > ${SILENT_IS_GONE_MS} then redis.call('HDEL', K[1], fields[i]) else reports[#reports + 1] = report end
+    if time - seen > ${SILENT_IS_GONE_MS} then redis.call('HDEL', workers, fields[i]) else reports[#reports + 1] = report end
   end
   return reports
 end`;
 
-/** K: the fleet's, the worker's last number, each series. A: report, number, counts, whether it is the last. */
-const REPORT = guardedScript(
+const REPORT = script<{ json: string; number: number; counts: Counts; isLast: boolean; series: Series[] }, HoldsReply>(
   'reportActivity',
   `${LUA_FLEET}
-local answer = { time, holds(K[3]), holds(K[4]) }
-if tonumber(A[2]) <= tonumber(redis.call('GET', K[5]) or 0) then return answer end
-redis.call('SET', K[5], A[2], 'PX', ${DAY})
+local own = cjson.decode(args.json)
+if args.number <= tonumber(redis.call('GET', key('activity:sent:' .. own.id)) or 0) then return holds end
+redis.call('SET', key('activity:sent:' .. own.id), args.number, 'PX', ${DAY})
 
-local own = cjson.decode(A[1])
-if A[4] == 'last' then redis.call('HDEL', K[1], own.id)
-else redis.call('HSET', K[1], own.id, string.format('%.0f %s', time, A[1])) end
-redis.call('PEXPIRE', K[1], ${SILENT_IS_GONE_MS})
-for _, tool in ipairs(own.tools) do redis.call('HSET', K[2], tool, own.group) end
-redis.call('PEXPIRE', K[2], ${7 * DAY})
+if args.isLast then redis.call('HDEL', workers, own.id)
+else redis.call('HSET', workers, own.id, string.format('%.0f %s', time, args.json)) end
+redis.call('PEXPIRE', workers, ${SILENT_IS_GONE_MS})
+for _, tool in ipairs(own.tools) do redis.call('HSET', tools, tool, own.group) end
+redis.call('PEXPIRE', tools, ${7 * DAY})
 
--- A group's members share its lag. Each group reads every intent, so a stage is as far behind as its last group.
+-- A group's lag is the sum of its members' lags. Every group reads every intent, so a stage has that of its slowest group.
 local groups, lag = {}, {}
 for _, text in ipairs(live()) do
   local report = cjson.decode(text)
@@ -95,31 +93,30 @@ for _, text in ipairs(live()) do
   end
 end
 
-local counts = cjson.decode(A[3])
-for place, series in ipairs({ ${ALL_SERIES.map(({ stepMs, steps }) => `{ ${stepMs}, ${steps} }`).join(', ')} }) do
-  local key, index = K[5 + place], math.floor(time / series[1])
-  local bucket = cjson.decode(redis.call('HGET', key, index % series[2]) or '{}')
+for _, series in ipairs(args.series) do
+  local ring, index = key('activity:' .. series.stepMs), math.floor(time / series.stepMs)
+  local bucket = cjson.decode(redis.call('HGET', ring, index % series.steps) or '{}')
   if bucket.index ~= index then bucket = { index = index, counts = {}, lag = {} } end
-  for name, count in pairs(counts) do bucket.counts[name] = (bucket.counts[name] or 0) + count end
+  for name, count in pairs(args.counts) do bucket.counts[name] = (bucket.counts[name] or 0) + count end
   for role, records in pairs(lag) do bucket.lag[role] = records end
-  redis.call('HSET', key, index % series[2], cjson.encode(bucket))
-  redis.call('PEXPIRE', key, series[1] * series[2])
+  redis.call('HSET', ring, index % series.steps, cjson.encode(bucket))
+  redis.call('PEXPIRE', ring, series.stepMs * series.steps)
 end
-return answer`,
+return holds`,
 );
 
-const READ_FLEET = guardedScript(
+const READ_FLEET = script<object, [holds: HoldsReply, reports: string[], tools: string[]]>(
   'readFleet',
   `${LUA_FLEET}
-return { time, holds(K[3]), holds(K[4]), live(), redis.call('HGETALL', K[2]) }`,
+return { holds, live(), redis.call('HGETALL', tools) }`,
 );
 
-const READ_SERIES = guardedScript('readSeries', `return { now(), redis.call('HVALS', K[1]) }`);
+const READ_SERIES = script<Series, [now: number, buckets: string[]]>(
+  'readSeries',
+  `return { now(), redis.call('HVALS', key('activity:' .. args.stepMs)) }`,
+);
 
-type QueueReply = [open: number, oldest: string];
-type HoldsReply = [now: number, deadLetters: QueueReply, approvals: QueueReply];
-
-function toOpenHolds(...[now, deadLetters, approvals]: HoldsReply): OpenHolds {
+function toOpenHolds([now, deadLetters, approvals]: HoldsReply): OpenHolds {
   const queue = ([open, oldest]: QueueReply) => ({
     open,
     oldestAgeMs: oldest ? Math.max(0, now - Number(oldest)) : null,
@@ -135,24 +132,22 @@ export class Activity {
     this.#runner = runner;
   }
 
-  /** Adds the counts, unless the worker has already sent this number or a later one. */
+  /** A worker numbers its reports, so that one which is sent twice is counted once. */
   async report(worker: WorkerReport, number: number, counts: Counts, isLast = false): Promise<OpenHolds> {
-    const keys = [...FLEET_KEYS, `activity:sent:${worker.id}`, ...ALL_SERIES.map(seriesKey)];
-    const args = [JSON.stringify(worker), number, JSON.stringify(counts), isLast ? 'last' : ''];
-    return toOpenHolds(...((await this.#runner.run(REPORT, keys, args)) as HoldsReply));
+    const args = { json: JSON.stringify(worker), number, counts, isLast, series: Object.values(SERIES) };
+    return toOpenHolds(await this.#runner.run(REPORT, args));
   }
 
   /** `lastGroups` has, for each tool, the group of the executor that served it last. */
   async fleet(): Promise<{ now: number; holds: OpenHolds; workers: WorkerReport[]; lastGroups: Map<string, string> }> {
-    const reply = (await this.#runner.run(READ_FLEET, FLEET_KEYS, [])) as [...HoldsReply, string[], unknown];
-    const [now, deadLetters, approvals, reports, tools] = reply;
+    const [holds, reports, tools] = await this.#runner.run(READ_FLEET, {});
     const workers = reports.map((report) => JSON.parse(report) as WorkerReport);
-    return { now, holds: toOpenHolds(now, deadLetters, approvals), workers, lastGroups: toFields(tools) };
+    return { now: holds[0], holds: toOpenHolds(holds), workers, lastGroups: toFields(tools) };
   }
 
   /** The latest steps, oldest first. The last is still filling, and one without a report is empty. */
   async series(series: Series, steps: number): Promise<{ now: number; buckets: Bucket[] }> {
-    const [now, values] = (await this.#runner.run(READ_SERIES, [seriesKey(series)], [])) as [number, string[]];
+    const [now, values] = await this.#runner.run(READ_SERIES, series);
     const stored = new Map(values.map((value) => JSON.parse(value) as Bucket).map((bucket) => [bucket.index, bucket]));
     const first = Math.floor(now / series.stepMs) - steps + 1;
     const at = (index: number) => stored.get(index) ?? { index, counts: {}, lag: {} };

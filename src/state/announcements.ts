@@ -1,9 +1,15 @@
 import type { Redis } from 'ioredis';
 import { backoffMs, onAbort } from '../core/waiting.ts';
 import type { Connection } from '../adapters/redis/connection.ts';
+import { EPOCH_KEY, script, type ScriptRunner } from './scripts.ts';
 import type { Store } from './store.ts';
 
-/** Wakes those who wait for an item's calls to end. An announcement can be lost, so they also look now and then. */
+const ANNOUNCE = script<{ name: string }>('announce', `redis.call('PUBLISH', key('${EPOCH_KEY}'), args.name)`);
+
+/** Wakes whoever waits for this name, in any process. */
+export const announce = (runner: ScriptRunner, name: string) => runner.run(ANNOUNCE, { name });
+
+/** Lets work wait for news of an item. Redis can lose an announcement, so waiters also look again now and then. */
 export class Announcements {
   readonly #store: Store;
   readonly #waiting = new Map<string, Set<() => void>>();
@@ -13,7 +19,7 @@ export class Announcements {
     this.#store = store;
   }
 
-  /** Looks until `look` finds something, or gives `undefined` at the deadline. */
+  /** Calls `look` until it finds something. It gives `undefined` at the deadline. */
   async until<T>(name: string, deadline: number, signal: AbortSignal, look: () => Promise<T | undefined>) {
     this.#subscriber ??= this.#subscribe();
     for (let looks = 0; ; looks++) {
@@ -48,7 +54,7 @@ export class Announcements {
     subscriber.on('error', () => {});
     subscriber.on('message', (_channel: string, name: string) => wake(this.#waiting.get(name)));
     subscriber.on('ready', () => {
-      subscriber.subscribe(`${this.#store.prefix}ready`).then(
+      subscriber.subscribe(this.#store.prefix + EPOCH_KEY).then(
         () => this.#waiting.forEach(wake),
         () => {},
       );

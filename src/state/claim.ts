@@ -1,76 +1,130 @@
+import { toFields } from '../adapters/redis/script.ts';
 import { backoffMs, sleep } from '../core/waiting.ts';
-import type { Claim, Ledger, Place, Update } from './entries.ts';
+import { LUA_ENTRY } from './entries.ts';
+import { script } from './scripts.ts';
 import type { Store } from './store.ts';
 
-let claimants = 0;
+/** `fresh`: now ours. `busy`: a live worker has it. `done`: the step is finished. `conflict`: the content differs. */
+export type ClaimStatus = 'fresh' | 'busy' | 'done' | 'conflict';
+export type ClaimReply = { status: ClaimStatus; fields: Map<string, string> };
 
-/** One piece of work's claim on one entry. */
-export class Claimant {
+interface Who {
+  entry: string;
+  windowMs: number;
+  fingerprint: string | undefined;
+  /** `<worker>.<number>` */
+  token: string;
+}
+
+const claimScript = <Args, Reply>(name: string, body: string) =>
+  script<Who & Args, Reply>(
+    name,
+    `${LUA_ENTRY}
+local mine, owner, fingerprint = epoch .. '|' .. args.token, unpack(redis.call('HMGET', entry, 'owner', 'fp'))
+local isOther = args.fingerprint and fingerprint and fingerprint ~= args.fingerprint
+${body}`,
+  );
+
+const TAKE = claimScript<{ step: number }, [ClaimStatus, string[]]>(
+  'takeClaim',
+  `if isOther then return { 'conflict', {} } end
+if isClosed(args.step) then return { 'done', {} } end
+local fields = redis.call('HGETALL', entry)
+if owner and owner ~= mine then
+  local since, worker = string.match(owner, '^(.*)|(%w+)%.')
+  -- The worker that is asking is alive, however late its heartbeat is.
+  local alive = worker == string.match(args.token, '^%w+') or tonumber(redis.call('ZSCORE', key('workers'), worker) or 0) > now()
+  if since == epoch and alive then return { 'busy', fields } end
+end
+redis.call('HSET', entry, 'owner', mine)
+if args.fingerprint then redis.call('HSET', entry, 'fp', args.fingerprint) end
+keep()
+return { 'fresh', fields }`,
+);
+
+/** Gives 1 if the value was stored, 0 if the step is over, or else the value that was there first. */
+const OFFER = claimScript<{ step: number; field: string; value: string; take: boolean }, 0 | 1 | string>(
+  'offer',
+  `if owner == mine then redis.call('HDEL', entry, 'owner') end
+if isOther or isClosed(args.step) then return 0 end
+if redis.call('HSETNX', entry, args.field, args.value) == 0 then return redis.call('HGET', entry, args.field) end
+if args.fingerprint then redis.call('HSET', entry, 'fp', args.fingerprint) end
+if args.take then redis.call('HSET', entry, 'owner', mine) end
+keep()
+return 1`,
+);
+
+/** It renews the worker's lease too, so the claim is sure to last for a whole lease from now. */
+const WRITE_AS_OWNER = claimScript<{ fields: Record<string, string>; leaseMs: number }, 1 | null>(
+  'writeAsOwner',
+  `if owner ~= mine then return false end
+redis.call('ZADD', key('workers'), now() + args.leaseMs, string.match(args.token, '^%w+'))
+for field, value in pairs(args.fields) do redis.call('HSET', entry, field, value) end
+keep()
+return 1`,
+);
+
+const RELEASE = claimScript('release', `if owner == mine then redis.call('HDEL', entry, 'owner') end`);
+
+let claims = 0;
+
+/** The right to work on one entry. It lasts while its worker sends heartbeats, and ends with the epoch. */
+export class Claim {
   readonly entry: string;
   readonly token: string;
-  readonly #ledger: Ledger;
-  readonly #fingerprint: string | undefined;
+  /** Whether this worker has the claim, as far as it knows. */
+  isOwned = false;
   readonly #store: Store;
-  #holds = false;
+  readonly #who: Who;
   #epoch: string | undefined;
 
-  constructor(
-    { ledger, store, worker }: { ledger: Ledger; store: Store; worker: string },
-    entry: string,
-    fingerprint?: string,
-  ) {
+  constructor(store: Store, windowMs: number, entry: string, fingerprint?: string) {
     this.entry = entry;
-    this.token = `${worker}.${(claimants++).toString(36)}`;
-    this.#ledger = ledger;
+    this.token = `${store.worker}.${(claims++).toString(36)}`;
     this.#store = store;
-    this.#fingerprint = fingerprint;
+    this.#who = { entry, windowMs, fingerprint, token: this.token };
   }
 
-  get holds(): boolean {
-    return this.#holds;
-  }
-
-  /** Whether Redis has been lost from sight, wiped or replaced since the claim was taken, which may have ended it. */
+  /** Whether Redis has been out of reach, wiped or replaced since the claim was taken, which may have ended it. */
   get isStale(): boolean {
     return this.#epoch === undefined || this.#epoch !== this.#store.epoch;
   }
 
-  async tryClaim(step: number): Promise<Claim> {
-    const claim = await this.#ledger.claim(this.#place(step));
-    this.#holds = claim.status === 'fresh';
+  async tryTake(step = 0): Promise<ClaimReply> {
+    const [status, fields] = await this.#store.run(TAKE, { ...this.#who, step });
+    this.isOwned = status === 'fresh';
     this.#epoch = this.#store.epoch;
-    return claim;
+    return { status, fields: toFields(fields) };
   }
 
-  /** Waits while a live worker has the claim, or until what it has written is `enough`. */
-  async claim(step: number, signal: AbortSignal, enough?: (claim: Claim) => boolean): Promise<Claim> {
+  /** Waits while a live worker has the claim, unless that worker has written the `wanted` field. */
+  async take(step: number, signal: AbortSignal, wanted = ''): Promise<ClaimReply> {
     for (let tries = 0; ; tries++) {
-      const claim = await this.tryClaim(step);
-      if (claim.status !== 'busy' || enough?.(claim)) return claim;
+      const reply = await this.tryTake(step);
+      if (reply.status !== 'busy' || reply.fields.has(wanted)) return reply;
       await sleep(backoffMs(tries, 10, 500), signal);
     }
   }
 
-  /** Ends the claim, unless the value wins and `take` is set. */
+  /**
+   * Stores a value unless the field has one, and gives the one that stands, or `undefined` if the step is over.
+   * It ends the claim. With `take`, the worker whose value stands gets the claim instead.
+   */
   async offer(step: number, field: string, value: string, take: boolean): Promise<string | undefined> {
-    const standing = await this.#ledger.offer(this.#place(step), field, value, take);
-    this.#holds = take && standing === value;
+    const reply = await this.#store.run(OFFER, { ...this.#who, step, field, value, take });
+    const standing = reply === 0 ? undefined : reply === 1 ? value : reply;
+    this.isOwned = take && standing === value;
     return standing;
   }
 
-  /** Closing a step has ended the claim, so there is nothing to release. */
-  closed(): void {
-    this.#holds = false;
+  /** Writes the fields only if Redis agrees that this worker has the claim, and says whether it did. */
+  async writeAsOwner(fields: Record<string, string> = {}): Promise<boolean> {
+    return Boolean(await this.#store.run(WRITE_AS_OWNER, { ...this.#who, fields, leaseMs: this.#store.leaseMs }));
   }
 
-  /** `last` is applied in the same script, so that the next claimant sees it. */
-  async release(last?: Update): Promise<void> {
-    if (!this.#holds) return;
-    this.#holds = false;
-    await this.#ledger.apply([{ ...last, entry: this.entry, release: this.token }]);
-  }
-
-  #place(step: number): Place {
-    return { entry: this.entry, step, fingerprint: this.#fingerprint, token: this.token };
+  async release(): Promise<void> {
+    if (!this.isOwned) return;
+    this.isOwned = false;
+    await this.#store.run(RELEASE, this.#who);
   }
 }

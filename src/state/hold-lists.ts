@@ -1,6 +1,6 @@
 import type { Cause, Queue } from '../core/holds.ts';
 import { holdKeys, type HoldOutcome } from './holds.ts';
-import { guardedScript, type ScriptRunner } from '../adapters/redis/script.ts';
+import { script, type ScriptRunner } from './scripts.ts';
 
 /** Milliseconds since 1970, both ends included. */
 export interface Period {
@@ -21,49 +21,40 @@ export interface Place {
   time: number;
 }
 
-/** K: causes, and what each cause's key begins with. A: from, to. */
-const GROUPS = guardedScript(
+const GROUPS = script<Period & { causes: string }, [cause: string, count: number, first: string, last: string][]>(
   'holdGroups',
-  `local groups, causes = {}, redis.call('HGETALL', K[1])
+  `local groups, causes = {}, redis.call('HGETALL', key(args.causes))
 for i = 1, #causes, 2 do
-  local key = K[2] .. causes[i]
-  local count = redis.call('ZCOUNT', key, A[1], A[2])
+  local set = key('${holdKeys.cause('')}' .. causes[i])
+  local count = redis.call('ZCOUNT', set, args.from, args.to)
   if count > 0 then
-    local first = redis.call('ZRANGEBYSCORE', key, A[1], A[2], 'WITHSCORES', 'LIMIT', 0, 1)[2]
-    local last = redis.call('ZREVRANGEBYSCORE', key, A[2], A[1], 'WITHSCORES', 'LIMIT', 0, 1)[2]
+    local first = redis.call('ZRANGEBYSCORE', set, args.from, args.to, 'WITHSCORES', 'LIMIT', 0, 1)[2]
+    local last = redis.call('ZREVRANGEBYSCORE', set, args.to, args.from, 'WITHSCORES', 'LIMIT', 0, 1)[2]
     groups[#groups + 1] = { causes[i + 1], count, first, last }
   end
 end
 return groups`,
 );
 
-/** K: sorted sets. A: command, near end, far end, count. Holds at the near end may have been listed, so they are extra. */
-const PLACES = guardedScript(
+/** Holds from the very millisecond of `near` may be on the page before, so they are fetched on top of `count`. */
+const PLACES = script<{ set: string; command: string; near: number; far: number; count: number }, string[]>(
   'holdPlaces',
-  `local places = {}
-for i, key in ipairs(K) do
-  local count = A[4] + redis.call('ZCOUNT', key, A[2], A[2])
-  places[i] = redis.call(A[1], key, A[2], A[3], 'WITHSCORES', 'LIMIT', 0, count)
-end
-return places`,
+  `local count = args.count + redis.call('ZCOUNT', key(args.set), args.near, args.near)
+return redis.call(args.command, key(args.set), args.near, args.far, 'WITHSCORES', 'LIMIT', 0, count)`,
 );
 
-/** K: ids. A: the start of an id, which is hex. */
-const COMPLETE = guardedScript(
+/** Ids are hex, so every id with this start sorts before the start followed by "g". */
+const COMPLETE = script<{ start: string }, string[]>(
   'completeHoldId',
-  `return redis.call('ZRANGEBYLEX', K[1], '[' .. A[1], '(' .. A[1] .. 'g', 'LIMIT', 0, 2)`,
+  `return redis.call('ZRANGEBYLEX', key('hold-ids'), '[' .. args.start, '(' .. args.start .. 'g', 'LIMIT', 0, 2)`,
 );
 
-/** K: holds. A: field. */
-const FIELD_OF_EACH = guardedScript(
-  'fieldOfHolds',
-  `local values = {}
-for i, key in ipairs(K) do values[i] = redis.call('HGET', key, A[1]) or '' end
-return values`,
+const FIELD = script<{ hold: string; field: string }, string | null>(
+  'fieldOfHold',
+  `return redis.call('HGET', key(args.hold), args.field)`,
 );
-const KEYS_A_SCRIPT = 1000;
 
-/** Reads the index of holds. What a call costs depends on the causes and the page, and not on the number of holds. */
+/** Reads the index of holds. A call's cost grows with the causes and the page, and not with the number of holds. */
 export class HoldLists {
   readonly #runner: ScriptRunner;
 
@@ -72,8 +63,8 @@ export class HoldLists {
   }
 
   async groups(queue: Queue, { from, to }: Period): Promise<Group[]> {
-    const reply = await this.#runner.run(GROUPS, [holdKeys.causes(queue), holdKeys.cause('')], [from, to]);
-    return (reply as [string, number, string, string][]).map(([cause, count, first, last]) => ({
+    const reply = await this.#runner.run(GROUPS, { causes: holdKeys.causes(queue), from, to });
+    return reply.map(([cause, count, first, last]) => ({
       cause: JSON.parse(cause) as Cause,
       count,
       first: Number(first),
@@ -83,11 +74,11 @@ export class HoldLists {
 
   /** The next open holds of the given causes. */
   async places(causes: readonly Cause[], { from, to }: Period, count: number, after?: Place, newestFirst = false) {
-    const args = newestFirst
-      ? ['ZREVRANGEBYSCORE', Math.min(to, after?.time ?? to), from]
-      : ['ZRANGEBYSCORE', Math.max(from, after?.time ?? from), to];
-    const keys = causes.map(({ id }) => holdKeys.cause(id));
-    const flat = ((await this.#runner.run(PLACES, keys, [...args, count])) as string[][]).flat();
+    const range = newestFirst
+      ? { command: 'ZREVRANGEBYSCORE', near: Math.min(to, after?.time ?? to), far: from, count }
+      : { command: 'ZRANGEBYSCORE', near: Math.max(from, after?.time ?? from), far: to, count };
+    const lists = causes.map(({ id }) => this.#runner.run(PLACES, { set: holdKeys.cause(id), ...range }));
+    const flat = (await Promise.all(lists)).flat();
     const compare = (a: Place, b: Place) =>
       (a.time - b.time || Number(a.id > b.id) - Number(a.id < b.id)) * (newestFirst ? -1 : 1);
     return flat
@@ -97,9 +88,9 @@ export class HoldLists {
       .slice(0, count);
   }
 
-  /** Up to two ids that begin so. */
-  async complete(start: string): Promise<string[]> {
-    return (await this.#runner.run(COMPLETE, [holdKeys.ids], [start])) as string[];
+  /** Up to two ids that begin with the given digits. */
+  complete(start: string): Promise<string[]> {
+    return this.#runner.run(COMPLETE, { start });
   }
 
   async verdictIds(holdIds: readonly string[]): Promise<(string | undefined)[]> {
@@ -111,11 +102,7 @@ export class HoldLists {
   }
 
   async #fieldOfEach<Value>(holdIds: readonly string[], field: string): Promise<(Value | undefined)[]> {
-    const texts: string[] = [];
-    for (let start = 0; start < holdIds.length; start += KEYS_A_SCRIPT) {
-      const keys = holdIds.slice(start, start + KEYS_A_SCRIPT).map(holdKeys.hold);
-      texts.push(...((await this.#runner.run(FIELD_OF_EACH, keys, [field])) as string[]));
-    }
+    const texts = await Promise.all(holdIds.map((id) => this.#runner.run(FIELD, { hold: holdKeys.hold(id), field })));
     return texts.map((text) => (text ? (JSON.parse(text) as Value) : undefined));
   }
 }

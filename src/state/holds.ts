@@ -1,66 +1,65 @@
+import { verifyRecord, type Signer } from '../../producers/records.ts';
 import type { Hold, Notice, Verdict } from '../../schemas/index.ts';
+import { toFields } from '../adapters/redis/script.ts';
 import { causeOf, queueOf, type Queue } from '../core/holds.ts';
 import { parseJson } from '../core/json.ts';
-import { guardedScript, toFields, type ScriptRunner } from '../adapters/redis/script.ts';
+import { script, type ScriptRunner } from './scripts.ts';
 
-/** The keys of the index. Each sorted set holds the ids of open holds, scored by their time. */
+/** The keys that index the holds. `open` and `cause` are sorted sets of the ids of open holds, scored by their time. */
 export const holdKeys = {
   hold: (id: string) => `hold:${id}`,
   open: (queue: Queue) => `open:${queue}`,
-  /** A hash of the causes that have open holds, by id, as JSON. */
+  /** A hash of the causes that have open holds, as JSON, by their ids. */
   causes: (queue: Queue) => `causes:${queue}`,
   cause: (causeId: string) => `cause:${causeId}`,
-  /** Scored by when they expire. */
-  expiring: 'expiring',
-  /** Open and closed holds, all with one score, so that the start of an id finds it. */
-  ids: 'hold-ids',
-  /** Closed holds, scored by when they are forgotten. */
-  closed: 'closed-holds',
 };
 
-/** K: hold, open, causes, cause, expiring, ids, closed. A: id, cause id, cause, time, expiry, value, signature. */
-const ADD = guardedScript(
+// Three more sorted sets: `expiring` has open approvals by when they expire, `closed-holds` has closed holds by when
+// they are forgotten, and `hold-ids` has every id with the same score, so that the start of an id can be looked up.
+
+type Listed = Record<'id' | 'causeId' | keyof typeof holdKeys, string>;
+
+const ADD = script<Listed & { json: string; time: number; expiresAt?: number; value: string; signature: string }>(
   'addHold',
-  `if redis.call('HSETNX', K[1], 'value', A[6]) == 0 then return end
-redis.call('HSET', K[1], 'signature', A[7])
-redis.call('PERSIST', K[1])
-redis.call('ZADD', K[2], A[4], A[1])
-redis.call('HSET', K[3], A[2], A[3])
-redis.call('ZADD', K[4], A[4], A[1])
-redis.call('ZADD', K[6], 0, A[1])
-redis.call('ZREM', K[7], A[1])
-if A[5] ~= '' then redis.call('ZADD', K[5], A[5], A[1]) end`,
+  `if redis.call('HSETNX', key(args.hold), 'value', args.value) == 0 then return end
+redis.call('HSET', key(args.hold), 'signature', args.signature)
+redis.call('PERSIST', key(args.hold))
+redis.call('ZADD', key(args.open), args.time, args.id)
+redis.call('HSET', key(args.causes), args.causeId, args.json)
+redis.call('ZADD', key(args.cause), args.time, args.id)
+redis.call('ZADD', key('hold-ids'), 0, args.id)
+redis.call('ZREM', key('closed-holds'), args.id)
+if args.expiresAt then redis.call('ZADD', key('expiring'), args.expiresAt, args.id) end`,
 );
 
-/** K: as above. A: id, cause id, verdict, window. Gives the verdict that stands. */
-const CLOSE = guardedScript(
+const CLOSE = script<Listed & { verdict: string; windowMs: number }, string>(
   'closeHold',
-  `if redis.call('HSETNX', K[1], 'verdict', A[3]) == 0 then return redis.call('HGET', K[1], 'verdict') end
-for _, set in ipairs({ K[2], K[4], K[5] }) do redis.call('ZREM', set, A[1]) end
-if redis.call('EXISTS', K[4]) == 0 then redis.call('HDEL', K[3], A[2]) end
-redis.call('PEXPIRE', K[1], A[4])
-redis.call('ZADD', K[7], now() + A[4], A[1])
-for _, forgotten in ipairs(redis.call('ZRANGEBYSCORE', K[7], 0, now(), 'LIMIT', 0, 4)) do
-  redis.call('ZREM', K[6], forgotten)
-  redis.call('ZREM', K[7], forgotten)
+  `if redis.call('HSETNX', key(args.hold), 'verdict', args.verdict) == 0 then return redis.call('HGET', key(args.hold), 'verdict') end
+for _, set in ipairs({ args.open, args.cause, 'expiring' }) do redis.call('ZREM', key(set), args.id) end
+if redis.call('EXISTS', key(args.cause)) == 0 then redis.call('HDEL', key(args.causes), args.causeId) end
+redis.call('PEXPIRE', key(args.hold), args.windowMs)
+redis.call('ZADD', key('closed-holds'), now() + args.windowMs, args.id)
+for _, forgotten in ipairs(redis.call('ZRANGEBYSCORE', key('closed-holds'), 0, now(), 'LIMIT', 0, 4)) do
+  redis.call('ZREM', key('hold-ids'), forgotten)
+  redis.call('ZREM', key('closed-holds'), forgotten)
 end
-return A[3]`,
+return args.verdict`,
 );
 
-/** K: hold. A: field, value, window. A rebuild may meet what came of a hold before it meets the hold. */
-const ANNOTATE = guardedScript(
+/** A rebuild may come to a note on a hold before the hold itself. The note then expires unless the hold follows. */
+const ANNOTATE = script<{ hold: string; field: string; json: string; windowMs: number }>(
   'annotateHold',
-  `redis.call('HSETNX', K[1], A[1], A[2])
-if redis.call('HEXISTS', K[1], 'value') == 0 then redis.call('PEXPIRE', K[1], A[3]) end`,
+  `redis.call('HSETNX', key(args.hold), args.field, args.json)
+if redis.call('HEXISTS', key(args.hold), 'value') == 0 then redis.call('PEXPIRE', key(args.hold), args.windowMs) end`,
 );
 
-const GET = guardedScript('getHold', `return redis.call('HGETALL', K[1])`);
+const GET = script<{ hold: string }, string[]>('getHold', `return redis.call('HGETALL', key(args.hold))`);
 
-/** K: expiring. Puts the due ones off for a minute, so that each worker does not expire them all. */
-const TAKE_EXPIRED = guardedScript(
+/** Gives the approvals that are due, and hides them for a minute so that other workers do not expire them too. */
+const TAKE_EXPIRED = script<object, string[]>(
   'takeExpired',
-  `local due = redis.call('ZRANGEBYSCORE', K[1], 0, now(), 'LIMIT', 0, 500)
-for _, id in ipairs(due) do redis.call('ZADD', K[1], now() + 60000, id) end
+  `local due = redis.call('ZRANGEBYSCORE', key('expiring'), 0, now(), 'LIMIT', 0, 500)
+for _, id in ipairs(due) do redis.call('ZADD', key('expiring'), now() + 60000, id) end
 return due`,
 );
 
@@ -81,7 +80,7 @@ export interface IndexedHold {
   reveals: Reveal[];
 }
 
-function toIndexedHold(reply: unknown): IndexedHold | undefined {
+function toIndexedHold(reply: string[]): IndexedHold | undefined {
   const { value, signature = '', verdict, outcome, ...others } = Object.fromEntries(toFields(reply));
   if (!value) return undefined;
   return {
@@ -96,8 +95,14 @@ function toIndexedHold(reply: unknown): IndexedHold | undefined {
   };
 }
 
+/** Anyone who can write to Redis could alter a hold there, so its signature is checked before it is used or shown. */
+export function isGenuine(signer: Signer, { hold, value, signature }: IndexedHold): boolean {
+  const topic = signer.pipeline.topics[queueOf(hold)];
+  return !!verifyRecord(signer, { topic, key: Buffer.from(hold.itemRef), value: Buffer.from(value) }, signature);
+}
+
 /** Holds by id and by cause. An open one never expires, and a closed one stays for the dedupe window. */
-export class HoldIndex {
+export class Holds {
   readonly #runner: ScriptRunner;
   readonly #windowMs: number;
 
@@ -107,17 +112,15 @@ export class HoldIndex {
   }
 
   async add(hold: Hold, value: string, signature: string): Promise<void> {
-    const cause = causeOf(hold);
-    const times = [Date.parse(hold.time), hold.expiresAt ? Date.parse(hold.expiresAt) : ''];
-    const args = [hold.id, cause.id, JSON.stringify(cause), ...times, value, signature];
-    await this.#runner.run(ADD, keysOf(hold, cause.id), args);
+    const [json, time] = [JSON.stringify(causeOf(hold)), Date.parse(hold.time)];
+    const expiresAt = hold.expiresAt ? Date.parse(hold.expiresAt) : undefined;
+    await this.#runner.run(ADD, { ...listed(hold), json, time, expiresAt, value, signature });
   }
 
   /** Gives the verdict that stands. Call it for a hold's verdicts in the order of their topic. */
   async close(hold: Hold, verdict: Verdict): Promise<Verdict> {
-    const { id } = causeOf(hold);
-    const args = [hold.id, id, JSON.stringify(verdict), this.#windowMs];
-    return JSON.parse((await this.#runner.run(CLOSE, keysOf(hold, id), args)) as string) as Verdict;
+    const args = { ...listed(hold), verdict: JSON.stringify(verdict), windowMs: this.#windowMs };
+    return JSON.parse(await this.#runner.run(CLOSE, args)) as Verdict;
   }
 
   async conclude(holdId: string, outcome: HoldOutcome): Promise<void> {
@@ -129,20 +132,21 @@ export class HoldIndex {
   }
 
   async get(holdId: string): Promise<IndexedHold | undefined> {
-    return toIndexedHold(await this.#runner.run(GET, [holdKeys.hold(holdId)], []));
+    return toIndexedHold(await this.#runner.run(GET, { hold: holdKeys.hold(holdId) }));
   }
 
-  async takeExpired(): Promise<string[]> {
-    return (await this.#runner.run(TAKE_EXPIRED, [holdKeys.expiring], [])) as string[];
+  takeExpired(): Promise<string[]> {
+    return this.#runner.run(TAKE_EXPIRED, {});
   }
 
   #annotate(holdId: string, field: string, value: object): Promise<unknown> {
-    return this.#runner.run(ANNOTATE, [holdKeys.hold(holdId)], [field, JSON.stringify(value), this.#windowMs]);
+    const [hold, json] = [holdKeys.hold(holdId), JSON.stringify(value)];
+    return this.#runner.run(ANNOTATE, { hold, field, json, windowMs: this.#windowMs });
   }
 }
 
-function keysOf(hold: Hold, causeId: string): string[] {
-  const queue = queueOf(hold);
-  const { open, causes, cause, expiring, ids, closed } = holdKeys;
-  return [holdKeys.hold(hold.id), open(queue), causes(queue), cause(causeId), expiring, ids, closed];
+function listed(held: Hold): Listed {
+  const [id, queue, causeId] = [held.id, queueOf(held), causeOf(held).id];
+  const { hold, open, causes, cause } = holdKeys;
+  return { id, causeId, hold: hold(id), open: open(queue), causes: causes(queue), cause: cause(causeId) };
 }

@@ -1,45 +1,41 @@
 import type { Seal } from '../adapters/keys/format.ts';
 import type { Keyring } from '../adapters/keys/index.ts';
-import type { Claimant } from './claim.ts';
-import type { Claim } from './entries.ts';
+import type { Claim, ClaimStatus } from './claim.ts';
 
 /** Another worker has finished the step, so there is nothing left to do. */
 export class AlreadyFinished extends Error {}
 
-const STALE = new Error('The claim may have ended.');
+/** The claim went to another worker, or was lost with Redis's data. The work must start over. */
+export class ClaimLost extends Error {}
 
 interface Purchase<T> {
-  /** To be called just before paying. If the claim may have ended, it throws, and the purchase starts over. */
+  /** Call it just before paying. If the claim may have ended, it throws, and the purchase starts over. */
   confirm(): void;
   keep(value: T): Promise<unknown>;
 }
 
-export const OUTCOME = 'outcome';
+const OUTCOME = 'outcome';
 
-export const journalField = (step: number, name: string) => `${step}:${name}`;
+export const journalField = (step: number, name = OUTCOME) => `${step}:${name}`;
 
-/** What has been settled for one item or intent, sealed. Of two workers' values for one name, the first stands. */
+/** The sealed answers and outcomes of one item or intent. If two workers write the same name, the first value stands. */
 export class Journal {
-  readonly claimant: Claimant;
+  readonly claim: Claim;
   readonly #keys: Keyring;
   readonly #seal: Seal;
   #fields = new Map<string, string>();
 
-  constructor(claimant: Claimant, keys: Keyring, seal: Seal) {
-    this.claimant = claimant;
+  constructor(claim: Claim, keys: Keyring, seal: Seal) {
+    this.claim = claim;
     this.#keys = keys;
     this.#seal = seal;
   }
 
-  /** Loads the journal, and claims it if it is free. With a signal, waits until it is. */
-  async open(step: number, signal?: AbortSignal): Promise<Claim['status']> {
-    const { status, fields } = await (signal ? this.claimant.claim(step, signal) : this.claimant.tryClaim(step));
+  /** Loads the journal, and claims it if it is free. With a signal, it waits until it is free. */
+  async open(step: number, signal?: AbortSignal): Promise<ClaimStatus> {
+    const { status, fields } = await (signal ? this.claim.take(step, signal) : this.claim.tryTake(step));
     this.#fields = fields;
     return status;
-  }
-
-  sealed(step: number, name: string): string | undefined {
-    return this.#fields.get(journalField(step, name));
   }
 
   /** Whether work on a later step has begun, which proves that this one was published. */
@@ -47,71 +43,77 @@ export class Journal {
     return [...this.#fields.keys()].some((field) => Number.parseInt(field) > step);
   }
 
-  recall(step: number, name: string): unknown {
-    const sealed = this.sealed(step, name);
-    return sealed && this.#keys.openJson(this.#seal, sealed, this.#context(step, name));
-  }
-
-  async keep<T>(step: number, name: string, value: T, takeClaim = false): Promise<T> {
-    const mine = this.#keys.sealJson(this.#seal, value, this.#context(step, name));
-    const standing = await this.claimant.offer(step, journalField(step, name), mine, takeClaim);
-    if (standing === undefined) throw new AlreadyFinished();
-    this.#fields.set(journalField(step, name), standing);
-    return standing === mine ? value : (this.recall(step, name) as T);
-  }
-
-  /** The step's outcome, if one was fixed before. */
+  /** The step's outcome, if one has been committed. */
   outcome(step: number): unknown {
-    return this.recall(step, OUTCOME);
+    return this.#read(journalField(step));
   }
 
-  /**
-   * Fixes the step's outcome before anything is published, and resolves with the claim to publish it. Whoever loses
-   * waits for the winner to finish, and publishes the winner's outcome only if the winner has gone.
-   */
-  async fix<T>(step: number, outcome: T, signal: AbortSignal): Promise<T> {
-    const standing = this.sealed(step, OUTCOME)
-      ? (this.outcome(step) as T)
-      : await this.keep(step, OUTCOME, outcome, true);
-    if (!this.claimant.holds && (await this.open(step, signal)) !== 'fresh') throw new AlreadyFinished();
-    // After a wipe of Redis, what this worker remembers is all that is left.
-    return this.sealed(step, OUTCOME) ? standing : this.fix(step, standing, signal);
+  sealedOutcome(step: number): string | undefined {
+    return this.#fields.get(journalField(step));
   }
 
-  /**
-   * Produces a value under the claim, so that only one worker pays for it. A value that is not given to `keep` is
-   * returned and forgotten. The claim covers nothing else: one held while waiting for a key's turn could deadlock.
-   */
-  async once<T>(
-    step: number,
-    name: string,
-    signal: AbortSignal,
-    produce: (purchase: Purchase<T>) => Promise<T>,
-  ): Promise<T> {
-    const { claimant } = this;
+  /** Gives the value that stands, which is another worker's if that one came first. */
+  async keep<T>(step: number, name: string, value: T): Promise<T> {
     const field = journalField(step, name);
-    if (!this.#fields.has(field) && (!claimant.holds || claimant.isStale)) {
-      const { status, fields } = await claimant.claim(step, signal, (claim) => claim.fields.has(field));
-      if (status === 'done' || status === 'conflict') throw new AlreadyFinished();
-      for (const [each, sealed] of fields) this.#fields.set(each, sealed);
-    }
-    if (this.#fields.has(field)) return this.recall(step, name) as T;
-    let standing: T | undefined;
-    try {
-      const value = await produce({
-        confirm() {
-          if (claimant.isStale) throw STALE;
-        },
-        keep: async (each) => (standing = await this.keep(step, name, each)),
-      });
-      return standing ?? value;
-    } catch (error) {
-      if (error !== STALE) throw error;
-      return this.once(step, name, signal, produce);
+    const mine = this.#sealed(field, value);
+    const standing = await this.claim.offer(step, field, mine, name === OUTCOME);
+    if (standing === undefined) throw new AlreadyFinished();
+    this.#fields.set(field, standing);
+    return standing === mine ? value : (this.#read(field) as T);
+  }
+
+  /**
+   * Stores the step's outcome, and resolves with the outcome that stands and the claim to publish it. A worker whose
+   * outcome came second waits for the first to finish, and publishes the first's outcome only if that worker has gone.
+   */
+  async commit<T>(step: number, outcome: T, signal: AbortSignal): Promise<T> {
+    const standing = (this.outcome(step) as T | undefined) ?? (await this.keep(step, OUTCOME, outcome));
+    if (!this.claim.isOwned && (await this.open(step, signal)) !== 'fresh') throw new AlreadyFinished();
+    // If Redis was wiped meanwhile, this worker has the only copy, and must store it again.
+    return this.sealedOutcome(step) ? standing : this.commit(step, standing, signal);
+  }
+
+  /** For an outcome that is true only if no other worker has had the step meanwhile. Otherwise it throws `ClaimLost`. */
+  async commitAsOwner<T>(step: number, outcome: T): Promise<T> {
+    const field = journalField(step);
+    if (await this.claim.writeAsOwner({ [field]: this.#sealed(field, outcome) })) return outcome;
+    throw new ClaimLost();
+  }
+
+  /**
+   * Gives the journaled value, or else produces it under the claim, so that only one worker pays for it.
+   * A value that `produce` returns without passing it to `keep` is not journaled.
+   */
+  async once<T>(step: number, name: string, signal: AbortSignal, produce: (purchase: Purchase<T>) => Promise<T>) {
+    const { claim } = this;
+    const field = journalField(step, name);
+    for (let standing: T | undefined; ;) {
+      if (!this.#fields.has(field) && (!claim.isOwned || claim.isStale)) {
+        const { status, fields } = await claim.take(step, signal, field);
+        if (status === 'done' || status === 'conflict') throw new AlreadyFinished();
+        for (const [each, sealed] of fields) this.#fields.set(each, sealed);
+      }
+      if (this.#fields.has(field)) return this.#read(field) as T;
+      try {
+        const value = await produce({
+          confirm() {
+            if (claim.isStale) throw new ClaimLost();
+          },
+          keep: async (each) => (standing = await this.keep(step, name, each)),
+        });
+        return standing ?? value;
+      } catch (error) {
+        if (!(error instanceof ClaimLost)) throw error;
+      }
     }
   }
 
-  #context(step: number, name: string): string {
-    return `${this.claimant.entry}/${journalField(step, name)}`;
+  #sealed(field: string, value: unknown): string {
+    return this.#keys.sealJson(this.#seal, value, `${this.claim.entry}/${field}`);
+  }
+
+  #read(field: string): unknown {
+    const sealed = this.#fields.get(field);
+    return sealed && this.#keys.openJson(this.#seal, sealed, `${this.claim.entry}/${field}`);
   }
 }

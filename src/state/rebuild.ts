@@ -1,4 +1,4 @@
-import { HEADERS, verifyRecords, type SignedRecord, type Signer } from '../../producers/records.ts';
+import { HEADERS, verifyRecords, type Signer } from '../../producers/records.ts';
 import type { Hold, Verdict } from '../../schemas/index.ts';
 import type { Kafka } from '../adapters/kafka/index.ts';
 import { UsageError } from '../core/errors.ts';
@@ -6,19 +6,19 @@ import type { Log } from '../core/health.ts';
 import { parseJsonBytes, valueAt } from '../core/json.ts';
 import { headerText, type Message } from '../core/message.ts';
 import type { Topics } from '../core/pipeline/definition.ts';
-import { canClose, project, type Projection } from './project.ts';
+import { canClose, projectMany, type Projection } from './project.ts';
 
-/** Holds come before what refers to them, and decisions before intents, whose journals they make needless. */
+/** Holds are read before the verdicts on them. Decisions are read before intents, so finished items get no journal. */
 const ORDER: (keyof Topics)[] = ['approvals', 'deadLetters', 'verdicts', 'decisions', 'intents', 'results'];
-const RECORDS_A_SCRIPT = 100;
 
-/** A stray forgery must not stop a rebuild. A key that has signed this many records is more likely a missing one. */
+/** A few forged records must not stop a rebuild. But an unknown key with this many is probably one that we lack. */
 const RECORDS_OF_A_MISSING_KEY = 10;
 
 type Source = Signer & {
   kafka: Kafka;
   log: Log;
-  /** Key ids that are known not to be the pipeline's. */ foreignKeys: string[];
+  /** Key ids that are known not to be the pipeline's. */
+  foreignKeys: string[];
 };
 
 /** Projects every genuine record of the pipeline's topics into Redis. What is already there stays. */
@@ -63,7 +63,7 @@ function unverifiedRecords({ keys, foreignKeys }: Source): (message: Message) =>
   };
 }
 
-/** Holds stay on their topics for ever. One closed before the dedupe window must not claim its item's id again. */
+/** Finds the holds that were closed before the dedupe window. Projecting one would reserve its item's id again. */
 async function forgottenHolds(source: Source, signal: AbortSignal): Promise<(hold: Hold) => boolean> {
   const { topics, settings } = source.pipeline;
   const windowStart = Date.now() - settings.dedupeWindowMs;
@@ -78,21 +78,11 @@ async function forgottenHolds(source: Source, signal: AbortSignal): Promise<(hol
   return (hold) => old.get(hold.id)?.some((verdict) => canClose(hold, verdict)) ?? false;
 }
 
-/** Not yet verified, so it serves only to pass records over. */
+/** The time that a record claims before it is verified. It only saves verifying records that are too recent. */
 function claimedTime({ value }: Message): number {
   try {
     return Date.parse(String(valueAt(value && parseJsonBytes(value), ['time'])));
   } catch {
     return NaN;
   }
-}
-
-/** In parallel, but with the verdicts for one hold together and in order. */
-export async function projectMany(projection: Projection, records: readonly SignedRecord[]): Promise<void> {
-  const groups = new Map<string | number, SignedRecord[]>();
-  for (const [index, each] of records.entries()) {
-    const group = each.kind === 'verdict' ? each.record.holdId : Math.floor(index / RECORDS_A_SCRIPT);
-    if (!groups.get(group)?.push(each)) groups.set(group, [each]);
-  }
-  await Promise.all([...groups.values()].map((group) => project(projection, group)));
 }

@@ -41,7 +41,7 @@ export const BREAKS: Break[] = [
   {
     promise: 'Paid once',
     what: 'answers are not journaled',
-    patch: { file: 'src/adapters/redis/journal.js', find: 'await this.keep(step, name, each)', replace: 'each' },
+    patch: { file: 'src/state/journal.js', find: 'await this.keep(step, name, each)', replace: 'each' },
     kinds: ['rolling restart of deciders'],
     caughtAs: 'Repeated calls without a cause',
   },
@@ -77,7 +77,7 @@ export const BREAKS: Break[] = [
   {
     promise: 'Holds come back',
     what: 'a rebuild leaves out the approvals',
-    patch: { file: 'consumers/indexer/rebuild.js', find: "['approvals', ", replace: '[' },
+    patch: { file: 'src/state/rebuild.js', find: "['approvals', ", replace: '[' },
     kinds: ['Redis flush'],
     caughtAs: 'Open holds not back',
   },

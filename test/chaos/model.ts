@@ -1,5 +1,11 @@
-import { reply, startSimulator } from '../../testing/simulator/index.ts';
-import type { LoggedRequest, Reply, SimulatedRequest, Simulator } from '../../testing/simulator/index.ts';
+import {
+  reply,
+  startSimulator,
+  type LoggedRequest,
+  type Reply,
+  type SimulatedRequest,
+  type Simulator,
+} from '../../testing/simulator/index.ts';
 import type { Call, Paid } from './checker/evidence.ts';
 import { seeded, type Random } from './random.ts';
 import { DECLINED_CENTS } from './target.ts';

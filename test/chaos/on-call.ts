@@ -1,4 +1,4 @@
-import type { Publisher } from '../../producers/publisher.ts';
+import type { Publisher } from '../../src/adapters/kafka/index.ts';
 import type { Signer } from '../../producers/records.ts';
 import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
 import type { Hold } from '../../schemas/index.ts';

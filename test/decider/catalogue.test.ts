@@ -7,8 +7,8 @@ import * as ajvEngine from '../../src/core/schema/engine-ajv.ts';
 import * as wire from '../../src/core/schema/wire.ts';
 import { startRig } from '../support/rig.ts';
 
-vi.mock('../src/core/schema/engine-ajv.ts', { spy: true });
-vi.mock('../src/core/schema/wire.ts', { spy: true });
+vi.mock('../../src/core/schema/engine-ajv.ts', { spy: true });
+vi.mock('../../src/core/schema/wire.ts', { spy: true });
 
 /** As an MCP server would list them: plain JSON Schema, with open objects, defaults and optional properties. */
 function generateCatalogue(count) {

@@ -3,6 +3,7 @@ import { Redis } from 'ioredis';
 import { describe, test } from 'vitest';
 import { definePipeline } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
+import { Claim } from '../../src/state/claim.ts';
 import { startRedis } from '../../testing/stack/index.ts';
 import { deferred } from '../support/deferred.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -68,11 +69,12 @@ describe.concurrent('a decider', () => {
 
   test('does not take its own claim for abandoned when its heartbeat is late', async ({ expect, onTestFinished }) => {
     const rig = await startRig({ onFinished: onTestFinished });
-    const { ledger, store } = await rig.oncall();
-    const claim = async (token) => (await ledger.claim({ entry: 'item:one', step: 0, token })).status;
+    const { store } = await rig.oncall();
+    const run = store.run.bind(store);
+    const claim = async (worker) => (await new Claim({ worker, run }, 60_000, 'item:one').tryTake()).status;
     await store.ready();
     // No worker of this name has a lease.
-    expect([await claim('late.1'), await claim('late.2'), await claim('other.1')]).toEqual(['fresh', 'busy', 'fresh']);
+    expect([await claim('late'), await claim('late'), await claim('other')]).toEqual(['fresh', 'busy', 'fresh']);
   });
 
   test('that starts while a hook is down blames no item, though items without the hook finish', async ({

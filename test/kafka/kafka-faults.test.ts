@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { startKafka, type LocalKafka } from '../../testing/stack/index.ts';
-import { Publisher } from '../../producers/publisher.ts';
+import { Publisher } from '../../src/adapters/kafka/index.ts';
 import { findCoordinator } from '../../src/adapters/kafka/group-offsets.ts';
 import { record, rig, stuck, texts, unique, valuesOf } from '../support/kafka-rig.ts';
 import { startProxy, type TcpProxy } from '../support/proxy.ts';

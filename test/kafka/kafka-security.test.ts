@@ -9,7 +9,7 @@ import { plannedAcls } from '../../app/setup.ts';
 import { readStatus } from '../../app/status.ts';
 import { reply } from '../../app/testing.ts';
 import { freePort, startKafka, type LocalKafka } from '../../testing/stack/index.ts';
-import { RecordTooLarge } from '../../producers/publisher.ts';
+import { RecordTooLarge } from '../../src/adapters/kafka/index.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import { rig, texts, unique, valuesOf } from '../support/kafka-rig.ts';
 import { startRig, until } from '../support/rig.ts';

@@ -2,8 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { freePort } from '../../testing/stack/index.ts';
-import { Publisher, RecordTooLarge } from '../../producers/publisher.ts';
-import { kafkaSettings } from '../../src/adapters/kafka/index.ts';
+import { Publisher, RecordTooLarge, kafkaSettings } from '../../src/adapters/kafka/index.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import { record, rig, texts, unique, valuesOf } from '../support/kafka-rig.ts';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { reply } from '../../app/testing.ts';
-import { entries } from '../../src/state/entries.ts';
+import { entryNames } from '../../src/state/entries.ts';
 import { startRig, until } from '../support/rig.ts';
 import { ticket } from '../support/support-pipeline.ts';
 
@@ -10,9 +10,9 @@ test('an id that is held again after the window stays held through a rebuild', a
   await rig.send(ticket(0));
   const [old] = await rig.waitFor('deadLetters');
   await rig.verdict(old, 'discard');
-  const { holds, ledger, store } = await rig.oncall();
-  const entry = entries.item(old.itemRef);
-  await until(async () => expect([await holds.get(old.id), (await ledger.read(entry)).size]).toEqual([undefined, 0]));
+  const { holds, entries, items, store } = await rig.oncall();
+  const entry = entryNames.item(old.itemRef);
+  await until(async () => expect([await holds.get(old.id), (await entries.read(entry)).size]).toEqual([undefined, 0]));
 
   await rig.send(ticket(0, { text: 'Another matter.' }));
   const fresh = (await rig.waitFor('deadLetters', 2))[1];
@@ -20,6 +20,6 @@ test('an id that is held again after the window stays held through a rebuild', a
   await store.connection.del(await store.connection.keys(`${store.prefix}*`));
 
   expect(await holds.get(fresh.id)).toMatchObject({ hold: fresh, verdict: undefined });
-  expect((await ledger.read(entry)).get('fp')).toBe(fresh.fingerprint);
+  expect(await items.fingerprintOf(old.itemRef)).toBe(fresh.fingerprint);
   expect(await holds.get(old.id)).toBeUndefined();
 });

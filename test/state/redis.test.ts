@@ -161,7 +161,7 @@ describe.concurrent('ids, idempotency keys, holds and verdicts are remembered', 
     const proxy = await startProxy((await ownRedis(context)).url);
     await expectMemoryToSurvive(context, { REDIS_URL: proxy.url }, async (_, work) => {
       const working = work([ticket(2)]);
-      for (const step of ['0:answer0', '0:outcome', '"close"', '"start:', '"done"']) {
+      for (const step of ['0:answer0', '0:outcome', '"step":0,"fingerprint"', '"start:', '"done"']) {
         await proxy.swallowReplies((request) => request.includes(step));
         await proxy.heal();
       }

@@ -1,5 +1,12 @@
-import { Kind, PatternNumberExact, PatternStringExact, Type, TypeRegistry } from '@sinclair/typebox';
-import type { TLiteralValue, TSchema } from '@sinclair/typebox';
+import {
+  Kind,
+  PatternNumberExact,
+  PatternStringExact,
+  Type,
+  TypeRegistry,
+  type TLiteralValue,
+  type TSchema,
+} from '@sinclair/typebox';
 import { TypeCompiler } from '@sinclair/typebox/compiler';
 import type { Bound } from './bounds.ts';
 import { hasSimpleValues, ownTests, tagsFirst, type Test } from './engine-shared.ts';

@@ -1,8 +1,6 @@
-import type { Hold, Lane, Tally } from '../../schemas/index.ts';
+import type { Hold, Tally } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
-import { Claimant } from '../../src/state/claim.ts';
-import { AlreadyFinished, Journal } from '../../src/state/journal.ts';
-import { entries } from '../../src/state/entries.ts';
+import { AlreadyFinished } from '../../src/state/journal.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import { Breaker } from '../../src/core/breaker.ts';
 import { decide } from '../../src/core/decide/index.ts';
@@ -10,13 +8,11 @@ import type { Outcome, Resumption } from '../../src/core/decide/outcome.ts';
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../../src/core/gate/failure.ts';
 import { HookFailed, Hooks, type RunHook } from '../../src/core/hooks.ts';
 import { readItem, type Amendments, type BadItem, type Item } from '../../src/core/item.ts';
-import { canonicalJson } from '../../src/core/json.ts';
 import { Flag } from '../../src/core/flag.ts';
-import type { Message } from '../../src/core/message.ts';
 import { preview } from '../../src/core/schema/preview.ts';
 import type { Delivery } from '../consume/index.ts';
-import { holdEvent, holdStray } from '../holding.ts';
-import type { Runtime } from '../runtime.ts';
+import { holdEvent, holdBadRecord } from '../holding.ts';
+import type { Runtime } from '../../src/state/runtime.ts';
 import type { Reopened } from '../verdicts.ts';
 import { ItemIo } from './item-io.ts';
 import { UnfinishedIds } from './unfinished-ids.ts';
@@ -33,7 +29,7 @@ interface Arrival {
 }
 
 /** Takes each source record to its outcome. */
-export class Items {
+export class Decider {
   readonly #runtime: Runtime;
   readonly #claude: Claude;
   readonly #hooks: Hooks;
@@ -73,7 +69,7 @@ export class Items {
   }
 
   async #take(arrival: Arrival): Promise<OutcomeEvent> {
-    const { pipeline, keys } = this.#runtime;
+    const { pipeline, items } = this.#runtime;
     const { delivery, hook, amendments, reopened } = arrival;
     const read = await readItem(pipeline, delivery.message, hook, amendments).catch((error: unknown): BadItem => {
       if (error instanceof HookFailed) return error.failure;
@@ -83,26 +79,26 @@ export class Items {
 
     // An item that was held keeps the identity that it had, whatever a deploy has changed since.
     if (reopened?.hold.fingerprint) return this.#work(arrival, read, reopened.hold.itemRef, reopened.hold.fingerprint);
-    if (isFailure(read)) return this.#holdStray(arrival, read);
+    if (isFailure(read)) return this.#holdBadRecord(arrival, read);
     const separate = reopened?.verdict.resolution === 'new_key' ? [reopened.hold.id] : [];
-    const itemRef = keys.hash('item', pipeline.name, read.principal.id, ...read.identity, ...separate);
-    return this.#work(arrival, read, itemRef, keys.hash('content', canonicalJson(read.value)));
+    const itemRef = items.ref(read.principal.id, [...read.identity, ...separate]);
+    return this.#work(arrival, read, itemRef, items.fingerprint(read.value));
   }
 
   async #work(arrival: Arrival, read: Item | BadItem, itemRef: string, fingerprint: string): Promise<OutcomeEvent> {
     const { delivery, trace, hook, amendments, reopened } = arrival;
     const resumption = reopened?.hold.fingerprint ? resumptionOf(reopened) : undefined;
-    const claimant = new Claimant(this.#runtime, entries.item(itemRef), fingerprint);
-    const journal = new Journal(claimant, this.#runtime.keys, 'journal');
+    const journal = this.#runtime.items.journal(itemRef, 'decider', fingerprint);
     const open = () => journal.open(resumption?.step ?? 0);
-    const holdAsReused = () => this.#holdStray(arrival, { ...read, ...failure('id_reused') }, [itemRef, fingerprint]);
+    const holdAsReused = () =>
+      this.#holdBadRecord(arrival, { ...read, ...failure('id_reused') }, [itemRef, fingerprint]);
     try {
       const status = await this.#ids.enter(itemRef, fingerprint, open);
       if (status === 'done') return DUPLICATE;
       if (status === 'conflict') return await holdAsReused();
 
       const item = { id: '', ...read, principal: read.principal ?? amendments.principal } as Item;
-      const lane = this.#laneOf(delivery.message);
+      const lane = this.#runtime.items.laneOf(delivery.message);
       const work = { delivery, pause: this.#pause, trace, journal, hook, itemRef, fingerprint, lane, item };
       const io = new ItemIo(this.#runtime, this.#claude, {
         corrected: amendments.corrected,
@@ -120,47 +116,43 @@ export class Items {
       return (await open()) === 'conflict' ? await holdAsReused() : DUPLICATE;
     } finally {
       this.#ids.leave(itemRef);
-      if (claimant.holds) await claimant.release();
+      await journal.claim.release();
     }
   }
 
   #account(outcome: Outcome, hold: Hold | undefined, resumption: Resumption | undefined): OutcomeEvent {
-    // Refused and unauthorized items count neither way: they cost one answer, and anyone can send them.
+    // Refused and unauthorized items do not count towards the breaker. They cost only one answer, and anyone who can
+    // send items could otherwise use them to slow the pipeline down.
     if (!hold || hold.callsHash) this.#breaker.record(true);
     else if (isWorthAnotherAnswer(hold.code) && !resumption?.approval) this.#breaker.record(false);
     if (hold) return holdEvent(this.#runtime, hold);
     return { stage: 'decider', outcome: outcome.tally.failures.length > 0 ? 'corrected' : 'accepted' };
   }
 
-  #holdStray(
+  #holdBadRecord(
     { delivery, trace, amendments, reopened }: Arrival,
     bad: BadItem,
     identity?: string[],
   ): Promise<OutcomeEvent> {
-    const { message } = delivery;
     const { item, show = [] } = this.#runtime.pipeline.definition;
-    return holdStray(this.#runtime, {
+    return holdBadRecord(this.#runtime, {
       ...redacted(bad),
       stage: 'decider',
-      preview: 'value' in bad ? preview(item, bad.value, show) : `bytes(${message.value?.length})`,
-      lane: this.#laneOf(message),
+      preview: 'value' in bad ? preview(item, bad.value, show) : undefined,
+      lane: this.#runtime.items.laneOf(delivery.message),
       delivery,
       trace,
       identity,
       contents: { principal: bad.principal, corrected: amendments.corrected },
-      replayed: reopened?.hold,
+      resolves: reopened?.hold.id,
     });
-  }
-
-  #laneOf({ topic, partition, key, offset }: Message): Lane | undefined {
-    return key ? { ref: this.#runtime.keys.hash('lane', topic, partition, key.toString('base64')), offset } : undefined;
   }
 }
 
 function resumptionOf({ hold, verdict, contents, supplied }: Reopened): Resumption {
   const { attempts, failures, usage, cost } = hold as Hold & Tally;
   const approved = verdict.action === 'approve';
-  // An answer to the item as it was says nothing of the item as corrected.
+  // If a person corrected the item, the earlier answer was to another question and cannot be used.
   const candidate = !approved && verdict.sealed ? undefined : contents.candidate;
   return {
     step: hold.step + 1,
@@ -171,7 +163,7 @@ function resumptionOf({ hold, verdict, contents, supplied }: Reopened): Resumpti
   };
 }
 
-/** An approval given after its time is an expiry too, however late the sweep is. */
+/** An approval that comes after the deadline counts as an expiry, even if housekeeping has not yet sent one. */
 function hasExpired({ hold, verdict }: Reopened): boolean {
   return verdict.action === 'expire' || Date.parse(verdict.time) > Date.parse(hold.expiresAt ?? '');
 }

@@ -1,0 +1,48 @@
+import { signRecord, type AnyRecord, type Extras } from '../producers/records.ts';
+import type { Journal } from '../src/state/journal.ts';
+import { project } from '../src/state/project.ts';
+import type { Runtime } from '../src/state/runtime.ts';
+
+export type Outgoing = AnyRecord & Extras;
+
+/** One piece of an item's or an intent's progress, which has exactly one outcome. */
+export interface Step<Outcome> {
+  /** Opened by the caller, with its claim if that was free. */
+  journal: Journal;
+  number: number;
+  /** Finds the outcome. It is not called if the journal has one. */
+  work(): Promise<Outcome>;
+  /** Stores the outcome in the journal, and gives the one that stands. */
+  commit(outcome: Outcome): Promise<Outcome>;
+  /** The outcome's records, in the order in which they must reach Kafka. */
+  records(outcome: Outcome): Outgoing[][];
+}
+
+/**
+ * The protocol of the decider and the executor: claim, work, commit the outcome, publish, project. The outcome is
+ * committed before anything is published, so a worker that takes over after a crash publishes the very same records.
+ */
+export async function runStep<Outcome>(runtime: Runtime, step: Step<Outcome>): Promise<Outcome> {
+  const { journal, number } = step;
+  const outcome = await step.commit((journal.outcome(number) as Outcome | undefined) ?? (await step.work()));
+  const records = step.records(outcome);
+  await publishInOrder(runtime, records);
+  // Projecting any record but an intent closes the step, which ends the claim.
+  if (records.flat().some(({ kind }) => kind !== 'intent')) journal.claim.isOwned = false;
+  return outcome;
+}
+
+/**
+ * Publishes each group of records once the group before it is acknowledged, and then projects them all. The record
+ * that finishes the work must go last, because a rebuild that finds it assumes that the others were published.
+ */
+export async function publishInOrder(runtime: Runtime, groups: Outgoing[][]): Promise<void> {
+  const published = [];
+  for (const group of groups) {
+    if (group.length === 0) continue;
+    const records = group.map((outgoing) => signRecord(runtime, outgoing, outgoing));
+    await runtime.publisher.send(records.map(({ message }) => message));
+    published.push(...records.map(({ signed }) => signed));
+  }
+  await project(runtime, published);
+}

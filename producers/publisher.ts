@@ -1,1 +1,0 @@
-export { Publisher, RecordTooLarge } from '../src/adapters/kafka/index.ts';

@@ -1,0 +1,25 @@
+import type { Publisher, Kafka } from '../adapters/kafka/index.ts';
+import type { Keyring } from '../adapters/keys/index.ts';
+import type { Telemetry } from '../adapters/telemetry/index.ts';
+import type { Health, Log } from '../core/health.ts';
+import type { Pipeline } from '../core/pipeline/index.ts';
+import type { Calls } from './calls.ts';
+import type { Items } from './items.ts';
+import type { Projection } from './project.ts';
+import type { Store } from './store.ts';
+
+/** One process's connections and state for one pipeline. */
+export interface Runtime extends Projection {
+  pipeline: Pipeline;
+  keys: Keyring;
+  kafka: Kafka;
+  publisher: Publisher;
+  store: Store;
+  items: Items;
+  calls: Calls;
+  log: Log;
+  health: Health;
+  telemetry: Telemetry;
+  /** The largest record that both hold topics take. */
+  holdBytes: number;
+}
