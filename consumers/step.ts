@@ -5,7 +5,7 @@ import type { Runtime } from '../src/state/runtime.ts';
 
 export type Outgoing = AnyRecord & Extras;
 
-/** One piece of an item's or an intent's progress, which has exactly one outcome. */
+/** Work that ends in one published outcome: an item's turn or hold, or an intent's result. A replay is a further step. */
 export interface Step<Outcome> {
   /** Opened by the caller, with its claim if that was free. */
   journal: Journal;

@@ -23,7 +23,10 @@ export function wouldOverride(name: string): boolean {
   return Boolean(earlierSettings()[name]);
 }
 
-/** Prints `NAME=value` lines. When appending to .env, it skips unchanged settings and warns about overridden ones. */
+/**
+ * Prints `NAME=value` lines. If the output is redirected to the end of .env, it leaves out the settings that the file
+ * already has, and warns about those that it gives another value.
+ */
 export function printSettings(settings: Record<string, string>): void {
   const earlier = earlierSettings();
   const changed = Object.keys(settings).filter((name) => settings[name] !== earlier[name]);

@@ -69,9 +69,11 @@ export class Tasks {
         journal,
         number: step,
         work: async () => (found = buildEnding(this.#runtime, io, await this.#settle(io, service))),
-        // A worker that has lost its claim cannot know that no other worker has started the write since.
-        commit: async (each) =>
-          (await Promise.all([journal.commitAsOwner(step, each), effect.end(each.result, each.call)]))[0],
+        commit: async (each) => {
+          await effect.end(each.result, each.call);
+          // A worker that has lost its claim cannot know that no other worker has started the write since.
+          return journal.commitAsOwner(step, each);
+        },
         records: (each) => recordsOf(assignment, each),
       });
       return eventOf(this.#runtime, ending);

@@ -158,12 +158,12 @@ export interface DiscardRequest extends Selection {
 }
 
 export interface ReplayRequest extends DiscardRequest {
-  /** Also replays items whose key has had a newer write. */
+  /** Also replays an item when a later item with the same Kafka key has had a write, which the replay may overwrite. */
   includeNewer?: boolean;
   resolution?: Resolution;
   /** JSON text, for one hold: the corrected item, or with `done` the write's result. */
   value?: string;
-  /** Default: true. If false, returns once the verdicts are on the topic. */
+  /** Whether to wait for what comes of each replay, and not only until its verdict is sent. Default: true. */
   follow?: boolean;
 }
 
@@ -229,7 +229,7 @@ export interface ApproveRequest {
   callsHash: string;
   /** JSON text. A review needs it, and nothing else takes it. */
   decision?: string;
-  /** Default: true. Waits up to 30 seconds for the outcome. */
+  /** Whether to wait, for up to 30 seconds, for what comes of the approval. Default: true. */
   follow?: boolean;
 }
 
@@ -280,33 +280,33 @@ export interface UndoReport {
   stalled?: string;
 }
 
-/** Each call names the role that it needs, and throws a `DeskError` for what it refuses. */
+/** What on-call staff can do. A method throws a `DeskError` if it refuses, as when the operator lacks its role. */
 export interface Desk {
-  /** view. Open holds by cause, the largest group first. */
+  /** Needs the `view` role. Open holds by cause, the largest group first. */
   causes(operator: Operator, queue: Queue, filter?: Filter): Promise<CauseGroup[]>;
-  /** view. A page of open holds. */
+  /** Needs the `view` role. A page of open holds. */
   list(operator: Operator, queue: Queue, request?: PageRequest): Promise<HoldPage>;
-  /** view. A hold of either queue, open or lately closed. */
+  /** Needs the `view` role. A hold of either queue, open or lately closed. */
   show(operator: Operator, id: string): Promise<HoldDetail>;
-  /** view. */
+  /** Needs the `view` role. */
   stages(operator: Operator): Promise<StageState[]>;
-  /** reveal. Kafka has the record of it before anything is returned. */
+  /** Needs the `reveal` role. Kafka has the record of it before anything is returned. */
   reveal(operator: Operator, id: string, reason: string): Promise<Revealed>;
-  /** replay. Oldest first, and only holds that were open when it began. */
+  /** Needs the `replay` role. Oldest first, and only holds that were open when it began. */
   replay(operator: Operator, request: ReplayRequest, watch?: Watch): Promise<JobReport>;
-  /** replay. */
+  /** Needs the `replay` role. */
   discard(operator: Operator, request: DiscardRequest, watch?: Watch): Promise<JobReport>;
-  /** approve. The exact calls of an open approval, without the item. It is recorded as a reveal. */
+  /** Needs the `approve` role. The exact calls of an open approval, without the item. It is recorded as a reveal. */
   proposal(operator: Operator, id: string): Promise<Proposal>;
-  /** approve. */
+  /** Needs the `approve` role. */
   approve(operator: Operator, id: string, request: ApproveRequest, signal?: AbortSignal): Promise<Ruled>;
-  /** approve. */
+  /** Needs the `approve` role. */
   reject(operator: Operator, id: string, reason: string): Promise<Ruled>;
-  /** replay. */
+  /** Needs the `replay` role. */
   pause(operator: Operator, request: PauseRequest): Promise<StageState[]>;
-  /** replay. */
+  /** Needs the `replay` role. */
   resume(operator: Operator, request: PauseRequest): Promise<StageState[]>;
-  /** replay. Compensates an item's writes, last first, and follows them to their ends. */
+  /** Needs the `replay` role. Compensates an item's writes, last first, and follows them to their ends. */
   undo(operator: Operator, request: UndoRequest, watch?: Watch<UndoReport>): Promise<UndoReport>;
   close(): Promise<void>;
 }

@@ -88,7 +88,7 @@ export class Effect {
     fields[START + start] = this.inputHash;
     for (;;) {
       const askedAt = performance.now();
-      if ((await Promise.all([this.#claim.writeAsOwner(fields), intent.writeAsOwner()])).includes(false)) break;
+      if (!(await intent.writeAsOwner()) || !(await this.#claim.writeAsOwner(fields))) break;
       // A process that was frozen while it waited for the reply may have lost its claims since, and must ask again.
       if (performance.now() - askedAt < this.#parts.store.leaseMs / 2) return start;
     }

@@ -27,7 +27,11 @@ export function projectionOn(runner: ScriptRunner, windowMs: number): Projection
  */
 export async function project(projection: Projection, records: readonly SignedRecord[]): Promise<void> {
   const { entries, holds, controls } = projection;
-  for (const { kind, record, value, signature, journal } of records) {
+  // A hold is listed before the result that refers to it can be seen.
+  for (const { kind, record, value, signature } of records) {
+    if (kind === 'hold') await holds.add(record, value.toString(), signature);
+  }
+  for (const { kind, record, journal } of records) {
     if (kind === 'intent') await projectIntent(entries, record, journal);
     if (kind === 'result') await projectResult(projection, record, journal);
     if (kind === 'verdict') await projectVerdict(projection, record);
@@ -38,7 +42,6 @@ export async function project(projection: Projection, records: readonly SignedRe
       await entries.close(entryNames.item(record.itemRef), record.step, record.fingerprint);
     }
     if (kind === 'hold') {
-      await holds.add(record, value.toString(), signature);
       if (record.resolves) await holds.conclude(record.resolves, { outcome: 'held', holdId: record.id });
       const needed = entriesOf(record);
       await Promise.all(needed.map((entry) => entries.pin(entry, record.id, true)));

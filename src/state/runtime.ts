@@ -20,6 +20,6 @@ export interface Runtime extends Projection {
   log: Log;
   health: Health;
   telemetry: Telemetry;
-  /** The largest record that both hold topics take. */
+  /** The size limit for a hold: the lower `max.message.bytes` of the dead-letters and approvals topics. */
   holdBytes: number;
 }

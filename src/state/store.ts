@@ -118,7 +118,7 @@ export class Store implements ScriptRunner {
 
   /** Stops every worker, projects the topics again, and lets them go on. */
   async rebuild(): Promise<void> {
-    while (!(await this.#rebuild(true)));
+    if (!(await this.#rebuild(true))) throw new UsageError('Redis changed during the rebuild. Run it again.');
     this.epoch = undefined;
   }
 

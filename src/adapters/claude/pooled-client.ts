@@ -9,7 +9,7 @@ type RawHeaders = Record<string, string | string[] | undefined>;
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
-/** A prefix longer than this is sent from one shared buffer, instead of being copied into each request's body. */
+/** Every request begins with the same instructions and tools. Past this size, they are sent from one shared buffer. */
 const COPY_UP_TO_BYTES = 32 * 1024;
 
 /**

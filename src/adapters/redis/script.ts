@@ -12,12 +12,14 @@ local function now()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end`;
 
-type Command = (keyCount: number, key: string, args: string[]) => Promise<unknown>;
+type Command = (keyCount: number, keys: string[], args: string[]) => Promise<unknown>;
 
 /** Runs a script on the server that has `key`. The script may use any other key with the same hash tag. */
 export function evaluate(connection: Connection, { name, lua }: LuaScript, key: string, args: string[]) {
   if (!(name in connection)) connection.defineCommand(name, { lua });
-  return (Reflect.get(connection, name) as Command).call(connection, 1, key, args);
+  // While a cluster moves a slot, it refuses a command that names a key which does not exist. Naming one keeps the
+  // script from running on a server that has only some of the slot's keys.
+  return (Reflect.get(connection, name) as Command).call(connection, 2, [key, `${key}:absent`], args);
 }
 
 /** Turns HGETALL's flat reply into a map. */
