@@ -101,20 +101,25 @@ export class Admin {
   /** Counts the offsets that the group has yet to commit. A partition with no commit counts from its oldest record. */
   async lag(group: string, topics: readonly string[]): Promise<number> {
     if (topics.length === 0) return 0;
-    const starts = await withRetries(() => this.#offsets(topics, 'start'));
+    const starts = await this.offsets(topics, 'start');
     const committed = await withRetries(
       async () => committedOffsets(this.cluster.connection(await findCoordinator(this.cluster, group)), group, starts),
       SETTLE_MS / 3,
     );
     const done = new Map([...starts, ...committed].map((each) => [nameOf(each), each.offset]));
-    const ends = await withRetries(() => this.#offsets(topics, 'end'));
+    const ends = await this.offsets(topics, 'end');
     return ends.reduce((sum, end) => sum + Math.max(0, end.offset - (done.get(nameOf(end)) ?? 0)), 0);
   }
 
   /** Maps each partition to the offset just after its last record, not counting transactions that are still open. */
   async endOffsets(topic: string): Promise<Map<number, string>> {
-    const ends = await withRetries(() => this.#offsets([topic], 'end'));
+    const ends = await this.offsets([topic], 'end');
     return new Map(ends.sort((a, b) => a.partition - b.partition).map((end) => [end.partition, String(end.offset)]));
+  }
+
+  /** Where each partition of the topics starts or ends. */
+  offsets(topics: readonly string[], edge: 'start' | 'end'): Promise<Position[]> {
+    return withRetries(() => this.#offsets(topics, edge));
   }
 
   async #offsets(topics: readonly string[], edge: 'start' | 'end'): Promise<Position[]> {

@@ -2,11 +2,15 @@ import type { Log } from '../../core/health.ts';
 import type { Message } from '../../core/message.ts';
 import { Admin } from './admin.ts';
 import { Cluster } from './cluster.ts';
+import type { Position } from './partitions.ts';
+import { RecordLookup } from './record-lookup.ts';
 import type { KafkaSettings } from './settings.ts';
 import { readTopic, type ReadOptions } from './topic-reader.ts';
 
 /** The entry point to a Kafka cluster. It connects on first use. Closing it closes every client made from it. */
 export class Kafka extends Admin {
+  #lookup: RecordLookup | undefined;
+
   constructor(settings: KafkaSettings, log: Log) {
     super(new Cluster(settings, log));
   }
@@ -18,6 +22,11 @@ export class Kafka extends Admin {
 
   async *read(topic: string, options: ReadOptions = {}): AsyncIterable<Message[]> {
     yield* readTopic(this.connect(), topic, options);
+  }
+
+  /** The record at a position, or `undefined` if retention has deleted it. */
+  recordAt(position: Position): Promise<Message | undefined> {
+    return (this.#lookup ??= new RecordLookup(this.connect())).get(position);
   }
 
   async close(): Promise<void> {

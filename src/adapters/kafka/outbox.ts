@@ -3,7 +3,7 @@ import { EMPTY_BATCH_BYTES, encodeBatch, encodeBody, recordBytes } from './batch
 import type { Cluster } from './cluster.ts';
 import { TopicCache } from './topic-cache.ts';
 import { brokerError, typeOf } from './faults.ts';
-import { byTopic, flatten, groupBy, nameOf, type Partition } from './partitions.ts';
+import { byTopic, flatten, groupBy, nameOf, type Partition, type Position } from './partitions.ts';
 import type { Address } from './settings.ts';
 
 const ROUND_BYTES = 8 * 1024 * 1024;
@@ -27,12 +27,13 @@ interface PendingSend {
   /** `bytes` includes the header of a batch, because the topic's size limit applies to whole batches. */
   records: { message: OutgoingMessage; body: Buffer; bytes: number }[];
   unacknowledged: number;
-  resolve(): void;
+  positions: Position[];
+  resolve(positions: Position[]): void;
   reject(error: Error): void;
 }
 
 interface Queue extends Partition {
-  records: { body: Buffer; send: PendingSend }[];
+  records: { body: Buffer; send: PendingSend; index: number }[];
 }
 
 /** An encoded batch of the first `count` records of a queue. They stay in the queue until they are acknowledged. */
@@ -59,14 +60,14 @@ export class Outbox {
     return this.#arrived.length === 0 && this.#queues.size === 0;
   }
 
-  add(messages: readonly OutgoingMessage[]): Promise<void> {
+  add(messages: readonly OutgoingMessage[]): Promise<Position[]> {
     return new Promise((resolve, reject) => {
-      if (messages.length === 0) return resolve();
+      if (messages.length === 0) return resolve([]);
       const records = messages.map((message) => {
         const body = encodeBody(message);
         return { message, body, bytes: EMPTY_BATCH_BYTES + recordBytes(body, 0) };
       });
-      this.#arrived.push({ records, unacknowledged: records.length, resolve, reject });
+      this.#arrived.push({ records, unacknowledged: records.length, positions: [], resolve, reject });
     });
   }
 
@@ -112,8 +113,8 @@ export class Outbox {
         const tooLarge = send.records.find(({ message, bytes }) => topics.exceeds(message.topic, bytes));
         if (tooLarge) send.reject(new RecordTooLarge(tooLarge.message.topic, tooLarge.bytes));
         else {
-          for (const { message, body } of send.records) {
-            this.#queue(message.topic, topics.partitionFor(message, layout)).records.push({ body, send });
+          for (const [index, { message, body }] of send.records.entries()) {
+            this.#queue(message.topic, topics.partitionFor(message, layout)).records.push({ body, send, index });
           }
         }
         enqueued++;
@@ -174,12 +175,16 @@ export class Outbox {
     const request = { timeout: REPLICATION_MS, topics: byTopic(batches) };
     const reply = await this.#cluster.connection(leader).send('Produce', request, REPLICATION_MS / 2);
     const answers = flatten(reply.topics.map(({ topicName: topic, partitions }) => ({ topic, partitions })));
-    const errorCodes = new Map(answers.map((each) => [nameOf(each), each.errorCode]));
+    const byName = new Map(answers.map((each) => [nameOf(each), each]));
     let fault: Error | undefined;
     for (const { queue, count, batch } of batches) {
-      const errorCode = errorCodes.get(nameOf(queue)) ?? -1;
+      const { errorCode = -1, baseOffset } = byName.get(nameOf(queue)) ?? {};
       if (errorCode === 0) {
-        for (const { send } of queue.records.splice(0, count)) if (--send.unacknowledged === 0) send.resolve();
+        let offset = Number(baseOffset);
+        for (const { send, index } of queue.records.splice(0, count)) {
+          send.positions[index] = { topic: queue.topic, partition: queue.partition, offset: offset++ };
+          if (--send.unacknowledged === 0) send.resolve(send.positions);
+        }
       } else if (['MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE'].includes(typeOf(errorCode))) {
         this.#topics.refused(queue.topic, batch.length);
         const alone = count === 1 ? queue.records[0]?.send : undefined;

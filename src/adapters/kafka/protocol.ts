@@ -41,7 +41,7 @@ export interface Api {
     topics: Topics<{ fetchOffset: number; maxBytes: number }>;
   }): Coded & { responses: Topics<Fetched> };
   Produce(request: { timeout: number; topics: Topics<{ batch: Buffer }> }): {
-    topics: { topicName: string; partitions: (Coded & { partition: number })[] }[];
+    topics: { topicName: string; partitions: (Coded & { partition: number; baseOffset: string })[] }[];
   };
 
   GroupCoordinator(request: { groupId: string }): Coded & { coordinator: Address };

@@ -7,6 +7,7 @@ import type { Cluster } from './cluster.ts';
 import { Retries } from './faults.ts';
 import type { Kafka } from './kafka.ts';
 import { Outbox } from './outbox.ts';
+import type { Position } from './partitions.ts';
 
 const PART = 'kafka publisher';
 const LAST_ACK_MS = 1000;
@@ -36,10 +37,10 @@ export class Publisher {
   }
 
   /**
-   * Resolves once Kafka has acknowledged every record, retrying through outages. The records are not written
+   * Gives each record's position once Kafka has acknowledged them all, retrying through outages. They are not written
    * atomically, but if one is known to be too large for its topic, it rejects with `RecordTooLarge` and writes none.
    */
-  send(messages: readonly OutgoingMessage[]): Promise<void> {
+  send(messages: readonly OutgoingMessage[]): Promise<Position[]> {
     if (this.#closing.signal.aborted) return Promise.reject(closedError());
     const acknowledged = this.#outbox.add(messages);
     this.#draining ??= this.#drain();

@@ -12,6 +12,8 @@ const BYTES_PER_YIELD = 1024 * 1024;
 export interface ReadOptions {
   /** The offset to start at, by partition. The default, also used for an expired offset, is the oldest record. */
   from?: ReadonlyMap<number, string>;
+  /** The offset to stop before, by partition. If it is given, partitions that it lacks are not read. */
+  until?: ReadonlyMap<number, string>;
   signal?: AbortSignal;
 }
 
@@ -29,14 +31,15 @@ export async function* readTopic(cluster: Cluster, topic: string, options: ReadO
   }
 }
 
-async function* readToEnd(cluster: Cluster, topic: string, { from }: ReadOptions): AsyncIterable<Message[]> {
+async function* readToEnd(cluster: Cluster, topic: string, { from, until }: ReadOptions): AsyncIterable<Message[]> {
   const cursors = await withRetries(async () => {
     const layout = await cluster.layout([topic]);
     const ends = await cluster.offsets(layout, layout.partitions(topic), 'end');
-    const until = new Map(ends.map((end) => [end.partition, end.offset]));
+    const limit = (partition: number) => (until ? Number(until.get(partition) ?? 0) : Infinity);
+    const stops = new Map(ends.map(({ partition, offset }) => [partition, Math.min(offset, limit(partition))]));
     return (await cluster.offsets(layout, ends, 'start')).map(({ partition, offset: oldest }) => {
       const offset = Math.max(oldest, Number(from?.get(partition) ?? 0));
-      return new Cursor({ topic, partition, offset }, until.get(partition));
+      return new Cursor({ topic, partition, offset }, stops.get(partition));
     });
   });
 

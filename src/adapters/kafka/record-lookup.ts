@@ -1,0 +1,79 @@
+import type { Message } from '../../core/message.ts';
+import { committedRecords, validBatches } from './batch-reader.ts';
+import type { Cluster } from './cluster.ts';
+import { check, KafkaFault, typeOf, withRetries } from './faults.ts';
+import { flatten, nameOf, type Partition, type Position } from './partitions.ts';
+import type { Address } from './settings.ts';
+
+/** A broker always sends the first batch whole, so these only limit how much is read beyond it. */
+const FETCH_BYTES = { forOne: 1024, forSeveral: 1024 * 1024 };
+/** We look up only records that were written outside transactions, so an open transaction need not be waited for. */
+const READ_UNCOMMITTED = 0;
+
+type Wanted = Map<number, { resolve(message: Message | undefined): void; reject(error: unknown): void }[]>;
+
+/** Reads single records by offset. Records of one partition that are wanted at the same time share their fetches. */
+export class RecordLookup {
+  readonly #cluster: Cluster;
+  readonly #wanted = new Map<string, Wanted>();
+  readonly #leaders = new Map<string, Address>();
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+  }
+
+  /** Gives `undefined` if the partition has no such record. If Kafka is down, it fails with a `UsageError`. */
+  get(position: Position): Promise<Message | undefined> {
+    let wanted = this.#wanted.get(nameOf(position));
+    if (!wanted) {
+      this.#wanted.set(nameOf(position), (wanted = new Map()));
+      setImmediate((all: Wanted) => void this.#serve(position, all), wanted);
+    }
+    const waiters = wanted.get(position.offset) ?? [];
+    wanted.set(position.offset, waiters);
+    return new Promise((resolve, reject) => waiters.push({ resolve, reject }));
+  }
+
+  async #serve({ topic, partition }: Partition, wanted: Wanted): Promise<void> {
+    const give = (offset: number, message?: Message) => {
+      for (const { resolve } of wanted.get(offset) ?? []) resolve(message);
+      wanted.delete(offset);
+    };
+    try {
+      while (wanted.size > 0) {
+        // Going through them in order, rather than lowest first, keeps new arrivals from starving a high offset.
+        for (const offset of [...wanted.keys()].sort((a, b) => a - b)) {
+          if (!wanted.has(offset)) continue;
+          const maxBytes = wanted.size > 1 ? FETCH_BYTES.forSeveral : FETCH_BYTES.forOne;
+          const messages = await withRetries(() => this.#fetch({ topic, partition, offset }, maxBytes));
+          for (const message of messages) give(Number(message.offset), message);
+          give(offset);
+        }
+      }
+    } catch (error) {
+      for (const { reject } of [...wanted.values()].flat()) reject(error);
+    }
+    this.#wanted.delete(nameOf({ topic, partition }));
+  }
+
+  async #fetch(from: Position, maxBytes: number): Promise<Iterable<Message>> {
+    const { topic, partition, offset: fetchOffset } = from;
+    const name = nameOf(from);
+    const leader = this.#leaders.get(name) ?? (await this.#cluster.layout([topic])).leader(from);
+    // The leader is remembered again only if this fetch works.
+    this.#leaders.delete(name);
+    const topics = [{ topic, partitions: [{ partition, fetchOffset, maxBytes }] }];
+    const request = { isolationLevel: READ_UNCOMMITTED, maxWaitTime: 0, minBytes: 1, maxBytes, topics };
+    const reply = await this.#cluster.connection(leader).send('Fetch', request);
+    check(reply.errorCode, 'serve a fetch');
+    const [fetched] = flatten(reply.responses);
+    if (fetched && typeOf(fetched.errorCode) === 'OFFSET_OUT_OF_RANGE') return [];
+    if (fetched) check(fetched.errorCode, `read ${name}`);
+    const { length = 0 } = fetched ? validBatches(fetched.batches) : {};
+    // This happens when the client is throttled, or a new leader has not yet caught up with what was acknowledged.
+    if (!fetched || length === 0)
+      throw new KafkaFault('PENDING', `Kafka gave no record of ${name} at ${fetchOffset}.`, true);
+    this.#leaders.set(name, leader);
+    return committedRecords(fetched.batches.subarray(0, length), [], from);
+  }
+}
