@@ -6,7 +6,15 @@ import { DEFAULT_TIMEOUT_MS, type Handler, type HandlerArguments } from '../core
 import { isObject, parseJsonBytes, stringifyJson } from '../core/json.ts';
 import { lazy } from '../core/lazy.ts';
 import { LIMITS } from '../core/limits.ts';
-import { demand, demandKnownOptions } from '../core/pipeline/validate.ts';
+import {
+  BOOLEAN,
+  CHECKED_ELSEWHERE,
+  demand,
+  demandOptions,
+  OBJECT,
+  TIMER_MS,
+  type OptionTable,
+} from '../core/options.ts';
 
 export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs'> {
   /** The type allows `undefined` so that you can pass an environment variable, but `undefined` is refused at start. */
@@ -19,6 +27,16 @@ export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs'>
   /** Sent with every request, for a gateway that wants its own credential. */
   headers?: Record<string, string>;
 }
+
+const WEBHOOK_OPTIONS: OptionTable<WebhookOptions> = {
+  url: CHECKED_ELSEWHERE,
+  secret: CHECKED_ELSEWHERE,
+  reconcileUrl: CHECKED_ELSEWHERE,
+  compensateUrl: CHECKED_ELSEWHERE,
+  headers: OBJECT,
+  retrySafe: BOOLEAN,
+  timeoutMs: TIMER_MS,
+};
 
 /** Its results are typed `never` so that it fits any tool. The executor checks each against the tool's schema. */
 export type WebhookHandler = Omit<Handler<unknown, never>, 'compensate'> & Pick<Handler, 'compensate'>;
@@ -44,7 +62,7 @@ type Reply = Dispatcher.ResponseData;
 /** A handler that POSTs each intent to a service, signed according to the Standard Webhooks specification. */
 export function webhook(options: WebhookOptions): WebhookHandler {
   demand(isObject(options), 'webhook', 'give { url, secret }.');
-  demandKnownOptions(options, 'url secret reconcileUrl compensateUrl headers retrySafe timeoutMs', 'webhook');
+  demandOptions(options, WEBHOOK_OPTIONS, 'webhook');
   const { retrySafe, timeoutMs = DEFAULT_TIMEOUT_MS, headers = {} } = options;
   const url = readUrl(options, 'url');
   const reconcileUrl = options.reconcileUrl === undefined ? undefined : readUrl(options, 'reconcileUrl');

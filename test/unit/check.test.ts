@@ -284,7 +284,7 @@ test('a tool from MCP keeps its schemas, and still needs an effect and allow', (
     annotations: { readOnlyHint: true },
   };
   const withTool = (rest) => () => define({ ...callMode, tools: () => [{ ...fromMcp(listed), ...rest }] });
-  expect(withTool({ allow: () => true })).toThrow('effect must be');
+  expect(withTool({ allow: () => true })).toThrow('effect is required');
   expect(withTool({ effect: 'read' })).toThrow('allow is required');
   const pipeline = withTool({ effect: 'read', allow: () => true })();
   expect(pipeline.prefix().tools).toMatchObject([{ name: 'read', description: 'Read', strict: true }]);

@@ -1,18 +1,11 @@
 import type { Intent, Principal } from '../../../schemas/index.ts';
 import { isObject } from '../json.ts';
+import { BOOLEAN, COUNT, demand, demandOptions, FUNCTION, TIMER_MS, type OptionTable } from '../options.ts';
 import type { Awaitable, Infer, ToolShape } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
-import {
-  demand,
-  demandFunctions,
-  demandKnownOptions,
-  demandPositiveInteger,
-  KAFKA_NAME,
-} from '../pipeline/validate.ts';
+import { KAFKA_NAME } from '../pipeline/option-tables.ts';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
-/** Longer delays overflow Node's timers, which then fire at once. */
-const MOST_TIMEOUT_MS = 2 ** 31 - 1;
 
 export interface HandlerArguments<Input> {
   input: Input;
@@ -44,6 +37,14 @@ export interface Handler<Input = unknown, Result = unknown> {
   timeoutMs?: number;
 }
 
+const HANDLER_OPTIONS: OptionTable<Handler> = {
+  run: FUNCTION,
+  reconcile: FUNCTION,
+  compensate: FUNCTION,
+  retrySafe: BOOLEAN,
+  timeoutMs: TIMER_MS,
+};
+
 export type Handlers<Tools extends ToolShape> = {
   [Tool in Tools as Tool['name']]?: Handler<Infer<Tool['input']>, Infer<NonNullable<Tool['result']>>>;
 };
@@ -54,6 +55,8 @@ export interface ExecutorOptions {
   /** Default: the pipeline's executor group, with a suffix for the set of tools if it is not all of them. */
   group?: string;
 }
+
+const EXECUTOR_OPTIONS: OptionTable<ExecutorOptions> = { concurrency: COUNT, group: KAFKA_NAME };
 
 export interface Executor {
   readonly kind: 'intentgate.executor';
@@ -70,20 +73,14 @@ export function defineExecutor<Tools extends ToolShape>(
 ): Executor {
   demand(pipeline?.kind === 'intentgate.pipeline', 'Executor', 'the first argument must come from definePipeline.');
   const where = `Executor of ${pipeline.name}`;
-  demandKnownOptions(options, 'concurrency group', where);
-  demandPositiveInteger(options.concurrency, 'concurrency', where);
-  demand(KAFKA_NAME.test(options.group ?? '-'), where, 'group must be made of letters, digits, ".", "_" and "-".');
+  demandOptions(options, EXECUTOR_OPTIONS, where);
   const served = new Map(Object.entries(handlers ?? {}) as [string, Handler][]);
   demand(served.size > 0, where, 'give a handler for at least one tool.');
   for (const [tool, handler] of served) {
     const at = `${where}, handler ${tool}`;
     demand(pipeline.tools.has(tool), at, 'the pipeline has no tool of that name.');
     demand(isObject(handler) && handler.run !== undefined, at, 'give it as { run }.');
-    demandKnownOptions(handler, 'run reconcile compensate retrySafe timeoutMs', at);
-    demandFunctions(handler, 'run reconcile compensate', at);
-    demandPositiveInteger(handler.timeoutMs, 'timeoutMs', at);
-    demand(Number(handler.timeoutMs ?? 0) <= MOST_TIMEOUT_MS, at, `timeoutMs must be at most ${MOST_TIMEOUT_MS}.`);
-    demand(typeof (handler.retrySafe ?? false) === 'boolean', at, 'retrySafe must be true or false.');
+    demandOptions(handler, HANDLER_OPTIONS, at);
   }
   return { kind: 'intentgate.executor', pipeline, handlers: served, options };
 }

@@ -58,7 +58,7 @@ export function definePipeline<
   Tools extends ToolShape = never,
 >(typed: PipelineDefinition<ItemSchema, DecisionSchema, Context, Tools>): Pipeline<ItemSchema, Tools> {
   const definition = typed as unknown as PipelineDefinition;
-  validateDefinition(definition, Object.keys(DEFAULTS) as (keyof Settings)[]);
+  validateDefinition(definition);
   const tools = definition.tools?.((tool) => tool) ?? [];
   validateTools(definition, tools);
 
@@ -101,10 +101,6 @@ function settingsOf(definition: PipelineDefinition): Settings {
 
 function groupsOf({ name, group }: PipelineDefinition): Pipeline['groups'] {
   const prefix = typeof group === 'string' ? group : name;
-  return {
-    decider: `${prefix}.decider`,
-    executor: `${prefix}.executor`,
-    indexer: `${prefix}.indexer`,
-    ...(typeof group === 'object' && group),
-  };
+  const groupOf = (role: keyof Pipeline['groups']) => (typeof group === 'object' && group[role]) || `${prefix}.${role}`;
+  return { decider: groupOf('decider'), executor: groupOf('executor'), indexer: groupOf('indexer') };
 }

@@ -1,0 +1,115 @@
+import { isObject, valueAt } from '../json.ts';
+import {
+  BOOLEAN,
+  COUNT,
+  either,
+  FUNCTION,
+  listOf,
+  mapOf,
+  OBJECT,
+  oneOf,
+  option,
+  optionsOf,
+  POSITIVE,
+  required,
+  TEXT,
+  TIMER_MS,
+  type OptionTable,
+} from '../options.ts';
+import type { PipelineDefinition, Price, Source, ToolDefinition, Topics } from './definition.ts';
+
+// To add an option, declare it in definition.ts and give it a row here.
+
+export function isPrincipal(value: unknown): boolean {
+  if (!isObject(value) || typeof value.id !== 'string' || value.id === '') return false;
+  return Array.isArray(value.scopes) && value.scopes.every((scope) => typeof scope === 'string');
+}
+
+export const KAFKA_NAME = option(
+  'made of letters, digits, ".", "_" and "-"',
+  (value) => typeof value === 'string' && /^[\w.-]{1,200}$/.test(value),
+);
+export const PRINCIPAL = option('{ id, scopes }, with text as the id and a list of texts as the scopes', isPrincipal);
+
+const STRING = option('text', (value) => typeof value === 'string');
+const SCHEMA = { ...OBJECT, expected: 'a schema, such as Type.Object({ … })' };
+const MODEL = { ...TEXT, expected: 'the name of one model, such as "claude-opus-5"' };
+const CLIENT = option(
+  'an SDK client, which has messages.create',
+  (value) => typeof valueAt(value, ['messages', 'create']) === 'function',
+);
+const REQUEST = optionsOf<NonNullable<PipelineDefinition['request']>>({
+  effort: TEXT,
+  thinking: { ...OBJECT, expected: 'an object, as { type }' },
+  toolChoice: { ...OBJECT, expected: 'an object, as { type }' },
+});
+const DOLLARS = required(
+  option('a price in dollars a million tokens', (value) => Number.isFinite(value) && Number(value) >= 0),
+);
+const LITERAL = option(
+  'text, a number or a regular expression',
+  (value) => typeof value === 'string' || typeof value === 'number' || value instanceof RegExp,
+);
+
+export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
+  name: required(KAFKA_NAME),
+  model: required(MODEL),
+  mode: required(oneOf('decide', 'call', 'converse')),
+  sources: required(listOf(OBJECT), 'Give at least one source, as { topic, principal }.'),
+  item: required(SCHEMA),
+  id: FUNCTION,
+  show: listOf(TEXT),
+  instructions: required(TEXT, 'Tell the model what to do with an item.'),
+  context: FUNCTION,
+  prompt: FUNCTION,
+  decision: SCHEMA,
+  rule: FUNCTION,
+  tools: { ...FUNCTION, expected: 'a function, as (tool) => [tool({ … })]' },
+  act: FUNCTION,
+  attempts: COUNT,
+  maxTokens: COUNT,
+  maxTurns: COUNT,
+  concurrency: COUNT,
+  modelTimeoutMs: TIMER_MS,
+  hookTimeoutMs: TIMER_MS,
+  intentTtlMs: COUNT,
+  resultTimeoutMs: COUNT,
+  approvalTtlMs: COUNT,
+  dedupeWindowMs: COUNT,
+  dailySpendCap: POSITIVE,
+  prices: mapOf(optionsOf<Price>({ input: DOLLARS, output: DOLLARS, cacheRead: DOLLARS, cacheWrite: DOLLARS })),
+  request: REQUEST,
+  compliance: oneOf('hipaa'),
+  notPersonal: listOf(LITERAL),
+  client: CLIENT,
+  topics: optionsOf<Topics>({
+    intents: KAFKA_NAME,
+    results: KAFKA_NAME,
+    decisions: KAFKA_NAME,
+    approvals: KAFKA_NAME,
+    deadLetters: KAFKA_NAME,
+    verdicts: KAFKA_NAME,
+  }),
+  group: either(TEXT, optionsOf({ decider: TEXT, executor: TEXT, indexer: TEXT })),
+};
+
+export const SOURCE_OPTIONS: OptionTable<Source> = {
+  topic: required(KAFKA_NAME),
+  from: oneOf('earliest', 'latest'),
+  decode: FUNCTION,
+  principal: PRINCIPAL,
+  authenticate: FUNCTION,
+};
+
+export const TOOL_OPTIONS: OptionTable<ToolDefinition> = {
+  name: required(STRING),
+  description: STRING,
+  input: required(SCHEMA),
+  result: SCHEMA,
+  effect: required(oneOf('read', 'write')),
+  allow: required(FUNCTION, 'It says which principals may call the tool.'),
+  rule: FUNCTION,
+  needsApproval: FUNCTION,
+  idempotencyKey: FUNCTION,
+  defer: BOOLEAN,
+};
