@@ -406,7 +406,7 @@ describe('defineExecutor refuses', () => {
     ['give it as { run }', { refund_order: run }],
     ['"retrysafe" is not an option', { refund_order: { run, retrysafe: true } }],
     ['retrySafe must be true or false', { refund_order: { run, retrySafe: 'false' } }],
-    ['timeoutMs must be at most', { refund_order: { run, timeoutMs: 2 ** 31 } }],
+    ['at most 2147483647', { refund_order: { run, timeoutMs: 2 ** 31 } }],
     ['group must be', { refund_order: { run } }, { group: '' }],
   ])('with "%s"', ([message, handlers, options], { expect }) => {
     expect(() => defineExecutor(definePipeline(shop('shop')), handlers, options)).toThrow(message);

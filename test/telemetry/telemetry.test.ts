@@ -131,7 +131,7 @@ describe.concurrent('cost', () => {
   });
 
   test.for([{ input: 3, output: 15 }, { ...PRICE, input: -1 }, null])('refuses the price %j', (price, { expect }) => {
-    expect(() => definePipeline({ ...support('p'), prices: { m: price } })).toThrow('prices.m: ');
+    expect(() => definePipeline({ ...support('p'), prices: { m: price } })).toThrow('prices.m');
   });
 });
 
