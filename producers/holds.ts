@@ -23,6 +23,10 @@ export interface HoldContents extends Amendments, Partial<Pick<Held, 'candidate'
   turns?: Accepted[];
   /** The answers that led to the hold, for people to read. */
   answers?: Answer[];
+  /** A person has rejected one of the item's proposals, so each of its later writes needs approval. */
+  wasRejected?: boolean;
+  /** What the handler said of its failure. */
+  message?: string;
   /** The starts of a write that were in doubt. */
   doubts?: string[];
   /** For a compensation: its place in the undo notice that is the original. */

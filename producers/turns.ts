@@ -12,6 +12,8 @@ export interface Stamp {
   principal: Principal;
   origin: Origin;
   lane?: Lane;
+  /** The item's `show` fields, by which a person can tell whose call an executor's hold is. */
+  shown?: unknown;
   resolves?: string;
 }
 
@@ -37,7 +39,7 @@ export function buildTurn(
   { itemRef, fingerprint, step, turn, stamp }: StampedTurn,
   earlier: readonly Accepted[],
 ): { intents: Intent[]; decision?: Decision } {
-  const { time, expiresAt, itemId, principal, origin, lane, resolves } = stamp;
+  const { time, expiresAt, itemId, principal, origin, lane, shown, resolves } = stamp;
   const { awaited, approval } = turn;
   const ids = intentIds(keys, itemRef, turn);
   const turnHash = ids.length > 0 ? hashOfCalls(keys, itemRef, turn.turn, turn.calls) : '';
@@ -46,7 +48,7 @@ export function buildTurn(
     const idempotencyKey = key === undefined ? id : keys.hash('key', principal.id, tool, key);
     const place = { step, turn: turn.turn, index, turnHash };
     const call = { tool, effect, input, principal, idempotencyKey };
-    return { version: 1, id, time, itemId, itemRef, lane, ...place, ...call, awaited, expiresAt, approval };
+    return { version: 1, id, time, itemId, itemRef, shown, lane, ...place, ...call, awaited, expiresAt, approval };
   });
   if (awaited) return { intents };
 
@@ -65,7 +67,7 @@ export function buildTurn(
     ...turn.tally,
     model: turn.model,
     contract: turn.contract,
-    approval,
+    approval: approval ?? earlier.findLast((each) => each.approval)?.approval,
     resolves,
   };
   return { intents, decision };

@@ -9,8 +9,13 @@ type Unstamped<Record> = Record extends unknown
   ? Omit<Record, 'version' | 'id' | 'time'> & { id?: string; time?: string }
   : never;
 
-export interface Ruling extends Pick<Verdict, 'action' | 'actor' | 'reason' | 'resolution' | 'callsHash'> {
-  /** A corrected item, a reviewer's decision, or the result of a write that is closed as done. */
+export interface Ruling extends Pick<
+  Verdict,
+  'action' | 'actor' | 'reason' | 'resolution' | 'callsHash' | 'changed' | 'preview'
+> {
+  /** Default: a random one. */
+  id?: string;
+  /** A corrected item, a reviewer's decision, changed inputs, a rejection's message or a write's result. */
   supplied?: unknown;
 }
 

@@ -14,6 +14,7 @@ export const envelope = {
 
 export const itemRef = text('A keyed hash of the item’s principal and id.');
 export const step = count('How many turns and holds came before this one.');
+export const shown = Type.Optional(Type.Unknown({ description: 'The item’s fields that are listed in show.' }));
 export const resolves = Type.Optional(text('The hold whose verdict led to this record.'));
 
 export const Stage = oneOf(['decider', 'executor', 'indexer'], 'The role that held the record.');
@@ -66,5 +67,11 @@ export const Tally = Type.Object({
 });
 export type Tally = Static<typeof Tally>;
 
-export const Approval = Type.Object({ holdId: Type.String(), actor: Type.String() });
+export const Approval = Type.Object({
+  holdId: Type.String(),
+  actor: Type.String(),
+  changed: Type.Optional(
+    Type.Boolean({ description: 'The approver changed the calls’ input from what was proposed.' }),
+  ),
+});
 export type Approval = Static<typeof Approval>;

@@ -1,6 +1,6 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { Code, oneOf } from './codes.ts';
-import { envelope, instant, itemRef, Lane, Origin, resolves, Stage, step, Tally, text } from './common.ts';
+import { envelope, instant, itemRef, Lane, Origin, resolves, shown, Stage, step, Tally, text } from './common.ts';
 import { Issue } from './issue.ts';
 
 export const Hold = Type.Object(
@@ -12,6 +12,7 @@ export const Hold = Type.Object(
     issues: Type.Array(Issue),
     origin: Origin,
     preview: Type.Unknown({ description: 'The fields listed in show, and the type and length of the rest.' }),
+    shown,
     sealed: text('The original key, headers and value, and the journal: deflated JSON under AES-256-GCM.'),
     dropped: Type.Optional(
       Type.Array(oneOf(['answers', 'original']), { description: 'What was left out so that the hold fits its topic.' }),

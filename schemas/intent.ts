@@ -1,11 +1,12 @@
 import { Type, type Static } from '@sinclair/typebox';
-import { Approval, count, Effect, envelope, instant, itemRef, Lane, Principal, step, text } from './common.ts';
+import { Approval, count, Effect, envelope, instant, itemRef, Lane, Principal, shown, step, text } from './common.ts';
 
 export const Intent = Type.Object(
   {
     ...envelope,
     itemId: text('The item’s own id.'),
     itemRef,
+    shown,
     lane: Type.Optional(Lane),
     step,
     turn: count('Which of the item’s turns made the call, from 0.'),

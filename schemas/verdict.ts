@@ -19,7 +19,13 @@ export const Verdict = Type.Object(
     ...signedBy,
     callsHash: Type.Optional(text('With approve: the hold’s callsHash.')),
     resolution: Type.Optional(Resolution),
-    sealed: Type.Optional(text('What the person supplied: a corrected value, a decision or a result.')),
+    sealed: Type.Optional(
+      text('What the person supplied: a corrected item, a decision, inputs, a result or a message.'),
+    ),
+    changed: Type.Optional(
+      Type.Array(Type.String(), { description: 'The names of the fields that the person changed.' }),
+    ),
+    preview: Type.Optional(Type.Unknown({ description: 'A corrected item, redacted as in a hold.' })),
   },
   { title: 'Verdict', description: 'Closes a hold. The first verdict on the topic for a hold wins.' },
 );

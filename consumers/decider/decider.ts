@@ -102,6 +102,7 @@ export class Decider {
       const work = { delivery, pause: this.#pause, trace, journal, hook, itemRef, fingerprint, lane, item };
       const io = new ItemIo(this.#runtime, this.#claude, {
         corrected: amendments.corrected,
+        wasRejected: resumption?.wasRejected,
         resolves: reopened?.hold.id,
         ...work,
       });
@@ -151,15 +152,19 @@ export class Decider {
 
 function resumptionOf({ hold, verdict, contents, supplied }: Reopened): Resumption {
   const { attempts, failures, usage, cost } = hold as Hold & Tally;
-  const approved = verdict.action === 'approve';
+  const [approved, rejected] = [verdict.action === 'approve', verdict.action === 'reject'];
+  const isReview = hold.code === 'needs_review';
   // If a person corrected the item, the earlier answer was to another question and cannot be used.
-  const candidate = !approved && verdict.sealed ? undefined : contents.candidate;
+  const candidate = verdict.action === 'replay' && verdict.sealed ? undefined : contents.candidate;
   return {
     step: hold.step + 1,
     turns: contents.turns ?? [],
     held: { tally: { attempts, failures, usage, cost }, candidate, pending: contents.pending },
     approval: approved ? { holdId: hold.id, actor: verdict.actor } : undefined,
-    decision: approved ? supplied : undefined,
+    decision: approved && isReview ? supplied : undefined,
+    inputs: approved && !isReview ? (supplied as unknown[] | undefined) : undefined,
+    message: rejected ? (supplied as string) : undefined,
+    wasRejected: rejected || contents.wasRejected,
   };
 }
 

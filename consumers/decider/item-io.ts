@@ -9,7 +9,7 @@ import { queueOf } from '../../src/core/holds.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { Flag } from '../../src/core/flag.ts';
 import type { Answer, Question, Rejection } from '../../src/core/model.ts';
-import { preview } from '../../src/core/schema/preview.ts';
+import { preview, shownFields } from '../../src/core/schema/preview.ts';
 import type { Delivery } from '../consume/index.ts';
 import { outgoingHold } from '../holding.ts';
 import { runStep, type Outgoing } from '../step.ts';
@@ -29,6 +29,7 @@ export interface Work {
   lane: Lane | undefined;
   item: { id: string; value: unknown; principal: Principal };
   corrected: unknown;
+  wasRejected: boolean | undefined;
   /** The hold that is being replayed. */
   resolves: string | undefined;
 }
@@ -120,15 +121,17 @@ export class ItemIo implements DecideIo {
     const time = new Date(now).toISOString();
     const expiresAt = new Date(now + this.#runtime.pipeline.settings.intentTtlMs).toISOString();
     const origin = originOf(delivery.message);
+    const { definition } = this.#runtime.pipeline;
+    const shown = outcome.calls.length > 0 ? shownFields(definition.item, item.value, definition.show) : undefined;
     return {
       turn: outcome,
-      stamp: { time, expiresAt, itemId: item.id, principal: item.principal, origin, lane, resolves },
+      stamp: { time, expiresAt, itemId: item.id, principal: item.principal, origin, lane, shown, resolves },
     };
   }
 
   #buildHold(step: number, turns: readonly Accepted[], { failure, tally, candidate, pending }: Held): Hold {
     const { pipeline, keys, holdBytes } = this.#runtime;
-    const { item, delivery, itemRef, fingerprint, lane, resolves, corrected, journal } = this.#work;
+    const { item, delivery, itemRef, fingerprint, lane, resolves, corrected, wasRejected, journal } = this.#work;
     const awaitsPerson = queueOf(failure) === 'approvals';
     const facts = {
       ...failure,
@@ -146,7 +149,7 @@ export class ItemIo implements DecideIo {
       resolves,
     };
     const original = toOriginal(delivery.message);
-    const contents: HoldContents = { original, principal: item.principal, corrected, candidate, pending };
+    const contents: HoldContents = { original, principal: item.principal, corrected, wasRejected, candidate, pending };
     return buildHold(
       keys,
       journal.claim.entry,

@@ -33,6 +33,11 @@ export function causeOf({ stage, code, tool, issues: [first], contract }: Hold):
   return { id: createHash('sha256').update(JSON.stringify(cause)).digest('hex').slice(0, 10), ...cause };
 }
 
+/** Whether the verdict sets the work going again. A rejection does only if it has a message for the model. */
+export function reopens({ action, sealed }: Pick<Verdict, 'action' | 'sealed'>): boolean {
+  return action === 'reject' ? sealed !== undefined : action !== 'discard';
+}
+
 function isInDoubt({ stage, code }: Hold): boolean {
   return stage === 'executor' && isAmong(DOUBT_CODES, code);
 }
@@ -48,7 +53,6 @@ export function whyInapplicable(hold: Hold, { action, callsHash, resolution, sea
   if (action === 'approve') {
     if (callsHash !== hold.callsHash) return 'the approval is for other calls';
     if (hold.code === 'needs_review') return sealed ? undefined : 'a review is closed with a decision';
-    return sealed ? 'only a review takes a decision' : undefined;
   }
   if (action !== 'replay') return undefined;
   if (hold.stage === 'indexer') return 'a forged result can only be discarded';

@@ -82,6 +82,7 @@ describe('a new item', () => {
     ['a forbidden call is not asked again', { tool: { allow: () => false }, answers: [calls(5)] }, held('unauthorized')],
     ['a failing hook holds the item with its answer', { tool: { rule: fails }, answers: [calls(5)] }, held('hook_failed', { candidate: { model: 'claude-opus-5' } })],
     ['a call waits for approval', { tool: ASKS_FIRST, answers: [calls(5)] }, held('needs_approval', { pending: { calls: [{ tool: 'refund' }] }, tally: { failures: [] } })],
+    ['needsApproval gives a reason, which stays with the sealed calls', { tool: { needsApproval: () => 'over $100' }, answers: [calls(5)] }, held('needs_approval', { failure: { issues: [] }, pending: { calls: [{ needsApproval: 'over $100' }] } })],
     ['act asks for a review', { options: { ...DECIDE, act: () => 'review' }, answers: [decides(5)] }, held('needs_review')],
     ['a context is loaded after the lane is free', { options: { context: () => 'gold' }, answers: [calls(5)] }, { ...told('gold'), events: ['lane', 'ask 0 answer0', 'lane'] }],
     ['a journaled prompt wins over a changed context', { options: { context: () => 'gold' }, kept: { role: 'user', content: 'silver' }, answers: [calls(5)] }, told('silver')],
@@ -104,6 +105,9 @@ describe('a held item', () => {
   const approval = { tool: ASKS_FIRST, answers: [calls(5)] };
   const review = { options: { ...DECIDE, act: () => 'review' }, answers: [decides(5)] };
   const forbidden = { tool: { allow: () => false }, answers: [calls(5)] };
+  const talking = { ...approval, options: CONVERSE };
+  const REJECTED = { message: 'not covered', wasRejected: true };
+  const again = (code, words) => held(code, { pending: { objection: expect.stringContaining(words) } });
   const anew = { answers: [calls(6)] };
 
   // Each row gives what led to the hold, the verdict, the situation by then, and the outcome.
@@ -113,7 +117,18 @@ describe('a held item', () => {
     ['an approval does not override allow', approval, APPROVED, { tool: { allow: () => false } }, held('unauthorized')],
     ['an approval does not override a new schema', approval, APPROVED, { tool: { input: Type.Object({}) } }, held('schema_invalid')],
     ['a reviewer’s decision is acted on', review, { ...APPROVED, decision: { cents: 7 } }, { options: DECIDE }, refunds(7, APPROVED)],
-    ['a reviewer’s decision is checked', review, { ...APPROVED, decision: {} }, { options: DECIDE }, held('schema_invalid')],
+    ['a reviewer’s decision is checked', review, { ...APPROVED, decision: {} }, { options: DECIDE }, again('needs_review', '/cents')],
+    ['a reviewer’s decision that breaks a rule is asked for again', review, { ...APPROVED, decision: { cents: 7 } }, { options: DECIDE, tool: { rule: () => 'too much' } }, again('needs_review', 'too much')],
+    ['a changed input is released, and marked', approval, { ...APPROVED, inputs: [{ cents: 3 }] }, { tool: ASKS_FIRST }, refunds(3, { approval: { changed: true } })],
+    ['a changed input does not override allow', approval, { ...APPROVED, inputs: [{ cents: 3 }] }, { tool: { allow: () => false } }, again('needs_approval', 'does not allow')],
+    ['a changed input must fit its schema', approval, { ...APPROVED, inputs: [{}] }, {}, again('needs_approval', '/cents')],
+    ['inputs must match the calls', approval, { ...APPROVED, inputs: [] }, {}, again('needs_approval', 'one input for each call')],
+    ['the model hears of a changed input', talking, { ...APPROVED, inputs: [{ cents: 3 }] }, { options: CONVERSE, results: [{ status: 'ok' }], answers: [says('Bye')] }, told('{\\"cents\\":3}')],
+    ['the model hears a rejection’s message', talking, REJECTED, { options: CONVERSE, answers: [says('Sorry')] }, { ...accepted({ text: 'Sorry', calls: [] }), ...told('not covered') }],
+    ['the model hears that its decision was rejected', { options: { ...review.options, ...CONVERSE }, answers: [decides(5)] }, REJECTED, { options: { ...DECIDE, ...CONVERSE, act: () => [] }, answers: [decides(0)] }, { ...accepted({ decision: { cents: 0 } }), ...told('not covered') }],
+    ['any write after a rejection needs approval', talking, REJECTED, { options: CONVERSE, answers: [calls(1)] }, held('needs_approval')],
+    ['act’s writes after a rejection need approval', forbidden, { wasRejected: true }, { options: DECIDE, answers: [decides(1)] }, held('needs_approval')],
+    ['a read after a rejection needs none', talking, REJECTED, { options: CONVERSE, tool: { effect: 'read' }, results: [{ status: 'ok' }], answers: [calls(1), says('Bye')] }, accepted({ text: 'Bye' })],
     ['a replay reuses the answer', forbidden, {}, {}, { ...refunds(5, { tally: { attempts: 1 } }), asked: 0 }],
     ['a replay is held again if nothing changed', forbidden, {}, { tool: forbidden.tool }, held('unauthorized')],
     ['a replay asks again if the answer breaks a rule', forbidden, {}, { ...anew, tool: { rule: ({ input }) => input.cents > 5 } }, refunds(6)],

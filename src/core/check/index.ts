@@ -20,7 +20,12 @@ export interface CheckReport {
 /** Finds what is wrong with a pipeline, with no network. It does not prove compliance with any law. */
 export function checkPipeline(pipeline: Pipeline): CheckReport {
   const { definition, flow } = pipeline;
-  const groups = [optionFindings(pipeline), deferFindings(pipeline), localSchemaFindings('item', definition.item)];
+  const groups = [
+    optionFindings(pipeline),
+    deferFindings(pipeline),
+    approverFindings(pipeline),
+    localSchemaFindings('item', definition.item),
+  ];
   const sent: CheckReport['sent'] = [];
 
   function send(where: string, schema: object): Wire | undefined {
@@ -58,6 +63,13 @@ function deferFindings({ definition, flow, tools }: Pipeline): Finding[] {
   if (!flow.offersTools) return [note('option', 'tools', 'mode "decide" sends no tools, so defer has no effect')];
   if (definition.compliance !== 'hipaa') return [];
   return [refusal('not_eligible', 'tools', 'defer uses tool search, which is not eligible under HIPAA: remove defer')];
+}
+
+function approverFindings({ definition: { show, showApprovers, act }, tools }: Pipeline): Finding[] {
+  const asks = [...tools.values()].some((tool) => tool.definition.needsApproval) || /\breview\b/.test(String(act));
+  if (!asks || showApprovers) return [];
+  const seen = show?.length ? `only ${show.join(', ')}` : 'nothing';
+  return [note('option', 'showApprovers', `approvers would see ${seen} of the item: list the fields that they need`)];
 }
 
 const MOST_REFUSALS_IN_AN_ERROR = 10;

@@ -1,12 +1,12 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { failure, type Failure } from '../gate/failure.ts';
-import type { Call } from '../gate/read.ts';
+import type { Proposal } from '../gate/read.ts';
 import { stringifyJson } from '../json.ts';
 import type { Answer, ChatMessage } from '../model.ts';
 import type { PastCall } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { restoreTypes } from '../schema/checker.ts';
-import type { CallResult } from './outcome.ts';
+import type { Accepted, CallResult } from './outcome.ts';
 
 /** Appends the answer to the messages, leaving out blank text blocks, which the API refuses. */
 export function withReply(messages: readonly ChatMessage[], answer: Answer): ChatMessage[] {
@@ -26,10 +26,18 @@ export function withFeedback(messages: ChatMessage[], answer: Answer, { feedback
   return [...withReply(messages, answer), { role: 'user', content }];
 }
 
+/** Tells the model that a person rejected its proposal. Calls that `act` made were never tool uses of the model's. */
+export function reportRejection({ calls, decision }: Proposal, message: string): ChatMessage {
+  const said = `A person rejected this, so none of its calls was run. Their message: ${stringifyJson(message)}`;
+  const uses = calls.flatMap((call) => call.uses);
+  if (uses.length > 0) return { role: 'user', content: uses.map((id) => toolResult(id, said, true)) };
+  return { role: 'user', content: `You answered ${stringifyJson(decision)}. ${said}\nAnswer again.` };
+}
+
 /** Converts a turn's results into a message for the model and a history for hooks. An unknown result is a failure. */
 export function reportResults(
   pipeline: Pipeline,
-  calls: readonly Call[],
+  { calls, approval }: Accepted,
   results: readonly CallResult[],
 ): { message: ChatMessage; calls: PastCall[] } | Failure {
   const content: Anthropic.ToolResultBlockParam[] = [];
@@ -44,7 +52,11 @@ export function reportResults(
     const done = result === undefined ? 'Done. No result was recorded.' : stringifyJson(result);
     const failed =
       status === 'skipped' ? 'Not run, because an earlier call had not succeeded.' : message || `Failed: ${code}.`;
-    content.push(...uses.map((id) => toolResult(id, status === 'ok' ? done : failed, status !== 'ok')));
+    // Otherwise the model would go on, and answer the customer, as if its own input had been used.
+    const change = approval?.changed
+      ? `A person edited this turn's calls. The input was ${stringifyJson(input)}.\n`
+      : '';
+    content.push(...uses.map((id) => toolResult(id, change + (status === 'ok' ? done : failed), status !== 'ok')));
     past.push({ tool, input, status, result });
   }
   return { message: { role: 'user', content }, calls: past };

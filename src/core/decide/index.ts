@@ -18,8 +18,16 @@ export async function decide(
   const turns = [...(resumption?.turns ?? [])];
   const lastTurn = turns.length + pipeline.settings.maxTurns - 1;
   let tally = resumption?.held.tally ?? EMPTY_TALLY;
+  const standing = resumption?.wasRejected ? ('rejected' as const) : undefined;
   for (let step = resumption?.step ?? 0; ; step++) {
-    const start = { step, turns, tally, lastTurn, resumption: step === resumption?.step ? resumption : undefined };
+    const start = {
+      step,
+      turns,
+      tally,
+      lastTurn,
+      standing,
+      resumption: step === resumption?.step ? resumption : undefined,
+    };
     const outcome = await io.settle(step, turns, () => new TurnRunner(pipeline, item, io, start).run());
     if (outcome.kind === 'held' || !outcome.awaited) return outcome;
     turns.push(outcome);

@@ -1,6 +1,7 @@
 import type { Approval, Code, Status, Tally } from '../../../schemas/index.ts';
 import type { AdmittedCall } from '../gate/admit.ts';
 import type { Failure } from '../gate/failure.ts';
+import type { Pending, Supplied } from '../gate/pending.ts';
 import type { Proposal } from '../gate/read.ts';
 import type { ChatMessage } from '../model.ts';
 import type { PastCall } from '../pipeline/definition.ts';
@@ -38,20 +39,22 @@ export interface Held {
   tally: Tally;
   candidate?: Candidate;
   /** The proposal that goes ahead if a person approves it. */
-  pending?: Proposal;
+  pending?: Pending;
 }
 
 /** How a step ends. An item has another step after a turn whose results are awaited, and after a verdict on a hold. */
 export type Outcome = Accepted | Held;
 
 /** What `decide` needs to continue a held item after a person's verdict. */
-export interface Resumption {
+export interface Resumption extends Supplied {
   step: number;
   turns: Accepted[];
   held: Pick<Held, 'tally' | 'candidate' | 'pending'>;
   approval?: Approval;
-  /** The decision that a person gave to close a review. */
-  decision?: unknown;
+  /** What a person who rejected the held proposal wants the model to know. */
+  message?: string;
+  /** Whether a person has rejected this proposal of the item, or an earlier one. */
+  wasRejected?: boolean;
 }
 
 export interface CallResult {

@@ -1,8 +1,9 @@
 import type { Approval, Tally } from '../../../schemas/index.ts';
 import { costOfAnswer } from '../cost.ts';
-import { admit, reread, type Admitted, type Refusal, type ItemFacts } from '../gate/admit.ts';
+import { admit, reread, type Admitted, type Refusal, type ItemFacts, type Standing } from '../gate/admit.ts';
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../gate/failure.ts';
-import { readAnswer, readDecision, type Proposal } from '../gate/read.ts';
+import { admitSupplied, objectionTo, type Pending, type Supplied } from '../gate/pending.ts';
+import { readAnswer, type Proposal } from '../gate/read.ts';
 import { HookFailed } from '../hooks.ts';
 import type { Item } from '../item.ts';
 import { copyJson } from '../json.ts';
@@ -11,7 +12,7 @@ import { modelFacts } from '../models.ts';
 import type { PastCall } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { defaultPrompt } from '../pipeline/request.ts';
-import { reportResults, retyped, withFeedback, withReply } from './conversation.ts';
+import { reportRejection, reportResults, retyped, withFeedback, withReply } from './conversation.ts';
 import type { DecideIo } from './io.ts';
 import type { Accepted, Candidate, Held, Outcome, Resumption } from './outcome.ts';
 import { withAnswer, withFailure } from './tally.ts';
@@ -24,6 +25,7 @@ interface Start {
   turns: readonly Accepted[];
   tally: Tally;
   lastTurn: number;
+  standing?: Standing;
   resumption?: Resumption;
 }
 
@@ -63,7 +65,7 @@ export class TurnRunner {
     const last = turns.at(-1);
     if (last) {
       const results = await this.#io.results(last);
-      const report = results ? reportResults(this.#pipeline, last.calls, results) : failure('result_missing');
+      const report = results ? reportResults(this.#pipeline, last, results) : failure('result_missing');
       if (isFailure(report)) return this.#hold(report);
       this.#messages = [report.message];
       this.#before = report.calls;
@@ -96,21 +98,21 @@ export class TurnRunner {
 
   /** Applies a person's verdict on a hold. Gives `undefined` if there is none, or if the model must be asked again. */
   async #resume(): Promise<Outcome | undefined> {
-    const { held, approval, decision } = this.#start.resumption ?? {};
+    const { held, approval, decision, inputs, message } = this.#start.resumption ?? {};
     const pipeline = this.#pipeline;
     if (!held?.candidate) return undefined;
-    if (approval && held.pending && decision === undefined) {
+    if (held.pending && message !== undefined) {
+      const { messages } = held.candidate;
+      this.#messages = [...(messages.length > 0 ? messages : this.#messages), reportRejection(held.pending, message)];
+      return undefined;
+    }
+    if (held.pending && approval) {
       this.#candidate = held.candidate;
       await this.#io.waitForLane();
+      if (inputs || decision !== undefined) return this.#applySupplied(held.pending, { decision, inputs }, approval);
       const proposal = reread(pipeline, held.pending);
       if (isFailure(proposal)) return this.#hold(proposal);
-      return this.#conclude(await admit(pipeline, this.#facts, proposal, this.#io.hook, true), approval);
-    }
-    if (approval) {
-      const proposal = readDecision(pipeline, decision);
-      if (isFailure(proposal)) return this.#hold(proposal);
-      this.#candidate = { ...held.candidate, proposal };
-      return this.#conclude(await this.#admit(proposal), approval);
+      return this.#conclude(await admit(pipeline, this.#facts, proposal, this.#io.hook, 'approved'), approval);
     }
     // A replay first tries the answer that was paid for, unless the question has changed since.
     if (held.candidate.contract !== pipeline.contract() || pipeline.definition.context) return undefined;
@@ -119,6 +121,30 @@ export class TurnRunner {
     this.#candidate = held.candidate;
     const judged = await this.#admit(proposal);
     return isFailure(judged) && isWorthAnotherAnswer(judged.code) ? undefined : this.#conclude(judged);
+  }
+
+  /** If the gate refuses what a person supplied, the same proposal awaits them again, with the reason. */
+  async #applySupplied(pending: Pending, supplied: Supplied, approval: Approval): Promise<Outcome> {
+    const { decision, inputs } = supplied;
+    const judged = await admitSupplied(
+      this.#pipeline,
+      this.#facts,
+      pending,
+      supplied,
+      this.#io.hook,
+      this.#start.standing,
+    );
+    const objection = objectionTo(judged);
+    if (objection) {
+      const tool = pending.calls.find((call) => call.needsApproval)?.tool;
+      const again: Pending = { ...pending, objection };
+      return this.#hold({
+        ...failure(inputs ? 'needs_approval' : 'needs_review', undefined, { tool }),
+        pending: again,
+      });
+    }
+    if (!inputs) this.#candidate = { ...(this.#candidate as Candidate), proposal: { calls: [], decision } };
+    return this.#conclude(judged, inputs ? { ...approval, changed: true } : approval);
   }
 
   async #askUntilAccepted(): Promise<Outcome> {
@@ -165,10 +191,10 @@ export class TurnRunner {
   }
 
   async #admit(proposal: Proposal): Promise<Admitted | Refusal> {
-    const { turns, lastTurn } = this.#start;
+    const { turns, lastTurn, standing } = this.#start;
     if (turns.length === lastTurn && this.#isAwaited(proposal)) return failure('max_turns');
     await this.#io.waitForLane();
-    return admit(this.#pipeline, this.#facts, proposal, this.#io.hook);
+    return admit(this.#pipeline, this.#facts, proposal, this.#io.hook, standing);
   }
 
   #isAwaited({ decision, text }: Proposal): boolean {
@@ -186,6 +212,7 @@ export class TurnRunner {
 
   #hold(refusal: Refusal): Held {
     const [tally, candidate] = [this.#tally, this.#candidate];
-    return { kind: 'held', failure: redacted(refusal), tally, candidate, pending: refusal.pending };
+    const pending = refusal.pending && { ...refusal.pending, before: this.#before };
+    return { kind: 'held', failure: redacted(refusal), tally, candidate, pending };
   }
 }

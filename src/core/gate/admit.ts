@@ -4,6 +4,7 @@ import { parseJson, stringifyJson } from '../json.ts';
 import { LIMITS } from '../limits.ts';
 import type { PastCall, ToolDefinition } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
+import { shorten } from '../schema/words.ts';
 import { failure, isFailure, type Failure } from './failure.ts';
 import { readCalls, readDecision, type Call, type Proposal } from './read.ts';
 
@@ -30,6 +31,12 @@ export interface Refusal extends Failure {
   pending?: Proposal;
 }
 
+/** What a person has said: they `approved` these very calls, or `rejected` an earlier proposal of the same item. */
+export type Standing = 'approved' | 'rejected';
+
+const MOST_REASON_CHARACTERS = 500;
+const AFTER_REJECTION = 'Someone rejected an earlier proposal for this item, so each later write needs approval.';
+
 /**
  * The second half of the gate. It runs the decision's rule, turns the decision into calls with `act`, and checks the
  * calls. If a person has `approved` the calls, they are kept as they are and only `needsApproval` is skipped.
@@ -39,13 +46,14 @@ export async function admit(
   facts: ItemFacts,
   proposal: Proposal,
   hook: RunHook,
-  approved = false,
+  standing?: Standing,
 ): Promise<Admitted | Refusal> {
   const { decision } = proposal;
   const { rule, act } = pipeline.definition;
   const objection = decision !== undefined && rule && brokenRule(await hook('rule', rule, { decision, ...facts }));
   if (objection) return objection;
-  if (approved || decision === undefined || !act) return admitCalls(pipeline, facts, proposal, hook, approved);
+  if (standing === 'approved' || decision === undefined || !act)
+    return admitCalls(pipeline, facts, proposal, hook, standing);
 
   const acted: unknown = await hook('act', act, { decision, ...facts });
   if (acted === 'review') return { ...failure('needs_review'), pending: proposal };
@@ -59,7 +67,7 @@ export async function admit(
     uses: [],
   }));
   const read = readCalls(pipeline, calls);
-  return isFailure(read) ? read : admitCalls(pipeline, facts, { ...proposal, calls: read.calls }, hook, false);
+  return isFailure(read) ? read : admitCalls(pipeline, facts, { ...proposal, calls: read.calls }, hook, standing);
 }
 
 function listAsJson(value: unknown): string | undefined {
@@ -72,7 +80,7 @@ function listAsJson(value: unknown): string | undefined {
 
 /** Checks a stored proposal against the current schemas, which a deploy may have changed. */
 export function reread(pipeline: Pipeline, stored: Proposal): Proposal | Failure {
-  const decided = stored.decision === undefined ? stored : readDecision(pipeline, stored.decision);
+  const decided = stored.decision === undefined ? { text: stored.text } : readDecision(pipeline, stored.decision);
   if (isFailure(decided)) return decided;
   const called = readCalls(pipeline, stored.calls);
   return isFailure(called) ? called : { ...decided, calls: called.calls };
@@ -90,7 +98,7 @@ async function admitCalls(
   facts: ItemFacts,
   proposal: Proposal,
   hook: RunHook,
-  approved: boolean,
+  standing: Standing | undefined,
 ): Promise<Admitted | Refusal> {
   const proposed = proposal.calls.map(({ tool, input }): PastCall => ({ tool, input, status: 'proposed' }));
   const calls = proposal.calls.map((call, index) => ({
@@ -106,11 +114,17 @@ async function admitCalls(
     const broken = tool.rule && brokenRule(await hook('rule', tool.rule, args, tool.name), tool.name);
     if (broken) return broken;
   }
-  for (const { tool, args } of approved ? [] : calls) {
-    if (tool.needsApproval && (await hook('needsApproval', tool.needsApproval, args, tool.name))) {
-      return { ...failure('needs_approval', undefined, { tool: tool.name }), pending: proposal };
-    }
+  const marked: Call[] = [];
+  for (const { call, tool, args } of standing === 'approved' ? [] : calls) {
+    const said = tool.needsApproval && (await hook('needsApproval', tool.needsApproval, args, tool.name));
+    const why = said || (standing === 'rejected' && tool.effect === 'write' && AFTER_REJECTION);
+    marked.push(
+      why ? { ...call, needsApproval: typeof why !== 'string' || shorten(why, MOST_REASON_CHARACTERS) } : call,
+    );
   }
+  const first = marked.find((call) => call.needsApproval);
+  if (first)
+    return { ...failure('needs_approval', undefined, { tool: first.tool }), pending: { ...proposal, calls: marked } };
   const admitted: AdmittedCall[] = [];
   for (const { call, tool, args } of calls) {
     const key = tool.idempotencyKey && idText(await hook('idempotencyKey', tool.idempotencyKey, args, tool.name));

@@ -10,6 +10,8 @@ export interface Call {
   input: unknown;
   /** The ids of the tool_use blocks that asked for this call. There are several if the model repeated it. */
   uses: string[];
+  /** Set on a held call that needs approval: the reason, if one was given. It may quote the item. */
+  needsApproval?: string | true;
 }
 
 /** What an answer asks for. It fits the schemas, but permissions and rules have not been checked yet. */

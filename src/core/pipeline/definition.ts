@@ -38,7 +38,8 @@ export interface ToolDefinition<Item = unknown, Context = unknown, Name = string
   allow(args: HookArguments & { input: Infer<Input> }): Awaitable<boolean>;
   /** Returns `true` to accept, or a message that tells the model what to correct. */
   rule?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean | string>;
-  needsApproval?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean>;
+  /** Returns `true` to ask a person, or the reason as text, which is sealed and which approvers read. */
+  needsApproval?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean | string>;
   /** Writes with the same key, principal and tool take effect once, even across items. */
   idempotencyKey?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<string | number | bigint>;
   /** Keeps the definition out of the prompt until the model searches for it. */
@@ -122,6 +123,8 @@ export interface PipelineDefinition<
   id?(item: Infer<ItemSchema>): string | number | bigint;
   /** Dotted paths of the item's fields that holds may show in the clear. */
   show?: readonly string[];
+  /** Dotted paths of further fields that approvers may read. They stay sealed, and each reading is recorded. */
+  showApprovers?: readonly string[];
   instructions: string;
   /** Loads state for the prompt. The model is then asked only after earlier items with the same key have finished. */
   context?(args: Omit<ItemArguments<Infer<ItemSchema>, never>, 'context'>): Awaitable<Context>;

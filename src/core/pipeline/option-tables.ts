@@ -59,6 +59,7 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
   item: required(SCHEMA),
   id: FUNCTION,
   show: listOf(TEXT),
+  showApprovers: listOf(TEXT),
   instructions: required(TEXT, 'Tell the model what to do with an item.'),
   context: FUNCTION,
   prompt: FUNCTION,

@@ -15,8 +15,14 @@ export function validateDefinition(definition: PipelineDefinition): void {
   demand(mode !== 'decide' || decision, where, 'mode "decide" needs a decision schema.');
   demand(mode !== 'call' || !decision, where, 'mode "call" has no decision. Remove it, or use "decide" or "converse".');
   demand(decision || !(definition.act ?? definition.rule), where, 'act and rule need a decision schema.');
-  for (const path of definition.show ?? []) {
-    demand(declaresPath(definition.item, path), where, `show lists "${path}", which the item schema does not declare.`);
+  for (const option of ['show', 'showApprovers'] as const) {
+    for (const path of definition[option] ?? []) {
+      demand(
+        declaresPath(definition.item, path),
+        where,
+        `${option} lists "${path}", which the item schema does not declare.`,
+      );
+    }
   }
   validateSources(definition, where);
 }

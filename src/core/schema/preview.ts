@@ -65,6 +65,23 @@ export function preview(schema: object, value: unknown, show: readonly string[])
   return view(openShape(schema), value, show.filter(Boolean), 0);
 }
 
+/** Only the members of a value that the paths lead to, whole. */
+export function pickPaths(value: unknown, paths: readonly string[]): unknown {
+  if (paths.includes('')) return value;
+  if (Array.isArray(value)) return value.map((element) => pickPaths(element, paths) ?? null);
+  if (!isObject(value)) return undefined;
+  const entries = Object.entries(value).map(([name, member]) => {
+    const below = pathsBelow(name, paths);
+    return [name, below.length > 0 ? pickPaths(member, below) : undefined];
+  });
+  return Object.fromEntries(entries.filter(([, member]) => member !== undefined));
+}
+
+/** The `show` fields alone, cut to size as in a preview. */
+export function shownFields(schema: object, value: unknown, show: readonly string[] = []): unknown {
+  return show.length > 0 ? pickPaths(preview(schema, value, show), show) : undefined;
+}
+
 /** Whether a dotted path names a property that the schema declares, in any branch of its unions. */
 export function declaresPath(schema: object, dottedPath: string): boolean {
   function declares(shape: Shape, path: string): boolean {
