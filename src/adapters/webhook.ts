@@ -1,11 +1,15 @@
 import { createHmac, randomUUID } from 'node:crypto';
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { Dispatcher } from 'undici';
-import { ToolError, Unavailable } from '../core/errors.ts';
-import { DEFAULT_TIMEOUT_MS, type Handler, type HandlerArguments } from '../core/execute/definition.ts';
-import { isObject, parseJsonBytes, stringifyJson } from '../core/json.ts';
+import { Unavailable } from '../core/errors.ts';
+import {
+  DEFAULT_TIMEOUT_MS,
+  LATE_WRITE_TIMEOUTS,
+  type Handler,
+  type HandlerArguments,
+} from '../core/execute/definition.ts';
+import { isObject, stringifyJson } from '../core/json.ts';
 import { lazy } from '../core/lazy.ts';
-import { LIMITS } from '../core/limits.ts';
 import {
   BOOLEAN,
   CHECKED_ELSEWHERE,
@@ -15,6 +19,8 @@ import {
   TIMER_MS,
   type OptionTable,
 } from '../core/options.ts';
+import { onAbort } from '../core/waiting.ts';
+import { demandSuccess, discard, readJson, readResult, type Reply } from './webhook-reply.ts';
 
 export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs'> {
   /** The type allows `undefined` so that you can pass an environment variable, but `undefined` is refused at start. */
@@ -41,23 +47,12 @@ const WEBHOOK_OPTIONS: OptionTable<WebhookOptions> = {
 /** Its results are typed `never` so that it fits any tool. The executor checks each against the tool's schema. */
 export type WebhookHandler = Omit<Handler<unknown, never>, 'compensate'> & Pick<Handler, 'compensate'>;
 
-/**
- * These statuses mean that the request was not processed, for a reason that affects every call: a wrong secret or
- * address, a gateway, or overload. A service's own 403 or 404 looks the same as its gateway's, so a service that wants
- * to refuse just one call should answer 422.
- */
-const UNAVAILABLE = new Set([307, 308, 401, 403, 404, 405, 406, 407, 411, 415, 421, 425, 426, 428, 429, 431, 503]);
-/** After these statuses the write may still be running. For example, 409 can mean "this key is in progress". */
-const UNDECIDED = new Set([408, 409, 499]);
-
 const RESERVED_HEADER =
   /^(webhook-.*|idempotency-key|content-(type|length|encoding)|accept-encoding|connection|keep-alive|transfer-encoding|upgrade|expect)$/i;
 const SECRET = /^whsec_([A-Za-z0-9+/]{32,}={0,2})$/;
 const MOST_CONNECT_MS = 10_000;
 /** Idle connections are closed early, because a write sent just as the server closes one has an unknown outcome. */
 const IDLE_MS = 1000;
-
-type Reply = Dispatcher.ResponseData;
 
 /** A handler that POSTs each intent to a service, signed according to the Standard Webhooks specification. */
 export function webhook(options: WebhookOptions): WebhookHandler {
@@ -73,7 +68,7 @@ export function webhook(options: WebhookOptions): WebhookHandler {
 
   // The action goes in the body because the signature covers the body but not the URL.
   async function post(to: URL, action: string, args: HandlerArguments<unknown>, extra?: object): Promise<Reply> {
-    const { intent, idempotencyKey, signal } = args;
+    const { intent, idempotencyKey } = args;
     const body = stringifyJson({ action, ...intent, ...extra });
     // A look-up omits the write's idempotency key, or the service could take it for the write and cache its reply.
     const isLookUp = action === 'reconcile';
@@ -86,6 +81,9 @@ export function webhook(options: WebhookOptions): WebhookHandler {
       'webhook-timestamp': timestamp,
       'webhook-signature': secrets.map((secret) => `v1,${sign(secret)}`).join(' '),
     };
+    // Hanging up does not stop a service. Unless the call can be sent again, only the answer says when it has ended.
+    const mayHangUp = isLookUp || intent.effect === 'read' || (retrySafe && action === 'run');
+    const signal = mayHangUp ? args.signal : delayed(args.signal, (LATE_WRITE_TIMEOUTS - 1) * timeoutMs);
     const request = { origin: to.origin, path: to.pathname + to.search, method: 'POST', body, signal };
     return (await agent()).request({ ...request, headers: { ...headers, ...own } });
   }
@@ -94,9 +92,7 @@ export function webhook(options: WebhookOptions): WebhookHandler {
     retrySafe,
     timeoutMs,
     async run(args) {
-      const reply = await post(url, 'run', args);
-      await demandSuccess(reply, args.intent.effect === 'read');
-      return (await readJson(reply)) as never;
+      return (await readResult(await post(url, 'run', args), args.intent.effect === 'read')) as never;
     },
     reconcile:
       reconcileUrl &&
@@ -109,40 +105,16 @@ export function webhook(options: WebhookOptions): WebhookHandler {
       compensateUrl &&
       (async (args) => {
         const reply = await post(compensateUrl, 'compensate', args, { undoes: args.undoes, result: args.result });
-        await demandSuccess(reply, false);
-        discard(reply);
+        await readResult(reply, false);
       }),
   };
 }
 
-async function demandSuccess(reply: Reply, isRead: boolean): Promise<void> {
-  const status = reply.statusCode;
-  if (status >= 200 && status < 300) return;
-  const said = `The service answered HTTP ${status}.`;
-  // After a gateway's 502 or 504 a write may have happened. A read changes nothing, so it can safely be retried.
-  const waits = UNAVAILABLE.has(status) || (isRead && (status === 502 || status === 504));
-  if (!waits && status >= 400 && status < 500 && !UNDECIDED.has(status)) {
-    const problem = await readJson(reply).catch(() => undefined);
-    const message = isObject(problem) && (problem.message ?? problem.detail);
-    throw new ToolError(typeof message === 'string' ? message : said);
-  }
-  discard(reply);
-  throw Object.assign(waits ? new Unavailable(said) : new Error(said), { status });
-}
-
-async function readJson({ body }: Reply): Promise<unknown> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of body as AsyncIterable<Buffer>) {
-    if ((bytes += chunk.length) > LIMITS.resultBytes) throw new RangeError('The response is too large.');
-    chunks.push(chunk);
-  }
-  return bytes === 0 ? undefined : parseJsonBytes(Buffer.concat(chunks));
-}
-
-/** Drops the body in the background. The status gave the outcome, so a slow body must not cause a timeout. */
-function discard({ body }: Reply): undefined {
-  body.dump({ limit: LIMITS.resultBytes, signal: AbortSignal.timeout(IDLE_MS) }).catch(() => {});
+/** A signal that aborts some time after the given one. */
+function delayed(signal: AbortSignal, ms: number): AbortSignal {
+  const later = new AbortController();
+  onAbort(signal, () => setTimeout(() => later.abort(signal.reason), Math.min(ms, 2 ** 31 - 1)).unref());
+  return later.signal;
 }
 
 /** The client follows no redirects and never retries. Its timeouts are off, as the handler has its own deadline. */

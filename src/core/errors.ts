@@ -28,7 +28,24 @@ function brandedError<Brand extends string>(brand: Brand) {
 }
 
 /** Thrown by a hook or a handler to say "nothing happened, try later". It costs the item no attempt. */
-export class Unavailable extends brandedError('Unavailable') {}
+export class Unavailable extends brandedError('Unavailable') {
+  /** How long the service asked to be left alone. */
+  readonly retryAfterMs: number | undefined;
+
+  constructor(message?: string, options?: ErrorOptions & { retryAfterMs?: number }) {
+    super(message, options);
+    this.retryAfterMs = options?.retryAfterMs;
+  }
+}
+
+/** A mistaken date must not stop a tool for days. */
+const MOST_RETRY_AFTER_MS = 10 * 60_000;
+
+/** The wait that an error asks for, or 0. */
+export function retryAfterMs(error: unknown): number {
+  const asked = error instanceof Unavailable ? Number(error.retryAfterMs) : 0;
+  return asked > 0 ? Math.min(asked, MOST_RETRY_AFTER_MS) : 0;
+}
 
 /**
  * Thrown by a handler to say "nothing happened, and trying again will not help".

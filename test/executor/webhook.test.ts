@@ -1,3 +1,4 @@
+import { setTimeout as elapse } from 'node:timers/promises';
 import { Webhook } from 'standardwebhooks';
 import { describe, test } from 'vitest';
 import { ToolError, Type, Unavailable, webhook } from '../../app/index.ts';
@@ -55,9 +56,9 @@ describe.concurrent('webhook', () => {
 
   test.for([
     ['write', 'ok', [200, 201, 202, 204]],
-    ['write', 'failed', [400, 402, 410, 412, 413, 422]],
-    ['write', 'waits', [307, 308, 401, 403, 404, 405, 415, 429, 503]],
-    ['write', 'unknown', [301, 302, 303, 408, 409, 499, 500, 502, 504]],
+    ['write', 'failed', [400, 402, 412, 413, 422]],
+    ['write', 'waits', [301, 307, 308, 401, 403, 404, 405, 410, 415, 429, 501, 503]],
+    ['write', 'unknown', [302, 303, 408, 409, 499, 500, 502, 504]],
     ['read', 'waits', [502, 503, 504]],
   ])('for a %s, it %s on %j, after one request', async ([effect, outcome, statuses], context) => {
     const { target, handler } = await served(context);
@@ -90,20 +91,52 @@ describe.concurrent('webhook', () => {
   });
 
   const never = new Promise(() => {});
+  const cutBody = (response) => response.writeHead(200, { 'content-length': 99 }).write('{}', () => response.destroy());
   test.for([
-    ['a cut connection', (response) => response.destroy()],
-    [
-      'a cut body',
-      (response) => response.writeHead(200, { 'content-length': 99 }).write('{}', () => response.destroy()),
-    ],
-    ['a body that is not JSON', (response) => response.end('<html></html>')],
-    ['a body that is too large and never ends', (response) => response.write(' '.repeat(300_000))],
-  ])('is in doubt after %s', async ([, misbehave], context) => {
+    ['a cut connection', 'unknown', 'unknown', (response) => response.destroy()],
+    ['a web page', 'unknown', 'unknown', (response) => response.end('\n<!DOCTYPE html><title>Log in</title>')],
+    ['plain text', 'ok', 'ok', (response) => response.end('OK')],
+    ['a cut body', 'ok', 'unknown', cutBody],
+    ['a body that is too large and never ends', 'ok', 'unknown', (response) => response.write(' '.repeat(300_000))],
+  ])('after %s, a write is %s and a read is %s', async ([, write, read, misbehave], context) => {
     const { target, handler } = await served(context);
     target.intercept = (_, response) => (misbehave(response), never);
-    const args = argumentsOf();
-    context.expect(await outcomeOf(handler.run(args))).toBe('unknown');
-    context.expect([target.requests.length, args.signal.aborted]).toEqual([1, false]);
+    context.expect(await outcomeOf(handler.run(argumentsOf('write')))).toBe(write);
+    context.expect(await outcomeOf(handler.run(argumentsOf('read')))).toBe(read);
+    context.expect(await outcomeOf(handler.reconcile(argumentsOf()))).toBe('unknown');
+    context.expect(target.requests).toHaveLength(3);
+  });
+
+  test('reads Retry-After as seconds or as a date', async (context) => {
+    const { target, handler } = await served(context);
+    const asked = (header) => {
+      target.intercept = () => ({ status: 429, headers: { 'retry-after': header } });
+      return handler.run(argumentsOf()).catch((error) => error.retryAfterMs);
+    };
+    context.expect([await asked('7'), await asked('soon'), await asked('-1')]).toEqual([7000, undefined, undefined]);
+    context.expect(await asked(new Date(Date.now() + 600_000).toUTCString())).toBeGreaterThan(500_000);
+  });
+
+  test('in an executor, takes OK as success, and waits out a wrong address', async (context) => {
+    const rig = await startShop(context, { overrides: { tools: () => [{ ...refundTool, result: undefined }] } });
+    const statuses = [301, 410];
+    rig.target.intercept = () => (statuses.length > 0 ? { status: statuses.shift() } : undefined);
+    rig.target.afterEffect = () => ({ status: 200, body: 'OK' });
+    await rig.publish(rig.intents('T1', [call('refund_order', 'O1')]));
+    await rig.execute({ refund_order: rig.handlers.refund_order });
+    await rig.executed();
+    context.expect(await rig.ended(1)).toMatchObject([{ status: 'ok', result: 'OK' }]);
+    context.expect([rig.target.effects.length, await rig.records('deadLetters')]).toEqual([1, []]);
+  });
+
+  test('in an executor, keeps a key’s next write behind one that has timed out', async (context) => {
+    const rig = await startShop(context);
+    // The service's delay is the subject here: it is over two timeouts.
+    rig.target.intercept = ({ itemId }) => (itemId === 'slow' ? elapse(2500) : undefined);
+    await rig.publish(['slow', 'next'].map((id) => rig.intents(id, [call('refund_order', id)], { key: 'K' })));
+    await rig.execute({ refund_order: webhook({ url: rig.target.url, secret: SECRET, timeoutMs: 800 }) });
+    context.expect(await rig.endings(2)).toEqual({ slow: ['ok'], next: ['ok'] });
+    context.expect(rig.target.log).toEqual(['run refund_order slow', 'run refund_order next']);
   });
 
   test('in an executor, keeps 64-bit integers exact, and holds a timeout as unknown', async (context) => {
@@ -114,7 +147,7 @@ describe.concurrent('webhook', () => {
     rig.target.afterEffect = ({ itemId }) =>
       itemId === 'slow' ? never : { status: 200, body: '{"id":9223372036854775807}' };
     await rig.publish(['big', 'slow'].map((id) => rig.intents(id, [call('refund_order', id, 9007199254740993n)])));
-    await rig.execute({ refund_order: webhook({ url: rig.target.url, secret: SECRET, timeoutMs: 4000 }) });
+    await rig.execute({ refund_order: webhook({ url: rig.target.url, secret: SECRET, timeoutMs: 500 }) });
 
     expect(await rig.endings(2)).toEqual({ big: ['ok'], slow: ['unknown'] });
     expect((await rig.ended(2))[0].result).toEqual({ id: 9223372036854775807n });

@@ -73,7 +73,11 @@ async function run({ effect = 'write', allow = () => true, runs = ['paid'], find
 const crash = new Error('crash');
 const down = new Unavailable();
 const hangs = () => new Promise(() => {});
-const late = (value) => () => new Promise((resolve) => setTimeout(() => resolve(value), 1500));
+const late =
+  (value, ms = 1500) =>
+  () =>
+    new Promise((resolve) => setTimeout(() => resolve(value), ms));
+const aborts = () => late()().then(() => Promise.reject(crash));
 const expire = () => vi.setSystemTime(Date.now() + 2 * TTL_MS);
 const never = () => false;
 const allowsOnce = () => vi.fn(never).mockReturnValueOnce(true);
@@ -142,6 +146,10 @@ test.for([
   ['a bad result of a write leaves it in doubt', { runs: [1] }, 'start run', { status: 'unknown', code: 'result_invalid', doubts: ['start1'] }],
   ['a result soon after the deadline counts', { runs: [late('paid')] }, 'start run', PAID],
   ['a ToolError after the deadline proves nothing', { runs: [() => late()().then(() => Promise.reject(new ToolError()))] }, 'start run', inDoubt(['start1'])],
+  ['a write that overruns is waited for', { runs: [late('paid', 9500)] }, 'start run follow', PAID],
+  ['but not beyond ten timeouts', { runs: [late('paid', 10_500)] }, 'start run follow', inDoubt(['start1'])],
+  ['reconcile is asked until a write that timed out lands', { runs: [aborts], finds: [undefined, undefined, 'found'] }, 'start run reconcile reconcile reconcile', FOUND],
+  ['a retrySafe write that timed out runs again at once', { runs: [aborts, 'paid'], retrySafe: true }, 'start run wait start run', PAID],
   ['a handler that never ends is followed, and not run again', { runs: [hangs], retrySafe: true }, 'start run follow', inDoubt(['start1'])],
 
   ['an undo compensates, though expired and forbidden', { isUndo: true, undoes: [1], expired: true, allow: never }, 'start compensate', { status: 'ok' }],

@@ -6,6 +6,8 @@ import type { Pipeline } from '../pipeline/index.ts';
 import { KAFKA_NAME } from '../pipeline/option-tables.ts';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
+/** A write that has timed out may still land. Its key's next write waits for news of it, for this many timeouts in all. */
+export const LATE_WRITE_TIMEOUTS = 10;
 
 export interface HandlerArguments<Input> {
   input: Input;

@@ -1,10 +1,10 @@
-import { ToolError, Unavailable } from '../errors.ts';
+import { DeadlinePassed, ToolError, Unavailable } from '../errors.ts';
 import { isAllowed } from '../gate/admit.ts';
 import { HookFailed, isOutage, withDeadline } from '../hooks.ts';
 import { cloneData } from '../json.ts';
 import type { Tool } from '../pipeline/index.ts';
 import { restoreTypes } from '../schema/checker.ts';
-import { DEFAULT_TIMEOUT_MS, type Handler, type HandlerArguments } from './definition.ts';
+import { DEFAULT_TIMEOUT_MS, LATE_WRITE_TIMEOUTS, type Handler, type HandlerArguments } from './definition.ts';
 import { readResult } from './result.ts';
 import { refusal, type Doubts, type ExecuteIo, type Settlement, type Task } from './task.ts';
 
@@ -96,7 +96,9 @@ export class Runner {
         const overruns = isWrite && straggler !== undefined;
         if (overruns)
           await io.follow(straggler.then((late) => ('returned' in late ? this.read(late.returned) : undefined)));
-        const confirmed = await this.reconcile();
+        // Running a `retrySafe` write again settles it sooner than waiting would.
+        const mayLandLate = overruns || (threw instanceof DeadlinePassed && !this.mayRunAgain);
+        const confirmed = (await this.reconcile()) ?? (mayLandLate ? await this.#awaitLateWrite(straggler) : undefined);
         if (confirmed) return confirmed;
         if (!this.mayRunAgain || overruns || (!isOutage(threw) && ++runs === MOST_RUNS)) return refusal('tool_failed');
       }
@@ -109,8 +111,7 @@ export class Runner {
 
   /** Asks the target whether a write happened. Only a yes counts, since a stalled executor may still make the write. */
   async reconcile(): Promise<Settlement | undefined> {
-    const mayAsk = this.#handler.reconcile && this.#input !== undefined && !this.#task.undoes;
-    if (!mayAsk || this.#doubts.open.length === 0) return undefined;
+    if (!this.#canReconcile || this.#doubts.open.length === 0) return undefined;
     for (let tries = 0; ; tries++) {
       const ran = await this.#io.slot(() => this.#call((args) => this.#handler.reconcile?.(args)));
       if ('returned' in ran) return ran.returned ? this.read(ran.returned) : undefined;
@@ -128,6 +129,31 @@ export class Runner {
     return { status: this.#task.intent.effect === 'write' ? 'unknown' : 'error', code: 'result_invalid', issues };
   }
 
+  get #canReconcile(): boolean {
+    return this.#handler.reconcile !== undefined && this.#input !== undefined && !this.#task.undoes;
+  }
+
+  get #timeoutMs(): number {
+    return this.#handler.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+  }
+
+  /**
+   * A write that has timed out could land after its key's next write. So the task stays unfinished for as long as news
+   * of the write may come, from a handler that is still running or from `reconcile`, up to a limit.
+   */
+  async #awaitLateWrite(straggler: Promise<Ran> | undefined): Promise<Settlement | undefined> {
+    // The call itself has had two timeouts.
+    const until = Date.now() + (LATE_WRITE_TIMEOUTS - 2) * this.#timeoutMs;
+    for (let running = straggler; (running || this.#canReconcile) && Date.now() < until;) {
+      const ended = await endWithin(this.#timeoutMs, running ?? new Promise<Ran>(() => {}));
+      if (ended && 'returned' in ended) return this.read(ended.returned);
+      if (ended) running = undefined;
+      const confirmed = await this.reconcile();
+      if (confirmed) return confirmed;
+    }
+    return undefined;
+  }
+
   #hasExpired(): boolean {
     return Date.now() > this.#deadline;
   }
@@ -141,19 +167,21 @@ export class Runner {
   /** Code that passes its deadline is aborted and gets the same time again to stop. It keeps its slot meanwhile. */
   async #call(code: (args: HandlerArguments<unknown>) => unknown): Promise<Ran> {
     const { intent } = this.#task;
-    const timeoutMs = this.#handler.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const given = { input: this.#input, principal: intent.principal, idempotencyKey: intent.idempotencyKey, intent };
     let running!: Promise<Ran>;
     try {
-      return await withDeadline(timeoutMs, (args) => (running = settle(() => code(args))), cloneData(given));
+      return await withDeadline(this.#timeoutMs, (args) => (running = settle(() => code(args))), cloneData(given));
     } catch (passed) {
-      const late = await settle(() => withDeadline(timeoutMs, () => running, {}));
-      if ('threw' in late) return { threw: passed, straggler: running };
+      const ended = await endWithin(this.#timeoutMs, running);
+      if (!ended) return { threw: passed, straggler: running };
       // Aborted code may have done part of its work, so even its `ToolError` or `Unavailable` counts as a timeout.
-      const ended = await running;
       return 'returned' in ended ? ended : { threw: passed };
     }
   }
+}
+
+function endWithin(ms: number, running: Promise<Ran>): Promise<Ran | undefined> {
+  return Promise.resolve(withDeadline(ms, () => running, {})).catch(() => undefined);
 }
 
 async function settle(code: () => unknown): Promise<Ran> {
