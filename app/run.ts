@@ -2,10 +2,12 @@ import { hostname } from 'node:os';
 import { startDecider } from '../consumers/decider/index.ts';
 import { executorGroup, startExecutor } from '../consumers/executor/index.ts';
 import { startHousekeeping } from '../consumers/housekeeping.ts';
+import { startNotifier } from '../consumers/notifier.ts';
 import { Reporter } from '../consumers/reporter.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import { startTogether, type Worker } from '../consumers/workers.ts';
 import { modelAccess } from '../src/adapters/model-access.ts';
+import { notifyTarget } from '../src/adapters/notify-target.ts';
 import type { WorkerReport } from '../src/state/activity.ts';
 import { Counter } from '../src/adapters/telemetry/counter.ts';
 import { Telemetry, type OutcomeEvent } from '../src/adapters/telemetry/index.ts';
@@ -43,11 +45,13 @@ export interface Running {
 export async function run(pipeline: Pipeline, options: RunOptions = {}): Promise<Running> {
   demandChecked(pipeline);
   const access = modelAccess(pipeline, options.env ?? process.env);
+  const target = notifyTarget(pipeline);
   return serve(pipeline, { role: 'decider', group: pipeline.groups.decider, tools: [] }, options, async (runtime) => {
     const decider = startDecider(runtime, access);
-    const both = await startTogether(() => [decider, startHousekeeping(runtime)]);
+    const notifier = target ? [Promise.resolve(startNotifier(runtime, target))] : [];
+    const all = await startTogether(() => [decider, startHousekeeping(runtime), ...notifier]);
     // Results that housekeeping has yet to check delay no item, so the lag is the decider's alone.
-    return { ...(await decider), stop: (deadlineMs) => both.stop(deadlineMs) };
+    return { ...(await decider), stop: (deadlineMs) => all.stop(deadlineMs) };
   });
 }
 

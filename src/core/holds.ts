@@ -9,11 +9,17 @@ import {
   type Stage,
   type Verdict,
 } from '../../schemas/index.ts';
+import { pickPaths } from './schema/preview.ts';
 
 export type Queue = 'deadLetters' | 'approvals';
 
 export function queueOf({ code }: Pick<Hold, 'code'>): Queue {
   return isAmong(APPROVAL_CODES, code) ? 'approvals' : 'deadLetters';
+}
+
+/** The `show` fields of the held item. An executor's hold previews a call, and has them from its intent. */
+export function shownBy({ stage, preview, shown }: Hold, show: readonly string[] = []): unknown {
+  return (stage === 'decider' ? pickPaths(preview, show) : shown) ?? {};
 }
 
 /** Holds with the same cause are listed and replayed together. */
@@ -38,14 +44,16 @@ export function reopens({ action, sealed }: Pick<Verdict, 'action' | 'sealed'>):
   return action === 'reject' ? sealed !== undefined : action !== 'discard';
 }
 
-function isInDoubt({ stage, code }: Hold): boolean {
+function isInDoubt({ stage, code }: Pick<Hold, 'stage' | 'code'>): boolean {
   return stage === 'executor' && isAmong(DOUBT_CODES, code);
 }
 
+/** The parts of a hold that say which verdicts it takes. */
+export type HoldKind = Pick<Hold, 'stage' | 'code' | 'callsHash' | 'dropped'>;
 type Ruling = Pick<Verdict, 'action' | 'callsHash' | 'resolution'> & { sealed?: unknown };
 
 /** Why this verdict cannot close this hold, if it cannot. Such a verdict is ignored, and a later one can still close it. */
-export function whyInapplicable(hold: Hold, { action, callsHash, resolution, sealed }: Ruling): string | undefined {
+export function whyInapplicable(hold: HoldKind, { action, callsHash, resolution, sealed }: Ruling): string | undefined {
   const isApproval = queueOf(hold) === 'approvals';
   if (isApproval !== ['approve', 'reject', 'expire'].includes(action)) {
     return isApproval ? 'it awaits approval: approve or reject it' : 'it is a dead letter: replay or discard it';

@@ -105,6 +105,17 @@ export interface ModelClient {
   messages: { create(params: never, options: never): { asResponse(): Promise<Response> } };
 }
 
+/** Where deciders announce new holds. The types allow `undefined` for environment variables, but `run` refuses it. */
+export interface Notify {
+  url: string | undefined;
+  /** `whsec_` and 24 or more random bytes in base64. While rotating, give both secrets. */
+  secret: string | undefined | readonly (string | undefined)[];
+  /** The address at which people open the console. Without it, notifications have no links. */
+  consoleUrl?: string;
+  /** The least time between two notifications from one decider. Default: 1 minute. */
+  everyMs?: number;
+}
+
 export interface PipelineDefinition<
   ItemSchema = object,
   DecisionSchema = object,
@@ -125,6 +136,7 @@ export interface PipelineDefinition<
   show?: readonly string[];
   /** Dotted paths of further fields that approvers may read. They stay sealed, and each reading is recorded. */
   showApprovers?: readonly string[];
+  notify?: Notify;
   instructions: string;
   /** Loads state for the prompt. The model is then asked only after earlier items with the same key have finished. */
   context?(args: Omit<ItemArguments<Infer<ItemSchema>, never>, 'context'>): Awaitable<Context>;

@@ -1,6 +1,7 @@
 import { isObject, valueAt } from '../json.ts';
 import {
   BOOLEAN,
+  CHECKED_ELSEWHERE,
   COUNT,
   either,
   FUNCTION,
@@ -16,7 +17,7 @@ import {
   TIMER_MS,
   type OptionTable,
 } from '../options.ts';
-import type { PipelineDefinition, Price, Source, ToolDefinition, Topics } from './definition.ts';
+import type { Notify, PipelineDefinition, Price, Source, ToolDefinition, Topics } from './definition.ts';
 
 // To add an option, declare it in definition.ts and give it a row here.
 
@@ -60,6 +61,7 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
   id: FUNCTION,
   show: listOf(TEXT),
   showApprovers: listOf(TEXT),
+  notify: optionsOf<Notify>({ url: CHECKED_ELSEWHERE, secret: CHECKED_ELSEWHERE, consoleUrl: TEXT, everyMs: TIMER_MS }),
   instructions: required(TEXT, 'Tell the model what to do with an item.'),
   context: FUNCTION,
   prompt: FUNCTION,
