@@ -50,11 +50,15 @@ export const Usage = Type.Object({
 });
 export type Usage = Static<typeof Usage>;
 
+const requestId = Type.Optional(text('The API’s id of the latest request, which its support asks for.'));
+
 export const FailedAttempt = Type.Object({
   attempt: count('Which of the item’s answers this was, from 1.'),
   code: Code,
   tool: Type.Optional(Type.String()),
   issues: Type.Array(Issue),
+  model: Type.Optional(text('The model that gave this answer.')),
+  requestId,
 });
 export type FailedAttempt = Static<typeof FailedAttempt>;
 
@@ -64,6 +68,11 @@ export const Tally = Type.Object({
   failures: Type.Array(FailedAttempt, { description: 'The answers that the gate refused.' }),
   usage: Usage,
   cost: Type.Optional(Type.Number({ description: 'US dollars. Absent if the model has no known price.' })),
+  costAdded: Type.Optional(
+    Type.Number({ description: 'The part of cost that no earlier record of the item has. Add these up for a total.' }),
+  ),
+  model: Type.Optional(text('The model that gave the latest answer.')),
+  requestId,
 });
 export type Tally = Static<typeof Tally>;
 

@@ -5,6 +5,7 @@ import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import { Breaker } from '../../src/core/breaker.ts';
 import { decide } from '../../src/core/decide/index.ts';
 import type { Outcome, Resumption } from '../../src/core/decide/outcome.ts';
+import { tallyAfter } from '../../src/core/decide/tally.ts';
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../../src/core/gate/failure.ts';
 import { HookFailed, Hooks, type RunHook } from '../../src/core/hooks.ts';
 import { readItem, type Amendments, type BadItem, type Item } from '../../src/core/item.ts';
@@ -151,7 +152,6 @@ export class Decider {
 }
 
 function resumptionOf({ hold, verdict, contents, supplied }: Reopened): Resumption {
-  const { attempts, failures, usage, cost } = hold as Hold & Tally;
   const [approved, rejected] = [verdict.action === 'approve', verdict.action === 'reject'];
   const isReview = hold.code === 'needs_review';
   // If a person corrected the item, the earlier answer was to another question and cannot be used.
@@ -159,7 +159,7 @@ function resumptionOf({ hold, verdict, contents, supplied }: Reopened): Resumpti
   return {
     step: hold.step + 1,
     turns: contents.turns ?? [],
-    held: { tally: { attempts, failures, usage, cost }, candidate, pending: contents.pending },
+    held: { tally: tallyAfter(hold as Hold & Tally), candidate, pending: contents.pending },
     approval: approved ? { holdId: hold.id, actor: verdict.actor } : undefined,
     decision: approved && isReview ? supplied : undefined,
     inputs: approved && !isReview ? (supplied as unknown[] | undefined) : undefined,

@@ -3,6 +3,7 @@ import { buildTurn, hashOfCalls, type Stamp } from '../../producers/turns.ts';
 import type { Hold, Lane, Principal } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
 import type { Journal } from '../../src/state/journal.ts';
+import { identify } from '../../src/core/decide/asked.ts';
 import type { DecideIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Held, Outcome } from '../../src/core/decide/outcome.ts';
 import { queueOf } from '../../src/core/holds.ts';
@@ -14,6 +15,7 @@ import type { Delivery } from '../consume/index.ts';
 import { outgoingHold } from '../holding.ts';
 import { runStep, type Outgoing } from '../step.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
+import { answerOnce } from './answers.ts';
 
 /** A larger outcome is not sent with its intent. After a wipe, only the turn's hash then stops a second answer. */
 const MOST_JOURNAL_HEADER_BYTES = 2 * 1024 * 1024;
@@ -57,7 +59,8 @@ export class ItemIo implements DecideIo {
   async ask(step: number, name: string, question: Question): Promise<Answer | Rejection> {
     const { journal, delivery, trace } = this.#work;
     const { order, signal } = delivery;
-    const answer = await journal.once<Answer | Rejection>(step, name, signal, ({ confirm, keep }) =>
+    const asked = identify(this.#runtime.pipeline, question);
+    const answer = await answerOnce({ journal, step, name, asked }, signal, ({ confirm, keep }) =>
       this.#claude.ask(question, { order, signal, keep }, (send) => {
         confirm();
         return this.#runtime.telemetry.modelCall(trace, send);

@@ -13,15 +13,46 @@ export interface Question {
 
 export type { Usage };
 
-/** What the model said, unchecked. Integers beyond 2^53 in `content` are bigints. */
-export interface Answer {
+/** What the API charges for one request. */
+export interface Charge {
   model: string;
+  usage: Usage;
+  /** How many of the tokens that were written to the cache are kept for an hour, which costs more. */
+  hourWriteTokens?: number;
+  /** It came through Message Batches, at half price. */
+  batch?: true;
+  /** Inference was kept in the US, which costs a tenth more. */
+  usOnly?: true;
+  /** It is a refusal of a kind that the API does not bill. */
+  free?: true;
+}
+
+/** Which request an answer belongs to. */
+export interface Asked {
+  contract: string;
+  /** A hash of all that the model was shown, and of its output budget. */
+  hash: string;
+}
+
+/** What the model said, unchecked. Integers beyond 2^53 in `content` are bigints. */
+export interface Answer extends Charge {
   stopReason: string | null;
   content: Anthropic.ContentBlock[];
-  usage: Usage;
+  /** The category of a refusal, such as `cyber`. It is one of the API's fixed words. */
+  refusal?: string;
+  /** The API's `request-id`, which its support asks for. */
+  requestId?: string;
+  /** It is set as the answer is journaled. Version 0.1.0 did not set it. */
+  asked?: Asked;
+  /** What was paid for on the way to this answer, and not used. */
+  unused?: Charge[];
 }
 
 /** The API keeps failing this one question while it answers others. `cause` is a fixed word, such as `http_400`. */
 export interface Rejection {
   rejected: string;
+  /** The API's `error_code` and `request-id` for the last try, if it gave them. */
+  errorCode?: string;
+  requestId?: string;
+  unused?: Charge[];
 }

@@ -49,7 +49,7 @@ async function run({ options, tool, answers = [], results, journal = {}, kept },
     settle: async (step, _turns, work) => journal[step] ?? work(),
     results: async () => results,
   };
-  const outcome = await decide(pipeline, { value: {}, principal }, io, resumption);
+  const outcome = await decide(pipeline, { value: { rare: true }, principal }, io, resumption);
   const lastMessage = JSON.stringify(questions.at(-1)?.messages.at(-1));
   return { outcome, events, lastMessage, asked: questions.length, budgets: questions.map((each) => each.maxTokens) };
 }
@@ -77,6 +77,7 @@ describe('a new item', () => {
     ['the budget stops at 64,000 for an unknown model', { options: { model: 'other', maxTokens: 40_000 }, answers: [stops('max_tokens'), calls(5)] }, { budgets: [40_000, 64_000] }],
     ['a paused answer is continued within one attempt', { answers: [says('Wait', 'pause_turn'), calls(5)] }, { ...refunds(5, { tally: { attempts: 1 } }), ...told('Wait') }],
     ['endless pauses are given up', { options: { attempts: 1 }, answers: Array(11).fill(says('Wait', 'pause_turn')) }, { ...held('unexpected_stop'), asked: 11 }],
+    ['a full context window is not asked again', { answers: [stops('model_context_window_exceeded')] }, { ...held('answer_too_large'), asked: 1 }],
     ['a refusal is not asked again', { answers: [stops('refusal')] }, held('refused')],
     ['a rejected request is not sent again', { answers: [{ rejected: 'http_400' }] }, held('model_rejected')],
     ['a forbidden call is not asked again', { tool: { allow: () => false }, answers: [calls(5)] }, held('unauthorized')],
@@ -109,6 +110,7 @@ describe('a held item', () => {
   const REJECTED = { message: 'not covered', wasRejected: true };
   const again = (code, words) => held(code, { pending: { objection: expect.stringContaining(words) } });
   const anew = { answers: [calls(6)] };
+  const prompting = (text) => (item) => (item.rare ? text : 'Usual.');
 
   // Each row gives what led to the hold, the verdict, the situation by then, and the outcome.
   // prettier-ignore
@@ -133,6 +135,7 @@ describe('a held item', () => {
     ['a replay is held again if nothing changed', forbidden, {}, { tool: forbidden.tool }, held('unauthorized')],
     ['a replay asks again if the answer breaks a rule', forbidden, {}, { ...anew, tool: { rule: ({ input }) => input.cents > 5 } }, refunds(6)],
     ['a replay asks again under new instructions', forbidden, {}, { ...anew, options: { instructions: 'New.' } }, refunds(6)],
+    ['a replay asks again if only this item’s prompt has changed', { ...forbidden, options: { prompt: prompting('Old.') } }, {}, { ...anew, options: { prompt: prompting('New.') } }, refunds(6)],
     ['a replay asks again if there is a context', forbidden, {}, { ...anew, options: { context: () => 'gold' } }, refunds(6)],
     ['a replay with no answer to reuse asks again', { answers: [stops('refusal')] }, {}, anew, { ...refunds(6, { tally: { attempts: 2 } }), events: ['ask 1 answer0', 'lane'] }],
   ])('%s', async ([, before, verdict, now, expected]) => {

@@ -3,29 +3,13 @@ import { EFFORTS, type ModelFacts, MODELS } from '../../src/core/models.ts';
 import { ApiError, refuse, refuseExtraFields, words } from './api-error.ts';
 import type { Body } from './request.ts';
 
-/** Models that the API knows but `MODELS` lacks, each with the similar model whose rules the simulator applies. */
-const TREATED_AS: Record<string, string> = {
-  'claude-haiku-4-5-20251001': 'claude-haiku-4-5',
-  'claude-opus-4-5': 'claude-haiku-4-5',
-  'claude-opus-4-5-20251101': 'claude-haiku-4-5',
-  'claude-sonnet-4-6': 'claude-sonnet-5',
-  'claude-opus-4-6': 'claude-opus-5',
-  'claude-opus-4-7': 'claude-opus-5',
-  'claude-opus-4-8': 'claude-opus-5',
-  'claude-fable-5': 'claude-fable-5-2',
-  'claude-fable-5-1': 'claude-fable-5-2',
-  'claude-mythos-5': 'claude-fable-5-2',
-  'claude-mythos-5-1': 'claude-fable-5-2',
-  'claude-mythos-5-2': 'claude-fable-5-2',
-};
-
 const FIELDS = words(`model messages max_tokens system tools tool_choice thinking output_config cache_control metadata
   stop_sequences stream service_tier speed inference_geo container diagnostics`);
 const OUTPUT_CONFIG_FIELDS = new Set(['effort', 'format']);
 
 export function findModel(model: unknown): ModelFacts {
   if (typeof model !== 'string') refuse('model: Field required');
-  const name = Object.hasOwn(TREATED_AS, model) ? TREATED_AS[model]! : model;
+  const name = model.replace(/(?<=-4-5)-\d{8}$/, '');
   if (!Object.hasOwn(MODELS, name)) throw new ApiError(404, { message: `model: ${model}` });
   return MODELS[name]!;
 }
@@ -41,8 +25,17 @@ export function checkOptions(body: Body, facts: ModelFacts): void {
   refuseExtraFields(body, FIELDS, '');
   refuseExtraFields(body.output_config ?? {}, OUTPUT_CONFIG_FIELDS, 'output_config.');
   if (body.stream) refuse('stream: The simulator does not stream');
+  checkPlacement(body, facts);
   checkThinking(body, facts);
   checkToolChoice(body, facts);
+}
+
+function checkPlacement({ model, inference_geo: geo, service_tier: tier }: Body, facts: ModelFacts): void {
+  if (geo && !facts.takesGeo) refuse(`inference_geo is not supported for ${model}`);
+  if (geo && geo !== 'us' && geo !== 'global') refuse("inference_geo: Input should be 'global' or 'us'");
+  if (tier && tier !== 'auto' && tier !== 'standard_only') {
+    refuse("service_tier: Input should be 'auto' or 'standard_only'");
+  }
 }
 
 function checkThinking({ model, thinking, output_config }: Body, facts: ModelFacts): void {
@@ -57,7 +50,7 @@ function checkThinking({ model, thinking, output_config }: Body, facts: ModelFac
   if (thinking.type === 'enabled' && !(thinking.budget_tokens >= 1024)) {
     refuse('thinking.enabled.budget_tokens: Input should be greater than or equal to 1024');
   }
-  const ceiling = thinking.type === 'disabled' && facts.maxEffortWithoutThinking;
+  const ceiling = (thinking.type === 'disabled' || thinking.type === 'between_tools') && facts.maxEffortWithoutThinking;
   if (effort && ceiling && EFFORTS.indexOf(effort) > EFFORTS.indexOf(ceiling)) {
     refuse(`output_config.effort: '${effort}' is not supported when thinking is disabled`);
   }

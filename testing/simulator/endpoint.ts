@@ -3,6 +3,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import { stringifyJson } from '../../src/core/json.ts';
 import { sleep } from '../../src/core/waiting.ts';
 import { ApiError, refuse } from './api-error.ts';
+import { billFor } from './bill.ts';
 import { BodyReader } from './body-reader.ts';
 import { newId } from './compose.ts';
 import { MessagesApi } from './messages-api.ts';
@@ -32,6 +33,7 @@ export class Endpoint<Item> {
     inFlight: 0,
     peakInFlight: 0,
     usage: { inputTokens: 0, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0 },
+    dollars: 0,
   };
   script?: Script<Item>;
   /** The first error that a script or the latency function threw. */
@@ -126,6 +128,7 @@ export class Endpoint<Item> {
     request.answer = answer;
     request.usage = usage;
     stats.answers++;
+    stats.dollars += billFor(answer);
     if (usage.cacheReadTokens > 0) stats.cacheReads++;
     if (usage.cacheWriteTokens > 0) stats.cacheWrites++;
     for (const name of Object.keys(usage) as (keyof typeof usage)[]) stats.usage[name] += usage[name];

@@ -120,7 +120,7 @@ function usageOf({ content, stop_reason }: Draft, { request, prefix, cache }: Ac
     output_tokens_details: { thinking_tokens: thinking },
     server_tool_use: null,
     service_tier: 'standard',
-    inference_geo: null,
+    inference_geo: request.body.inference_geo ?? (prefix.facts.takesGeo ? 'global' : null),
     speed: null,
   };
 }

@@ -32,7 +32,7 @@ export function analysePrefix(body: Body, deferredToolsCount: boolean): Prefix {
   const system = body.system === undefined || body.system === '' ? [] : checkContent(body.system, 'system');
   if (!system.every((block) => block.type === 'text')) refuse("system: Input should be blocks of type 'text'");
   const format = body.output_config?.format ?? undefined;
-  const grammarKey = checkGrammar(format, tools, { deferredToolsCount, allowUnknownKeywords: !facts.strictRequests });
+  const grammarKey = checkGrammar(format, tools, { deferredToolsCount, allowUnknownKeywords: !facts.strictSchemas });
 
   const positions: Position[] = [];
   let last: Position = { key: digest(body.model), tokens: 0 };

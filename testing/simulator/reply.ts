@@ -36,11 +36,12 @@ export const reply = {
 
   calls: (...calls: Call[]): Reply => ({ kind: 'calls', calls }),
 
-  refusal: (): Reply =>
+  /** A refusal before any output. The API bills only `bio`, `frontier_llm` and `reasoning_extraction`. */
+  refusal: (category = 'general_harms'): Reply =>
     reply.message({
       content: [],
       stop_reason: 'refusal',
-      stop_details: { type: 'refusal', category: 'general_harms', explanation: null },
+      stop_details: { type: 'refusal', category, explanation: null },
     }),
 
   /** Stops with `max_tokens` after this text, or halfway through the default answer. */

@@ -10,7 +10,7 @@ export class Signatures {
   /** A paused assistant turn at the end of `turns` is not signed over, because the new block becomes part of it. */
   sign(thinking: string, prefix: Prefix, turns: Turn[]): string {
     const before = turns.at(-1)?.role === 'assistant' ? turns.slice(0, -1) : turns;
-    const context = prefix.facts.strictRequests ? contextOf(prefix, before) : UNBOUND;
+    const context = prefix.facts.bindsThinking ? contextOf(prefix, before) : UNBOUND;
     return context + digest(context + thinking);
   }
 
@@ -29,9 +29,11 @@ export class Signatures {
           if (this.#scripted.has(digest(signature + thinking))) continue;
           refuse(`${path}: Invalid \`signature\` in \`thinking\` block`);
         }
-        const bound = prefix.facts.strictRequests && context !== UNBOUND;
+        const bound = prefix.facts.bindsThinking && context !== UNBOUND;
         if (bound && context !== contextOf(prefix, turns.slice(0, index))) {
-          refuse(`${path}: The system prompt, tools or messages before this \`thinking\` block have been modified`);
+          refuse(
+            `${path}: Invalid \`signature\` in \`thinking\` block. The block is bound to a different conversation.`,
+          );
         }
       }
     });

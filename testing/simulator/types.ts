@@ -49,6 +49,8 @@ export interface SimulatorStats {
   peakInFlight: number;
   /** Estimated tokens, over all answers. */
   usage: Usage;
+  /** What those answers would cost at list prices, in US dollars. */
+  dollars: number;
 }
 
 /** A stand-in for the Messages API. No model is behind it, so its answers say nothing about accuracy. */

@@ -1,6 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { DeadlinePassed, describeError, networkCode } from '../../core/errors.ts';
-import { isObject, parseJson } from '../../core/json.ts';
+import { isObject, parseJson, valueAt } from '../../core/json.ts';
 import { LIMITS } from '../../core/limits.ts';
 import type { Answer } from '../../core/model.ts';
 import { exceedsNesting } from '../../core/schema/nesting.ts';
@@ -39,29 +39,54 @@ const ACCOUNT_ADVICE: Record<number, string> = {
 /** Caps `retry-after`, so that an absurd value from a proxy cannot stop every worker for days. */
 const LONGEST_RETRY_AFTER_MS = 10 * 60_000;
 
+/** A refusal that comes before any output is billed only in these categories. */
+const BILLED_REFUSALS = new Set(['bio', 'frontier_llm', 'reasoning_extraction']);
+
+/** Ids and codes go into records and logs, so anything that could be free text from a proxy is dropped. */
+const asWord = (value: unknown) => (typeof value === 'string' && /^[\w-]{1,100}$/.test(value) ? value : undefined);
+
+const requestIdOf = (headers: ReplyHeaders | undefined) =>
+  asWord(headers?.get('request-id') ?? headers?.get('x-amzn-requestid'));
+
 export function readReply({ headers, text }: Reply, model: string): Outcome {
-  if (text === undefined && headers.get('content-type')?.includes('json')) {
-    return { headers, answer: { model, stopReason: 'too_large', content: [], usage: readUsage({}) } };
-  }
-  const message = parseMessage(text ?? '');
-  if (!message) return { headers, failure: { kind: 'broken', cause: 'not_a_message', advice: CHECK_URL } };
-  const answer = {
+  const answer: Answer | undefined =
+    text === undefined && headers.get('content-type')?.includes('json')
+      ? { model, stopReason: 'too_large', content: [], usage: readUsage({}) }
+      : readMessage(parseOrSkip(text ?? ''), model);
+  if (!answer) return { headers, failure: { kind: 'broken', cause: 'not_a_message', advice: CHECK_URL } };
+  answer.requestId = requestIdOf(headers);
+  return { headers, answer };
+}
+
+/** Reads a message of the API, from a response or a batch's results. Gives `undefined` if it is not one. */
+export function readMessage(message: unknown, model: string): Answer | undefined {
+  if (!isObject(message) || message.type !== 'message') return undefined;
+  if (!Array.isArray(message.content) || !message.content.every(isBlock)) return undefined;
+  const usage = isObject(message.usage) ? message.usage : {};
+  const answer: Answer = {
     model: typeof message.model === 'string' ? message.model : model,
     stopReason: typeof message.stop_reason === 'string' ? message.stop_reason : null,
     content: message.content as Anthropic.ContentBlock[],
-    usage: readUsage(isObject(message.usage) ? message.usage : {}),
+    usage: readUsage(usage),
   };
+  const hourWrites = count(valueAt(usage, ['cache_creation', 'ephemeral_1h_input_tokens']));
+  if (hourWrites > 0) answer.hourWriteTokens = Math.min(hourWrites, answer.usage.cacheWriteTokens);
+  if (usage.service_tier === 'batch') answer.batch = true;
+  if (usage.inference_geo === 'us') answer.usOnly = true;
+  if (answer.stopReason === 'refusal') {
+    answer.refusal = asWord(valueAt(message, ['stop_details', 'category']));
+    if (answer.content.length === 0 && !BILLED_REFUSALS.has(answer.refusal ?? '')) answer.free = true;
+  }
   // An answer nested too deeply to be stored would be requested and paid for again and again, so its content is dropped
   // here. The gate applies its own, lower limit later.
-  if (!exceedsNesting(answer.content, 2 * LIMITS.nesting)) return { headers, answer };
-  return { headers, answer: { ...answer, stopReason: 'too_deep', content: [] } };
+  return exceedsNesting(answer.content, 2 * LIMITS.nesting)
+    ? { ...answer, stopReason: 'too_deep', content: [] }
+    : answer;
 }
 
-function parseMessage(text: string): Record<string, unknown> | undefined {
+function parseOrSkip(text: string): unknown {
   try {
-    const body = parseJson(text);
-    if (!isObject(body) || body.type !== 'message') return undefined;
-    return Array.isArray(body.content) && body.content.every(isBlock) ? body : undefined;
+    return parseJson(text);
   } catch {
     return undefined;
   }
@@ -71,8 +96,9 @@ function isBlock(block: unknown): boolean {
   return isObject(block) && (block.type !== 'text' || typeof block.text === 'string');
 }
 
+const count = (value: unknown) => (Number.isSafeInteger(value) ? Math.max(0, value as number) : 0);
+
 function readUsage(usage: Record<string, unknown>): Answer['usage'] {
-  const count = (value: unknown) => (Number.isSafeInteger(value) ? Math.max(0, value as number) : 0);
   return {
     inputTokens: count(usage.input_tokens),
     outputTokens: count(usage.output_tokens),

@@ -11,6 +11,8 @@ export interface Candidate {
   proposal: Proposal;
   model: string;
   contract: string;
+  /** A hash of the messages that opened the turn. It is set when the candidate is held. */
+  opening?: string;
   /** In a conversation, these are all the messages since the previous turn, this answer included. */
   messages: ChatMessage[];
 }

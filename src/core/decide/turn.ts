@@ -1,21 +1,21 @@
 import type { Approval, Tally } from '../../../schemas/index.ts';
-import { costOfAnswer } from '../cost.ts';
 import { admit, reread, type Admitted, type Refusal, type ItemFacts, type Standing } from '../gate/admit.ts';
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../gate/failure.ts';
 import { admitSupplied, objectionTo, type Pending, type Supplied } from '../gate/pending.ts';
-import { readAnswer, type Proposal } from '../gate/read.ts';
+import { readAnswer, readRejection, type Proposal } from '../gate/read.ts';
 import { HookFailed } from '../hooks.ts';
 import type { Item } from '../item.ts';
-import { copyJson } from '../json.ts';
+import { copyJson, stringifyJson } from '../json.ts';
 import type { Answer, ChatMessage } from '../model.ts';
 import { modelFacts } from '../models.ts';
 import type { PastCall } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { defaultPrompt } from '../pipeline/request.ts';
+import { shortHash } from './asked.ts';
 import { reportRejection, reportResults, retyped, withFeedback, withReply } from './conversation.ts';
 import type { DecideIo } from './io.ts';
 import type { Accepted, Candidate, Held, Outcome, Resumption } from './outcome.ts';
-import { withAnswer, withFailure } from './tally.ts';
+import { withFailure, withReplyCounted } from './tally.ts';
 
 const MOST_PAUSES = 10;
 const MOST_OUTPUT_TOKENS = 64_000;
@@ -39,6 +39,8 @@ export class TurnRunner {
   #before: PastCall[] = [];
   /** The messages that have been added since the previous turn. */
   #messages: ChatMessage[] = [];
+  /** The prompt, or the previous turn's results. */
+  #opening: ChatMessage[] = [];
   #candidate: Candidate | undefined;
   #asked = 0;
 
@@ -67,7 +69,7 @@ export class TurnRunner {
       const results = await this.#io.results(last);
       const report = results ? reportResults(this.#pipeline, last, results) : failure('result_missing');
       if (isFailure(report)) return this.#hold(report);
-      this.#messages = [report.message];
+      this.#messages = this.#opening = [report.message];
       this.#before = report.calls;
       const history = [...turns.flatMap((turn) => turn.before), ...report.calls];
       this.#facts.history = history.map((call) => retyped(this.#pipeline, call));
@@ -80,7 +82,9 @@ export class TurnRunner {
     if (last) return undefined;
     const opening: ChatMessage = { role: 'user', content: await this.#prompt() };
     // The context may differ after a redelivery. The first prompt is stored so that journaled answers still match it.
-    this.#messages = [context ? await this.#io.keep(step, 'opening', opening) : opening];
+    // It is stored by contract, so that a prompt which has been rolled back is not sent again.
+    const kept = context ? await this.#io.keep(step, `opening.${this.#pipeline.contract()}`, opening) : opening;
+    this.#messages = this.#opening = [kept];
     return undefined;
   }
 
@@ -115,7 +119,9 @@ export class TurnRunner {
       return this.#conclude(await admit(pipeline, this.#facts, proposal, this.#io.hook, 'approved'), approval);
     }
     // A replay first tries the answer that was paid for, unless the question has changed since.
-    if (held.candidate.contract !== pipeline.contract() || pipeline.definition.context) return undefined;
+    const { contract, opening = this.#openingHash() } = held.candidate;
+    const isSameQuestion = contract === pipeline.contract() && opening === this.#openingHash();
+    if (!isSameQuestion || pipeline.definition.context) return undefined;
     const proposal = reread(pipeline, held.candidate.proposal);
     if (isFailure(proposal)) return undefined;
     this.#candidate = held.candidate;
@@ -182,8 +188,8 @@ export class TurnRunner {
     for (let pauses = 0; ; pauses++) {
       const messages = [...earlier, ...(paused ? withReply(this.#messages, paused) : this.#messages)];
       const part = await this.#io.ask(step, `answer${this.#asked++}`, { messages, maxTokens });
-      if ('rejected' in part) return failure('model_rejected', part.rejected);
-      this.#tally = withAnswer(this.#tally, attempts + 1, part, costOfAnswer(this.#pipeline, part));
+      this.#tally = withReplyCounted(this.#pipeline, this.#tally, attempts + 1, part);
+      if ('rejected' in part) return readRejection(part);
       const answer = paused ? { ...part, content: [...paused.content, ...part.content] } : part;
       if (answer.stopReason !== 'pause_turn' || pauses === MOST_PAUSES) return answer;
       paused = answer;
@@ -197,13 +203,17 @@ export class TurnRunner {
     return admit(this.#pipeline, this.#facts, proposal, this.#io.hook, standing);
   }
 
+  #openingHash(): string {
+    return shortHash(stringifyJson(this.#opening));
+  }
+
   #isAwaited({ decision, text }: Proposal): boolean {
     return this.#pipeline.flow.awaitsResults && decision === undefined && text === undefined;
   }
 
   #conclude(judged: Admitted | Refusal, approval?: Approval): Outcome {
     if (isFailure(judged)) return this.#hold(judged);
-    const { proposal: _, ...answered } = this.#candidate as Candidate;
+    const { proposal: _, opening: __, ...answered } = this.#candidate as Candidate;
     const awaited = this.#isAwaited(judged);
     const turn = this.#start.turns.length;
     const before = awaited ? this.#before : [];
@@ -211,7 +221,8 @@ export class TurnRunner {
   }
 
   #hold(refusal: Refusal): Held {
-    const [tally, candidate] = [this.#tally, this.#candidate];
+    const tally = this.#tally;
+    const candidate = this.#candidate && { opening: this.#openingHash(), ...this.#candidate };
     const pending = refusal.pending && { ...refusal.pending, before: this.#before };
     return { kind: 'held', failure: redacted(refusal), tally, candidate, pending };
   }

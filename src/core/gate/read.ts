@@ -1,6 +1,6 @@
 import { canonicalJson, parseJson } from '../json.ts';
 import { LIMITS } from '../limits.ts';
-import type { Answer } from '../model.ts';
+import type { Answer, Rejection } from '../model.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { exceedsNesting, type Checker } from '../schema/checker.ts';
 import { failure, isFailure, type Failure } from './failure.ts';
@@ -22,11 +22,13 @@ export interface Proposal {
 }
 
 /** The first half of the gate. It checks that the answer is complete, is of the expected kind and fits its schema. */
-export function readAnswer(pipeline: Pipeline, { stopReason, content }: Answer): Proposal | Failure {
-  if (stopReason === 'refusal') return failure('refused');
+export function readAnswer(pipeline: Pipeline, { stopReason, content, refusal }: Answer): Proposal | Failure {
+  if (stopReason === 'refusal') return failure('refused', refusal);
   if (stopReason === 'too_large') return failure('answer_too_large', 'bytes');
   if (stopReason === 'too_deep') return failure('answer_too_large', 'nesting');
-  if (stopReason === 'max_tokens' || stopReason === 'model_context_window_exceeded') return failure('truncated');
+  // The prompt has left no room for the answer, so a larger budget would only buy the same cut again.
+  if (stopReason === 'model_context_window_exceeded') return failure('answer_too_large', 'context_window');
+  if (stopReason === 'max_tokens') return failure('truncated');
 
   const { offersTools, mustCall } = pipeline.flow;
   const calls = content.flatMap((block) =>
@@ -50,6 +52,11 @@ export function readAnswer(pipeline: Pipeline, { stopReason, content }: Answer):
     return failure('malformed', undefined, { feedback: 'That was not valid JSON. Answer with the JSON alone.' });
   }
   return readDecision(pipeline, decision);
+}
+
+export function readRejection({ rejected, errorCode }: Rejection): Failure {
+  const causes = errorCode ? [rejected, errorCode] : [rejected];
+  return { code: 'model_rejected', issues: causes.map((code) => ({ path: '', code })) };
 }
 
 export function readDecision(pipeline: Pipeline, decision: unknown): Proposal | Failure {

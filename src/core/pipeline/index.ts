@@ -1,9 +1,7 @@
-import { createHash } from 'node:crypto';
-import { canonicalJson } from '../json.ts';
 import { lazy } from '../lazy.ts';
 import type { RequestPrefix } from '../model.ts';
 import { compileChecker, type Checker } from '../schema/checker.ts';
-import { toJsonSchema } from '../schema/plain.ts';
+import { contractOf } from './contract.ts';
 import type { PipelineDefinition, ToolDefinition, ToolShape, Topics } from './definition.ts';
 import { buildPrefix } from './request.ts';
 import { topicsOf } from './topics.ts';
@@ -77,11 +75,7 @@ export function definePipeline<
     item: lazy(() => compileChecker(definition.item, 'data')),
     decision: lazy(() => decision && compileChecker(decision, 'answer')),
     prefix,
-    contract: lazy(() => {
-      const schemas = [decision ?? {}, ...tools.map((tool) => tool.input)].map(toJsonSchema);
-      const terms = canonicalJson([prefix(), schemas, definition.prompt?.toString()]);
-      return createHash('sha256').update(terms).digest('hex').slice(0, 16);
-    }),
+    contract: lazy(() => contractOf(definition, tools, prefix())),
   };
 }
 

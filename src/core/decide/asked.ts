@@ -1,0 +1,21 @@
+import { hash } from 'node:crypto';
+import { canonicalJson, stringifyJson } from '../json.ts';
+import { cached } from '../lazy.ts';
+import type { Answer, Asked, Question, RequestPrefix } from '../model.ts';
+import type { Pipeline } from '../pipeline/index.ts';
+
+const prefixHashes = new WeakMap<RequestPrefix, string>();
+
+export const shortHash = (text: string): string => hash('sha256', text, 'base64url').slice(0, 22);
+
+/** Identifies a request. The hash is not keyed, so it may be stored only where it is sealed. */
+export function identify(pipeline: Pipeline, { messages, maxTokens }: Question): Asked {
+  const prefix = pipeline.prefix();
+  const start = cached(prefixHashes, prefix, () => shortHash(canonicalJson(prefix)));
+  return { contract: pipeline.contract(), hash: shortHash(`${start}${maxTokens}${stringifyJson(messages)}`) };
+}
+
+/** Whether the answer was given to this request. One that does not say was journaled by version 0.1.0, and is used. */
+export function isAnswerTo(answer: Answer, asked: Asked): boolean {
+  return answer.asked === undefined || answer.asked.hash === asked.hash;
+}

@@ -1,0 +1,59 @@
+import { expect, test } from 'vitest';
+import { definePipeline } from '../../app/index.ts';
+import { reply } from '../../app/testing.ts';
+import { answerOnce } from '../../consumers/decider/answers.ts';
+import { startRig, until } from '../support/rig.ts';
+import { refund, support, ticket } from '../support/support-pipeline.ts';
+
+test('after a rollback, the bad prompt’s journaled answers are paid for but not published', async () => {
+  const rig = await startRig({
+    overrides: { prompt: (item) => `Good: ${item.text}` },
+    script: ({ text }) => reply.decision(refund(500, { reason: text.slice(0, 4) })),
+  });
+  let judged = 0;
+  const bad = definePipeline({
+    ...support(rig.name),
+    prompt: (item) => `Bad: ${item.text}`,
+    rule: () => (judged++, Promise.reject(new Error('A bad deploy.'))),
+  });
+  const worker = await rig.run({ INTENTGATE_DRAIN_MS: '0' }, bad);
+  await rig.send(ticket(1));
+  await until(() => expect(judged).toBeGreaterThan(0));
+  await worker.stop();
+
+  await rig.run();
+  const [decision] = await rig.waitFor('decisions');
+  const { requestId } = decision;
+  expect(decision).toMatchObject({ decision: { reason: 'Good' }, contract: rig.pipeline.contract(), attempts: 1 });
+  expect(requestId).toMatch(/^req_/);
+  expect(decision.cost).toBeCloseTo(rig.simulator.stats.dollars, 8);
+});
+
+test('an answer is bought once for each request, and one that version 0.1.0 journaled is used', async () => {
+  const runtime = await (await startRig()).oncall();
+  const { signal } = new AbortController();
+  const bought = [];
+  async function answerTo(hash, step = 0) {
+    const journal = runtime.items.journal('item', 'decider', 'content');
+    await journal.open(0);
+    if (step === 1) await journal.keep(step, 'answer0', { model: 'from the release' });
+    const place = { journal, step, name: 'answer0', asked: { contract: 'c', hash } };
+    const answer = await answerOnce(place, signal, async ({ keep }) => (bought.push(hash), keep({ model: hash })));
+    await journal.claim.release();
+    return answer.model;
+  }
+  for (const hash of ['bad', 'good', 'bad', 'good']) expect(await answerTo(hash)).toBe(hash);
+  expect(await answerTo('new', 1)).toBe('from the release');
+  expect(bought).toEqual(['bad', 'good']);
+});
+
+test('costAdded adds up to the bill when an item is approved', async () => {
+  const rig = await startRig({ script: () => reply.decision(refund(20_000)) });
+  await rig.run();
+  await rig.send(ticket(1));
+  const [hold] = await rig.waitFor('approvals');
+  await rig.verdict(hold, 'approve');
+  const [decision] = await rig.waitFor('decisions');
+  expect(hold.costAdded + decision.costAdded).toBeCloseTo(rig.simulator.stats.dollars, 8);
+  expect(decision).toMatchObject({ cost: hold.cost, costAdded: 0, requestId: hold.requestId });
+});
