@@ -21,6 +21,7 @@ import { connect, type Connected } from './connect.ts';
 import { startMonitoring, type MonitoringOptions } from './monitoring.ts';
 import { demandSameKeys } from './preflight.ts';
 import { createLog, milliseconds, type ConnectOptions } from './settings.ts';
+import { logUnhandledRejections } from './unhandled-rejections.ts';
 
 /** Within the 30 seconds that Kubernetes allows by default. */
 const DEFAULT_DRAIN_MS = 25_000;
@@ -86,9 +87,11 @@ async function serve(
   }));
   if (monitoring) log.info({ url: monitoring.url }, 'serving /healthz, /readyz and /metrics');
 
+  const stopLoggingRejections = logUnhandledRejections(log);
+
   async function close(): Promise<void> {
     await reporter?.stop();
-    await Promise.all([runtime?.close(), monitoring?.close()]);
+    await Promise.all([runtime?.close(), monitoring?.close()]).finally(stopLoggingRejections);
   }
 
   try {

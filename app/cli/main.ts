@@ -1,5 +1,6 @@
 #!/usr/bin/env node
-import { describeError, UsageError } from '../../src/core/errors.ts';
+import { describeError } from '../../src/adapters/describe-error.ts';
+import { UsageError } from '../../src/core/errors.ts';
 import { createProgram } from './program.ts';
 import { remark } from '../terminal/index.ts';
 

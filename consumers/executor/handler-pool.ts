@@ -1,6 +1,6 @@
 import { Slots } from '../../src/core/slots.ts';
 import { Breaker } from '../../src/core/breaker.ts';
-import { describeError } from '../../src/core/errors.ts';
+import { describeError } from '../../src/adapters/describe-error.ts';
 import type { Health } from '../../src/core/health.ts';
 import { Flag } from '../../src/core/flag.ts';
 import { backoffMs, sleep, unlessAborted } from '../../src/core/waiting.ts';
@@ -28,7 +28,7 @@ export class HandlerPool {
   constructor(concurrency: number, health: Health) {
     this.#health = health;
     this.#slots = new Slots(concurrency);
-    this.backpressure = this.#slots.backpressure;
+    this.backpressure = this.#slots.backpressure();
     this.#breaker = new Breaker((tripped) => {
       this.#slots.trickle(tripped);
       if (!tripped) return health.clear('writes');

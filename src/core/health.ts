@@ -1,6 +1,9 @@
 /** The part of a pino logger that the product uses. Fields must never hold item text, ids, keys or model output. */
 export type Log = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, message: string) => void>;
 
+/** A wait that shows no failure is reported once it has lasted this long. */
+export const LONG_WAIT_MS = 60_000;
+
 /** Why a process is not making progress. Each part reports its own trouble, and clears it on recovery. */
 export class Health {
   readonly #troubles = new Map<string, string>();
@@ -29,6 +32,21 @@ export class Health {
     } finally {
       this.#waiters.set(part, this.waitersFor(part) - 1);
       if (this.waitersFor(part) === 0) this.clear(part);
+    }
+  }
+
+  /** Gives the promise's result. If that takes over a minute, it reports `why` until then. */
+  async reportIfLong<T>(part: string, why: () => string, waiting: Promise<T>): Promise<T> {
+    const timer = setTimeout(() => {
+      void this.waitOut(part, async (report) => {
+        report(why());
+        await waiting.catch(() => {});
+      });
+    }, LONG_WAIT_MS).unref();
+    try {
+      return await waiting;
+    } finally {
+      clearTimeout(timer);
     }
   }
 

@@ -1,7 +1,16 @@
-import { DeadlinePassed, describeError, failure, networkCode, Unavailable, type Failure } from './errors.ts';
-import type { Health, Log } from './health.ts';
+import {
+  DeadlinePassed,
+  describeError,
+  failure,
+  networkCode,
+  retryAfterMs,
+  Unavailable,
+  type Failure,
+} from './errors.ts';
+import { LONG_WAIT_MS, type Health, type Log } from './health.ts';
 import { cloneData } from './json.ts';
 import type { Awaitable } from './pipeline/definition.ts';
+import { Trials } from './trials.ts';
 import { backoffMs, sleep } from './waiting.ts';
 
 type Hook<Args, T> = (args: Args & { signal: AbortSignal }) => Awaitable<T>;
@@ -21,6 +30,30 @@ export class HookFailed extends Error {
     super(`The ${hook} hook failed`, { cause });
     this.failure = failure('hook_failed', hook, { tool });
   }
+}
+
+/** A hook has returned a kind of value that it must not. That is judged like a throw, as a bad deploy can cause it. */
+export class WrongReturnType extends TypeError {}
+
+/** Wraps a hook so that `read` converts what it returns. If `read` gives `undefined`, the call counts as failed. */
+export function returning<Args, T>(
+  expected: string,
+  hook: (args: Args) => unknown,
+  read: (returned: unknown) => T | undefined,
+): (args: Args) => Awaitable<T> {
+  const convert = (returned: unknown) => {
+    const value = read(returned);
+    if (value === undefined) throw new WrongReturnType(`It must return ${expected}.`);
+    return value;
+  };
+  return (args) => {
+    const returned = hook(args);
+    return isPromised(returned) ? Promise.resolve(returned).then(convert) : convert(returned);
+  };
+}
+
+function isPromised(value: unknown): boolean {
+  return typeof (value as Partial<PromiseLike<unknown>> | undefined)?.then === 'function';
 }
 
 /** Most hooks never read their signal, so it is made on first use. All calls share one getter, which V8 can optimise. */
@@ -48,7 +81,7 @@ class Abortable {
 export function withDeadline<Args extends object, T>(ms: number, code: Hook<Args, T>, args: Args): Awaitable<T> {
   const given = Abortable.with(args);
   const returned = code(given);
-  if (typeof (returned as Partial<PromiseLike<T>> | undefined)?.then !== 'function') return returned;
+  if (!isPromised(returned)) return returned;
   return new Promise<T>((resolve, reject) => {
     const timer = setTimeout(() => {
       const passed = new DeadlinePassed();
@@ -94,8 +127,12 @@ async function attempt<T>(call: () => Awaitable<T>): Promise<Tried<T>> {
   }
 }
 
+const labelOf = (name: string, tool: string | undefined) => (tool ? `${name} of ${tool}` : name);
+
 /** Tells a hook that is down, which is waited for, from an item that breaks it. */
 export class Hooks {
+  /** Work that waits for its lane offers a trial here. */
+  readonly trials = new Trials<RunHook>();
   readonly #timeoutMs: number;
   readonly #health: Health;
   readonly #log: Log;
@@ -109,19 +146,44 @@ export class Hooks {
 
   runner(signal: AbortSignal): RunHook {
     return async (name, hook, args, tool) => {
-      const label = tool ? `${name} of ${tool}` : name;
-      // Each call gets its own copy, so that no hook can change what another has checked.
-      const call = () => withDeadline(this.#timeoutMs, hook, cloneData(args));
+      const label = labelOf(name, tool);
+      const call = this.#callOf(label, hook, args);
       let tried = await attempt(call);
       if ('error' in tried) tried = await this.#persist(label, call, tried, signal);
       if ('error' in tried) {
         this.#log.warn({ hook: label, ...describeError(tried.error) }, 'a hook keeps failing for one item');
         throw new HookFailed(name, tool, tried.error);
       }
-      const { returned, waited } = tried;
-      if (waited || !this.#goodCalls.get(label)?.waited) this.#goodCalls.set(label, { call, waited });
-      return returned;
+      this.#noteGood(label, { call, waited: tried.waited });
+      return tried.returned;
     };
+  }
+
+  #callOf<Args extends object, T>(label: string, hook: Hook<Args, T>, args: Args): () => Awaitable<T> {
+    // Each call gets its own copy, so that no hook can change what another has checked.
+    const call = () => withDeadline(this.#timeoutMs, hook, cloneData(args));
+    if (this.#timeoutMs <= LONG_WAIT_MS) return call;
+    const why = () => `A call of the ${label} hook has been running for over a minute. Its item waits.`;
+    return () => this.#health.reportIfLong(`hook ${label}`, why, Promise.resolve(call()));
+  }
+
+  #noteGood(label: string, good: GoodCall): void {
+    if (good.waited || !this.#goodCalls.get(label)?.waited) this.#goodCalls.set(label, good);
+  }
+
+  /** Has waiting items run their hooks as far as this one, until it works for one of them. */
+  #seekGoodCall(sought: string): void {
+    const before = this.#goodCalls.get(sought);
+    const once: RunHook = async (name, hook, args, tool) => {
+      const label = labelOf(name, tool);
+      const call = this.#callOf(label, hook, args);
+      const tried = await attempt(call);
+      if ('error' in tried) throw tried.error;
+      this.#noteGood(label, { call, waited: tried.waited });
+      if (label === sought) throw new Error('The trial need go no further.');
+      return tried.returned;
+    };
+    void this.trials.run(sought, once, () => this.#goodCalls.get(sought) !== before);
   }
 
   /** Calls the hook until it works, or until it is clear that the item is to blame. */
@@ -132,18 +194,20 @@ export class Hooks {
         const works = !isOutage(tried.error) && (await this.#worksForOthers(label, tried.waited, first));
         ownFailures = works ? ownFailures + 1 : 0;
         if (ownFailures === FAILURES_TO_BLAME) break;
-        if (!works) {
+        // One failure is often a passing fault, so trials begin only after the second.
+        if (!works && !isOutage(tried.error) && failures > 0) this.#seekGoodCall(label);
+        if (!works || tried.error instanceof DeadlinePassed) {
           const { error: kind, at = 'an unknown place' } = describeError(tried.error);
           report(`The ${label} hook is failing (${kind} at ${at}). Its items wait.`);
         }
-        await sleep(backoffMs(works ? ownFailures : failures), signal);
+        await sleep(Math.max(backoffMs(works ? ownFailures : failures), retryAfterMs(tried.error)), signal);
         tried = await attempt(call);
       }
       return tried;
     });
   }
 
-  /** A hook that has never worked in this process may have been down since it started, so no item is blamed for it. */
+  /** Without a call that works, the hook itself may be down or broken, so no item is blamed. */
   async #worksForOthers(label: string, failureWaited: boolean, before: GoodCall | undefined): Promise<boolean> {
     const good = this.#goodCalls.get(label);
     if (!good) return false;

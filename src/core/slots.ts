@@ -7,9 +7,19 @@ export type Priority = 'probe' | 'item' | 'failing';
 
 interface Waiter {
   order: number;
+  share: Share;
   /** Undefined once the waiter has given up. */
   start: (() => void) | undefined;
   reject(reason: unknown): void;
+}
+
+/** One of the parties that divide the slots equally, such as a source. */
+class Share {
+  readonly items = new Heap<Waiter>();
+  readonly backpressure = new Flag();
+  inFlight = 0;
+  /** The number of the last start that went to this share. */
+  lastStart = 0;
 }
 
 /** While other items wait, failing items get one in this many of the starts and of the slots. */
@@ -18,13 +28,17 @@ const FAILING_SHARE = 8;
 const ENOUGH_WAITERS = 256;
 const TRICKLE_GAP_MS = 1000;
 
-/** Runs at most `concurrency` tasks at once. Waiting tasks start by priority, and then lowest `order` first. */
+/**
+ * Runs at most `concurrency` tasks at once. Waiting tasks start by priority. Among items, the share with the fewest
+ * running goes first, and within a share the lowest `order`.
+ */
 export class Slots {
-  /** Is set while so many items wait for a slot that fetching more would only waste memory. */
-  readonly backpressure = new Flag();
   readonly #concurrency: number;
   readonly #waitMs: (priority: Priority, inFlight: number) => number;
-  readonly #queues: Record<Priority, Heap<Waiter>> = { probe: new Heap(), item: new Heap(), failing: new Heap() };
+  readonly #probes = new Heap<Waiter>();
+  readonly #failing = new Heap<Waiter>();
+  readonly #shares = new Map<string, Share>();
+  #starts = 0;
   #inFlight = 0;
   #failingInFlight = 0;
   #startsSinceFailing = 0;
@@ -42,17 +56,25 @@ export class Slots {
     this.#waitMs = waitMs;
   }
 
+  /** Is set while so many of the share's items wait for a slot that fetching more would only waste memory. */
+  backpressure(shareName = ''): Flag {
+    return this.#share(shareName).backpressure;
+  }
+
   /** The signal ends the wait for a slot, and has no effect once the task has started. */
-  run<T>(priority: Priority, order: number, signal: AbortSignal, task: () => Promise<T>): Promise<T> {
+  run<T>(priority: Priority, order: number, signal: AbortSignal, task: () => Promise<T>, shareName = ''): Promise<T> {
+    const share = this.#share(shareName);
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const release = () => {
         this.#inFlight--;
+        share.inFlight--;
         if (priority === 'failing') this.#failingInFlight--;
         this.wake();
       };
       const waiter: Waiter = {
         order,
+        share,
         start: () => {
           forget();
           task().then(resolve, reject).then(release, release);
@@ -67,7 +89,7 @@ export class Slots {
         waiter.reject(signal.reason);
         this.#sweep();
       });
-      this.#queues[priority].push(waiter);
+      (priority === 'item' ? share.items : priority === 'probe' ? this.#probes : this.#failing).push(waiter);
       this.wake();
     });
   }
@@ -87,14 +109,15 @@ export class Slots {
   /** Starts every waiting task that may start. Call it whenever the result of `waitMs` may have changed. */
   wake(): void {
     this.#startWaiters();
-    const waiting = this.#hasWaiter('item') ? this.#queues.item.size : 0;
-    this.backpressure.set(waiting >= Math.max(ENOUGH_WAITERS, this.#concurrency / 2));
+    const enough = Math.max(ENOUGH_WAITERS, this.#concurrency / 2);
+    for (const { items, backpressure } of this.#shares.values())
+      backpressure.set(hasWaiter(items) && items.size >= enough);
   }
 
   #startWaiters(): void {
     while (!this.#paused && this.#inFlight < (this.#trickleConcurrency ?? this.#concurrency)) {
-      const priority = this.#nextPriority();
-      if (!priority) return;
+      const [priority, queue] = this.#next() ?? [];
+      if (!priority || !queue) return;
       const now = performance.now();
       const gapMs = this.#trickleConcurrency ? this.#lastStartAt + TRICKLE_GAP_MS - now : 0;
       const ms = gapMs > 0 ? gapMs : this.#waitMs(priority, this.#inFlight);
@@ -103,39 +126,56 @@ export class Slots {
       this.#inFlight++;
       if (priority === 'failing') this.#failingInFlight++;
       this.#startsSinceFailing = priority === 'failing' ? 0 : this.#startsSinceFailing + 1;
-      this.#queues[priority].pop()?.start?.();
+      const { share, start } = queue.pop() as Waiter;
+      share.inFlight++;
+      share.lastStart = ++this.#starts;
+      start?.();
     }
   }
 
   close(reason: unknown): void {
     clearTimeout(this.#timer);
-    for (const heap of Object.values(this.#queues)) while (heap.size > 0) heap.pop()?.reject(reason);
+    for (const heap of this.#queues()) while (heap.size > 0) heap.pop()?.reject(reason);
   }
 
-  #nextPriority(): Priority | undefined {
-    if (this.#hasWaiter('probe')) return 'probe';
-    const items = this.#hasWaiter('item');
-    if (this.#hasWaiter('failing')) {
+  #share(name: string): Share {
+    let share = this.#shares.get(name);
+    if (!share) this.#shares.set(name, (share = new Share()));
+    return share;
+  }
+
+  #queues(): Heap<Waiter>[] {
+    return [this.#probes, this.#failing, ...[...this.#shares.values()].map(({ items }) => items)];
+  }
+
+  #next(): [Priority, Heap<Waiter>] | undefined {
+    if (hasWaiter(this.#probes)) return ['probe', this.#probes];
+    const items = this.#neediestShare()?.items;
+    if (hasWaiter(this.#failing)) {
       // Even when nothing else waits, failing items get only half the slots, so that new items can start at once.
       const room = this.#failingInFlight < this.#concurrency / (items ? FAILING_SHARE : 2);
-      if (room && (!items || this.#startsSinceFailing >= FAILING_SHARE - 1)) return 'failing';
+      if (room && (!items || this.#startsSinceFailing >= FAILING_SHARE - 1)) return ['failing', this.#failing];
     }
-    return items ? 'item' : undefined;
+    return items && ['item', items];
   }
 
-  #hasWaiter(priority: Priority): boolean {
-    const heap = this.#queues[priority];
-    while (heap.size > 0 && !heap.peek()?.start) heap.pop();
-    return heap.size > 0;
+  /** Counting the running tasks, rather than the starts, keeps a share with slow tasks from filling every slot. */
+  #neediestShare(): Share | undefined {
+    let best: Share | undefined;
+    for (const share of this.#shares.values()) {
+      if (!hasWaiter(share.items)) continue;
+      if (!best || (share.inFlight - best.inFlight || share.lastStart - best.lastStart) < 0) best = share;
+    }
+    return best;
   }
 
   /** Drops waiters that gave up, which would otherwise pile up during a long pause. */
   #sweep(): void {
-    const { item, failing } = this.#queues;
-    if (++this.#abandoned < (item.size + failing.size) / 2) return;
+    const queues = this.#queues();
+    if (++this.#abandoned < queues.reduce((sum, { size }) => sum + size, 0) / 2) return;
     this.#abandoned = 0;
-    for (const heap of [item, failing]) heap.keep((waiter) => waiter.start !== undefined);
-    this.backpressure.set(false);
+    for (const heap of queues) heap.keep((waiter) => waiter.start !== undefined);
+    for (const { backpressure } of this.#shares.values()) backpressure.set(false);
   }
 
   #wakeIn(ms: number): void {
@@ -148,4 +188,9 @@ export class Slots {
       this.wake();
     }, Math.ceil(ms));
   }
+}
+
+function hasWaiter(heap: Heap<Waiter>): boolean {
+  while (heap.size > 0 && !heap.peek()?.start) heap.pop();
+  return heap.size > 0;
 }

@@ -60,7 +60,7 @@ export const BREAKS: Break[] = [
     promise: 'Nothing leaks',
     what: 'an error’s message is logged',
     patch: {
-      file: 'src/core/errors.js',
+      file: 'src/adapters/describe-error.js',
       find: 'networkCode(error) ?? error.constructor.name',
       replace: 'error.message',
     },

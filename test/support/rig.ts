@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
@@ -70,6 +71,11 @@ export async function startRig(options = {}) {
     await Promise.all(stops.map((stop) => stop()));
     await publisher.close();
     await kafka.deleteTopics(Object.values(topics)).finally(() => kafka.close());
+    // A running worker logs these, which keeps the test runner from reporting them.
+    assert.deepEqual(
+      logLines.filter((line) => line.includes('nothing awaited it')),
+      [],
+    );
   });
   await setup(pipeline, { env, log, partitions });
 

@@ -46,6 +46,14 @@ export interface ClaudeOptions {
   onRequest?(event: RequestEvent): void;
 }
 
+export interface AskOptions {
+  order: number;
+  /** Names who is asking, such as a source. Those that have questions waiting get equal numbers of slots. */
+  share?: string;
+  signal: AbortSignal;
+  keep?: (answer: Answer) => Promise<unknown>;
+}
+
 type Attempt = { outcome: Outcome; request: number; prefixChanged: boolean; event: RequestEvent };
 
 /** Wraps each request that is made for a question, for example in a tracing span. */
@@ -78,7 +86,7 @@ export class Claude {
     this.#options = options;
     this.#transport = sdk instanceof PooledClient ? sdk : new GivenClient(sdk);
     this.#slots = new Slots(options.concurrency, (priority, inFlight) => this.#waitMs(priority, inFlight));
-    this.backpressure = this.#slots.backpressure;
+    this.backpressure = this.#slots.backpressure();
     this.#watch = new OutageWatch(() => this.#slots.run('probe', 0, this.#closed.signal, () => this.#probe()), health);
     this.#warmup = new CacheWarmup(options.prefix);
     this.#strict = new StrictFallback(options, member);
@@ -93,7 +101,7 @@ export class Claude {
    */
   async ask(
     question: Question,
-    { order, signal, keep }: { order: number; signal: AbortSignal; keep?: (answer: Answer) => Promise<unknown> },
+    { order, share, signal, keep }: AskOptions,
     around: Around = (send) => send(),
   ): Promise<Answer | Rejection> {
     const closed = this.#closed.signal;
@@ -105,7 +113,7 @@ export class Claude {
     for (let history: FailureHistory | undefined; ;) {
       closed.throwIfAborted();
       const priority = history?.keepsFailing ? 'failing' : 'item';
-      const { outcome, request, prefixChanged } = await this.#slots.run(priority, order, signal, attempt);
+      const { outcome, request, prefixChanged } = await this.#slots.run(priority, order, signal, attempt, share);
       if (prefixChanged) continue;
       if (outcome.answer) {
         history?.answered();

@@ -1,4 +1,5 @@
-import { describeError, UsageError } from '../../core/errors.ts';
+import { UsageError } from '../../core/errors.ts';
+import { describeError } from '../describe-error.ts';
 import { backoffMs, sleep } from '../../core/waiting.ts';
 import { errorCodes } from './kafkajs.ts';
 

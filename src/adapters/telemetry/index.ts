@@ -9,12 +9,12 @@ import {
   type Span,
 } from '@opentelemetry/api';
 import { costOfAnswer } from '../../core/cost.ts';
-import { describeError } from '../../core/errors.ts';
 import type { Handler } from '../../core/execute/definition.ts';
 import { headerText, type Message } from '../../core/message.ts';
 import type { Answer } from '../../core/model.ts';
 import type { Pipeline } from '../../core/pipeline/index.ts';
 import type { RequestEvent } from '../claude/index.ts';
+import { describeError } from '../describe-error.ts';
 import { declaredTool, type Observer, type OutcomeEvent } from './events.ts';
 import { formatTraceparent, newTrace, parseTraceparent } from './traceparent.ts';
 
