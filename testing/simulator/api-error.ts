@@ -20,6 +20,10 @@ export interface ErrorDetails {
   errorCode?: string;
   /** Sent as the `retry-after` header, in seconds. */
   retryAfter?: number;
+  /** Sent as the `x-should-retry` header. By default only a 529 has it. */
+  shouldRetry?: boolean;
+  /** A streamed request gets the error as an event, halfway through its answer. */
+  midStream?: boolean;
 }
 
 /** An error response of the API. Whatever throws it, the endpoint sends it to the client. */

@@ -24,7 +24,6 @@ export function checkOptions(body: Body, facts: ModelFacts): void {
   }
   refuseExtraFields(body, FIELDS, '');
   refuseExtraFields(body.output_config ?? {}, OUTPUT_CONFIG_FIELDS, 'output_config.');
-  if (body.stream) refuse('stream: The simulator does not stream');
   checkPlacement(body, facts);
   checkThinking(body, facts);
   checkToolChoice(body, facts);
@@ -69,6 +68,12 @@ function checkToolChoice(body: Body, facts: ModelFacts): void {
   if (choice.type === 'tool' && !tools.some((tool) => 'name' in tool && tool.name === choice.name)) {
     refuse(`Tool '${choice.name}' not found in provided tools`);
   }
+}
+
+export function refuseStructuredOutputs({ output_config, tools }: Body): void {
+  if (output_config?.format) refuse('output_config.format: Extra inputs are not permitted');
+  const index = Array.isArray(tools) ? tools.findIndex((tool) => isObject(tool) && 'strict' in tool) : -1;
+  if (index >= 0) refuse(`tools.${index}.custom.strict: Extra inputs are not permitted`);
 }
 
 export function checkMaxTokens(body: Body, facts: ModelFacts): void {

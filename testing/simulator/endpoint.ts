@@ -6,8 +6,10 @@ import { ApiError, refuse } from './api-error.ts';
 import { billFor } from './bill.ts';
 import { BodyReader } from './body-reader.ts';
 import { newId } from './compose.ts';
-import { MessagesApi } from './messages-api.ts';
+import { MessagesApi, type Accepted } from './messages-api.ts';
+import type { Reply } from './reply.ts';
 import { describeRequest } from './request.ts';
+import { beginStream, event, restOfStream } from './stream.ts';
 import type { LoggedRequest, Script, SimulatorOptions, SimulatorStats } from './types.ts';
 
 const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
@@ -73,12 +75,16 @@ export class Endpoint<Item> {
     // `splice` empties the list, so that the chunks can be freed while the request waits for its reply.
     const { body, prefixId } = this.#reader.read(chunks.splice(0), size);
     const request: LoggedRequest<Item> = Object.assign(describeRequest<Item>(body), { receivedAt: Date.now() });
+    request.betas = incoming.headers['anthropic-beta']?.toString().split(/, */);
     exchange.logged = request;
     if (this.#options.log !== false) this.requests.push(request);
 
     const accepted = this.#api.accept(request, prefixId);
     if (accepted.compiledGrammar) this.stats.grammarCompiles++;
-    const reply = await this.#runScript(request);
+    const { reply, ms } = await this.#runScript(request);
+    if (body.stream && isStreamed(reply)) return this.#stream(exchange, accepted, reply, ms);
+    if (ms > 0) await sleep(ms, this.#closed).catch(() => {});
+    if (this.#closed.aborted) return;
     switch (reply?.kind) {
       case 'hang':
         return;
@@ -87,7 +93,9 @@ export class Endpoint<Item> {
       case 'html':
         return void this.#begin(exchange, 200, PAGE, { 'content-type': 'text/html' }).end(PAGE);
       case 'cutBody': {
-        const text = stringifyJson(this.#api.answer(accepted, undefined));
+        const answer = this.#api.answer(accepted, undefined);
+        const text = stringifyJson(answer);
+        this.stats.dollars += billFor(answer);
         const response = this.#begin(exchange, 200, text);
         return void response.write(text.slice(0, text.length / 2), () => response.destroy());
       }
@@ -100,18 +108,35 @@ export class Endpoint<Item> {
     }
   }
 
-  async #runScript(request: LoggedRequest<Item>): Promise<Awaited<ReturnType<Script<Item>>>> {
+  /** A stream that fails has still been billed, but it does not count as an answer. */
+  async #stream(exchange: Exchange<Item>, accepted: Accepted, reply: StreamedReply, ms: number): Promise<void> {
+    const fails = reply?.kind === 'error' || reply?.kind === 'cutBody';
+    const answer = this.#api.answer(accepted, fails ? undefined : reply);
+    const response = this.#begin(exchange, 200, undefined, { 'content-type': 'text/event-stream' });
+    if (fails) this.stats.dollars += billFor(answer);
+    else this.#record(exchange.logged!, answer);
+    await beginStream(response, answer, ms, this.#closed);
+    Object.assign(exchange.logged!, { repliedAt: Date.now(), abandoned: response.destroyed });
+    const events = restOfStream(answer);
+    if (fails) events.length >>= 1;
+    if (reply?.kind === 'error') {
+      const { details, message } = new ApiError(reply.status, reply.details);
+      events.push(event({ type: 'error', error: { type: details.type, message } }));
+    }
+    response.end(events.join(''));
+  }
+
+  /** Gives the script's reply, and how long it takes. */
+  async #runScript(request: LoggedRequest<Item>): Promise<{ reply: Reply | undefined; ms: number }> {
     try {
       const reply = await this.script?.(request);
       if (reply !== undefined && typeof reply?.kind !== 'string') {
         throw new TypeError('A script must return undefined or a reply, such as reply.decision(value).');
       }
       const { latency = 0 } = this.#options;
-      const ms = typeof latency === 'function' ? latency(request) : latency;
-      if (ms > 0) await sleep(ms, this.#closed);
-      return reply;
+      return { reply, ms: typeof latency === 'function' ? latency(request) : latency };
     } catch (cause) {
-      if (this.#closed.aborted) return { kind: 'hang' };
+      if (this.#closed.aborted) return { reply: { kind: 'hang' }, ms: 0 };
       this.scriptFailure ??= new Error(`The simulator's script threw: ${String(cause)}`, { cause });
       throw new ApiError(500, { message: "The simulator's script threw" });
     }
@@ -137,19 +162,24 @@ export class Endpoint<Item> {
   #sendError(exchange: Exchange<Item>, thrown: unknown): void {
     const error =
       thrown instanceof ApiError ? thrown : new ApiError(500, { message: `The simulator failed: ${String(thrown)}` });
-    const { type, retryAfter } = error.details;
+    const { type, retryAfter, shouldRetry = error.status === 529 || undefined } = error.details;
     if (exchange.logged) exchange.logged.error = { type, message: error.message };
     const headers: Record<string, string> = {};
     if (retryAfter !== undefined) headers['retry-after'] = String(retryAfter);
-    if (error.status === 529) headers['x-should-retry'] = 'true';
+    if (shouldRetry !== undefined) headers['x-should-retry'] = String(shouldRetry);
     const text = error.body(exchange.id);
     this.#begin(exchange, error.status, text, headers).end(text);
   }
 
-  #begin(exchange: Exchange<Item>, status: number, text: string, headers: Record<string, string> = {}): ServerResponse {
+  #begin(
+    exchange: Exchange<Item>,
+    status: number,
+    text?: string,
+    headers: Record<string, string> = {},
+  ): ServerResponse {
     const { id, response, logged } = exchange;
     headers['content-type'] ??= 'application/json';
-    headers['content-length'] = String(Buffer.byteLength(text));
+    if (text !== undefined) headers['content-length'] = String(Buffer.byteLength(text));
     headers['request-id'] = id;
     headers['x-intentgate-simulator'] = 'stand-in; no model was called';
     this.stats.byStatus[status] = (this.stats.byStatus[status] ?? 0) + 1;
@@ -161,6 +191,13 @@ export class Endpoint<Item> {
     }
     return response.writeHead(status, headers);
   }
+}
+
+type StreamedReply = Exclude<Reply, { kind: 'hang' | 'html' }> | undefined;
+
+function isStreamed(reply: Reply | undefined): reply is StreamedReply {
+  if (reply?.kind === 'error') return reply.details?.midStream === true;
+  return reply?.kind !== 'hang' && reply?.kind !== 'html';
 }
 
 function checkEnvelope({ method, url = '', headers }: IncomingMessage, size: number): void {

@@ -1,7 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { ApiError } from './api-error.ts';
 import { checkMessages } from './check-messages.ts';
-import { checkMaxTokens } from './check-options.ts';
+import { checkMaxTokens, refuseStructuredOutputs } from './check-options.ts';
 import { composeOutput, composeRaw, type Draft, newId, outputTokens, type Context } from './compose.ts';
 import { ExpiringSet } from './expiring-set.ts';
 import { analysePrefix, type Prefix } from './prefix.ts';
@@ -15,6 +15,8 @@ import type { LoggedRequest, SimulatorOptions } from './types.ts';
 const GRAMMAR_LIFE_MS = 24 * 3_600_000;
 const REMEMBERED_PREFIXES = 64;
 
+type ApiOptions = Pick<SimulatorOptions, 'deferredToolsCount' | 'rateLimits' | 'structuredOutputs'>;
+
 /** A request that has passed the API's checks and rate limits. */
 export interface Accepted extends Context {
   cache: CacheUse;
@@ -24,14 +26,14 @@ export interface Accepted extends Context {
 
 /** The API's checks, caches and rate limits, separate from the handling of HTTP. */
 export class MessagesApi {
-  readonly #options: Pick<SimulatorOptions, 'deferredToolsCount' | 'rateLimits'>;
+  readonly #options: ApiOptions;
   readonly #prefixes = new Map<string, Prefix | ApiError>();
   readonly #limiters = new Map<string, RateLimiter>();
   readonly #promptCache = new PromptCache();
   readonly #grammars = new ExpiringSet();
   readonly #signatures = new Signatures();
 
-  constructor(options: Pick<SimulatorOptions, 'deferredToolsCount' | 'rateLimits'>) {
+  constructor(options: ApiOptions) {
     this.#options = options;
   }
 
@@ -89,6 +91,7 @@ export class MessagesApi {
     let prefix = this.#prefixes.get(id);
     if (!prefix) {
       try {
+        if (this.#options.structuredOutputs === false) refuseStructuredOutputs(body);
         prefix = analysePrefix(body, this.#options.deferredToolsCount ?? true);
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;

@@ -1,5 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { stringifyJson } from '../../src/core/json.ts';
+import { parseJson, stringifyJson } from '../../src/core/json.ts';
 import type { ModelFacts } from '../../src/core/models.ts';
 import { refuse } from './api-error.ts';
 import { checkContent } from './check-messages.ts';
@@ -8,12 +8,13 @@ import { checkTools, isCustom, type SearchTool } from './check-tools.ts';
 import { checkGrammar } from './grammar.ts';
 import type { Schema } from './json-schema.ts';
 import { extend, type Position, type PromptStart } from './prompt-cache.ts';
-import type { Body } from './request.ts';
+import type { Block, Body } from './request.ts';
 import { blockIdentity, blockTokens, digest, tokensOf } from './tokens.ts';
 
 /** What the simulator derives, once, from the part of a request that is the same for every item. */
 export interface Prefix extends PromptStart {
   thinks: boolean;
+  /** The schema that answers should fit, whether the request enforces it or only states it. */
   format?: Schema;
   /** The tools that the model may call. */
   callable: Anthropic.Tool[];
@@ -51,7 +52,7 @@ export function analysePrefix(body: Body, deferredToolsCount: boolean): Prefix {
   return {
     facts,
     thinks: thinks(body, facts),
-    format: format?.schema,
+    format: format?.schema ?? schemaIn(system),
     callable: custom.filter((tool) => mayCall(tool, body.tool_choice, searchTool !== undefined)),
     toolNames: new Set(tools.map((tool) => tool.name)),
     deferredTokens: new Map(custom.filter((tool) => tool.defer_loading).map((tool) => [tool.name, tokensOf(tool)])),
@@ -62,6 +63,17 @@ export function analysePrefix(body: Body, deferredToolsCount: boolean): Prefix {
     end: extend(last, stringifyJson([body.tool_choice, body.thinking, body.output_config?.effort]), 0),
     contextKey,
   };
+}
+
+/** The schema that intentgate puts into the instructions when the API will not take it as the format. */
+function schemaIn(system: Block[]): Schema | undefined {
+  const last = system.at(-1);
+  const json = last?.type === 'text' ? /\n<schema>\n(.*)\n<\/schema>$/.exec(last.text)?.[1] : undefined;
+  try {
+    return json === undefined ? undefined : (parseJson(json) as Schema);
+  } catch {
+    return undefined; // An author's instructions may end with anything between the same tags.
+  }
 }
 
 function thinks(body: Body, facts: ModelFacts): boolean {

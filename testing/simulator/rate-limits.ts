@@ -7,14 +7,18 @@ export interface RateLimits {
   /** Counts uncached input and cache writes, but not cache reads. */
   inputTokens?: number;
   outputTokens?: number;
+  /** Input and output together, as a workspace may limit them. */
+  tokens?: number;
   /** How many seconds of each limit may be spent at once: 60 by default, 1 for an API that enforces per second. */
   burstSeconds?: number;
 }
 
 export function checkRateLimits(limits: RateLimits): void {
   for (const [name, value] of Object.entries(limits)) {
-    if (!['requests', 'inputTokens', 'outputTokens', 'burstSeconds'].includes(name)) {
-      throw new UsageError(`rateLimits.${name} is unknown: use requests, inputTokens, outputTokens or burstSeconds.`);
+    if (!['requests', 'inputTokens', 'outputTokens', 'tokens', 'burstSeconds'].includes(name)) {
+      throw new UsageError(
+        `rateLimits.${name} is unknown: use requests, inputTokens, outputTokens, tokens or burstSeconds.`,
+      );
     }
     if (value !== undefined && !(Number.isFinite(value) && value > 0)) {
       throw new UsageError(`rateLimits.${name} must be a number above 0: leave it out for no limit.`);
@@ -70,30 +74,35 @@ export class RateLimiter {
   readonly #requests?: Bucket;
   readonly #input?: Bucket;
   readonly #output?: Bucket;
+  readonly #total?: Bucket;
 
-  constructor({ requests, inputTokens, outputTokens, burstSeconds = 60 }: RateLimits) {
+  constructor({ requests, inputTokens, outputTokens, tokens, burstSeconds = 60 }: RateLimits) {
     if (requests) this.#requests = new Bucket('requests', requests, burstSeconds);
     if (inputTokens) this.#input = new Bucket('input-tokens', inputTokens, burstSeconds);
     if (outputTokens) this.#output = new Bucket('output-tokens', outputTokens, burstSeconds);
+    if (tokens) this.#total = new Bucket('tokens', tokens, burstSeconds);
   }
 
   /** Charges the request, or throws a 429 and charges nothing. Output tokens are charged later, once known. */
   admit(inputTokens: number, now: number): void {
-    const waits = [this.#requests?.waitMs(1, now), this.#input?.waitMs(inputTokens, now), this.#output?.waitMs(1, now)];
-    const longest = Math.max(...waits.map((wait) => wait ?? 0));
-    if (longest > 0) throw [this.#requests, this.#input, this.#output][waits.indexOf(longest)]!.refusal(longest);
+    const buckets = [this.#requests, this.#input, this.#output, this.#total];
+    const waits = [1, inputTokens, 1, inputTokens].map((cost, index) => buckets[index]?.waitMs(cost, now) ?? 0);
+    const longest = Math.max(...waits);
+    if (longest > 0) throw buckets[waits.indexOf(longest)]!.refusal(longest);
     this.#requests?.take(1, now);
     this.#input?.take(inputTokens, now);
+    this.#total?.take(inputTokens, now);
   }
 
   chargeOutput(tokens: number, now: number): void {
     this.#output?.take(tokens, now);
+    this.#total?.take(tokens, now);
   }
 
   describe(headers: Record<string, string>, now: number): void {
     const [input, output] = [this.#input, this.#output];
     for (const bucket of [this.#requests, input, output]) bucket?.describe(headers, now);
     const tightest = input && output && output.level(now) < input.level(now) ? output : (input ?? output);
-    tightest?.describe(headers, now, 'tokens');
+    (this.#total ?? tightest)?.describe(headers, now, 'tokens');
   }
 }

@@ -19,6 +19,8 @@ export interface SimulatorOptions<Item = unknown> {
   rateLimits?: RateLimits;
   /** Whether deferred tools count towards the limits on strict tools and their parameters. True by default. */
   deferredToolsCount?: boolean;
+  /** False refuses `strict` and `output_config.format`, as some clouds do. */
+  structuredOutputs?: boolean;
   /** False keeps `requests` empty, for long runs. */
   log?: boolean;
 }
@@ -28,6 +30,8 @@ export interface LoggedRequest<Item = unknown> extends SimulatedRequest<Item> {
   /** Milliseconds since 1970. */
   receivedAt: number;
   repliedAt?: number;
+  /** The names in the `anthropic-beta` header. */
+  betas?: string[];
   status?: number;
   error?: { type: string; message: string };
   answer?: Anthropic.Message;
@@ -49,7 +53,7 @@ export interface SimulatorStats {
   peakInFlight: number;
   /** Estimated tokens, over all answers. */
   usage: Usage;
-  /** What those answers would cost at list prices, in US dollars. */
+  /** What the API would bill at list prices, in US dollars. It includes answers that were cut off. */
   dollars: number;
 }
 
