@@ -2,7 +2,7 @@ import { RecordTooLarge } from '../../src/adapters/kafka/index.ts';
 import { describeError, UsageError } from '../../src/core/errors.ts';
 import type { Health, Log } from '../../src/core/health.ts';
 import { backoffMs, sleep } from '../../src/core/waiting.ts';
-import { laneOfKey, type Delivery, type Handle, type LaneOf } from './delivery.ts';
+import { laneOfKey, SetAside, type Delivery, type Handle, type LaneOf } from './delivery.ts';
 
 /** Retries a handler that throws until its partition is revoked, because skipping the record would lose it. */
 export function persistent(handle: Handle, part: string, log: Log, health: Health): Handle {
@@ -10,7 +10,7 @@ export function persistent(handle: Handle, part: string, log: Log, health: Healt
     const { signal, message } = delivery;
     return health.waitOut(part, async (report) => {
       for (let failures = 0, error = firstError; ; failures++) {
-        if (signal.aborted) throw error;
+        if (signal.aborted || error instanceof SetAside) throw error;
         const { topic, partition, offset } = message;
         // When many records are failing, each logs only its first failure, so that one bug does not flood the log.
         if (failures === 0 || health.waitersFor(part) === 1) {
@@ -36,6 +36,7 @@ export function persistent(handle: Handle, part: string, log: Log, health: Healt
     try {
       await handle(delivery);
     } catch (error) {
+      if (error instanceof SetAside) throw error;
       await retry(delivery, error);
     }
   };

@@ -3,9 +3,10 @@ import type { Health, Log } from '../../src/core/health.ts';
 import type { Flag } from '../../src/core/flag.ts';
 import { laneOfKey, type Handle, type LaneOf } from './delivery.ts';
 import { persistent, withKeyFallback } from './guards.ts';
-import { PartitionWindow, Window } from './window.ts';
+import type { PartitionWindow } from './partition-window.ts';
+import { Window } from './window.ts';
 
-export type { Delivery } from './delivery.ts';
+export { SetAside, type Delivery } from './delivery.ts';
 
 export interface ConsumeOptions extends GroupOptions {
   kafka: Kafka;
@@ -13,9 +14,9 @@ export interface ConsumeOptions extends GroupOptions {
   handle: Handle;
   /** By default, a record's lane is its key. */
   laneOf?: LaneOf;
-  /** The limit on how many records may be unfinished at once. The default is 10,000. */
+  /** The limit on how many records may be in memory at once. The default is 10,000. */
   maxRecords?: number;
-  /** The limit on the unfinished records' size, 64 MB by default. Each partition may exceed it by one record. */
+  /** The limit on their size, 64 MB by default. Large records may exceed it by a quarter, and one record more. */
   maxBytes?: number;
   /** No records are delivered while this flag is set, even if the limits leave room for them. */
   backpressure?: Flag;
@@ -52,14 +53,14 @@ export async function consume(options: ConsumeOptions): Promise<Consumer> {
     sessionTimeoutMs,
     log,
     onRebalance: (partitionCount) => (window.assigned = partitionCount),
-    onAssigned: (source) => window.add(new PartitionWindow(source)),
+    onAssigned: (source) => window.add(source),
     onRevoked: (partition, reason) => window.remove(partition, reason),
     onRecords: () => window.wake(),
     onTrouble: (name, why) => (why ? health.report(part(name), why) : health.clear(part(name))),
   });
   await consumer.join();
   const lagOf = ({ source, unfinished }: PartitionWindow) =>
-    unfinished.count + Math.max(0, source.end - source.position);
+    unfinished.entries.size + Math.max(0, source.end - source.position);
   return {
     stop: (deadlineMs) => consumer.stop(() => waitAtMost(window.idle(), deadlineMs)),
     lag: () => consumer.assigned.reduce((sum, partition) => sum + lagOf(partition), 0),

@@ -1,31 +1,24 @@
-import { estimatedBytes, type RecordSource } from '../../src/adapters/kafka/index.ts';
+import type { RecordSource } from '../../src/adapters/kafka/index.ts';
 import type { Flag } from '../../src/core/flag.ts';
-import type { Handle, LaneOf } from './delivery.ts';
-import { Unfinished, type Entry } from './unfinished.ts';
+import { SetAside, type Handle, type LaneOf } from './delivery.ts';
+import { evictWaiting } from './eviction.ts';
+import { PartitionWindow } from './partition-window.ts';
+import type { LaneDelivery, Unfinished } from './unfinished.ts';
 
 /** After delivering this many records we yield to the event loop, so that timers and sockets are not delayed. */
 const RECORDS_PER_TICK = 128;
-
-/** One partition's part of the window: its unfinished records, and the source of its next ones. */
-export class PartitionWindow {
-  readonly unfinished = new Unfinished();
-  readonly source: RecordSource;
-
-  constructor(source: RecordSource) {
-    this.source = source;
-  }
-
-  /** Committing any higher offset would lose an unfinished record if the process crashed. */
-  get committableOffset(): number {
-    return this.unfinished.lowestOffset ?? this.source.position;
-  }
-}
+/** While the window is full, we look this often for records that can be set aside. */
+const EVICT_EVERY_MS = 500;
+/** The memory for the places of records that are set aside. It is enough for about 400,000. */
+const ASIDE_BYTES = 64 * 1024 * 1024;
+/** A record can be larger than its partition's reserved room. All such excess is limited to this part of `maxBytes`. */
+const EXCESS_SHARE = 1 / 4;
 
 export interface WindowOptions {
   maxRecords: number;
   maxBytes: number;
   laneOf: LaneOf;
-  /** If this rejects, the record stays unfinished and is not retried here. */
+  /** If this rejects with anything but `SetAside`, the record stays unfinished and is not retried here. */
   handle: Handle;
   /** No records are delivered while this flag is set. */
   backpressure?: Flag;
@@ -35,6 +28,7 @@ export interface WindowOptions {
  * Delivers records to the handler while the unfinished ones are within `maxRecords` and `maxBytes`. Half of that room
  * is reserved, in equal parts per partition, so that a stuck partition cannot crowd out the others. The other half is
  * shared round-robin, except that when it is nearly used up, partitions with the fewest unfinished records go first.
+ * Records that are set aside take no room.
  */
 export class Window {
   /** The number of running handlers, including those whose partitions have been removed. */
@@ -45,6 +39,8 @@ export class Window {
   readonly #partitions = new Set<PartitionWindow>();
   #order = 0;
   #scheduled = false;
+  #willEvict = false;
+  #isFull = false;
   #onIdle: (() => void) | undefined;
 
   constructor(options: WindowOptions) {
@@ -52,7 +48,9 @@ export class Window {
     options.backpressure?.onClear(() => this.wake());
   }
 
-  add(partition: PartitionWindow): PartitionWindow {
+  add(source: RecordSource): PartitionWindow {
+    const { laneOf } = this.#options;
+    const partition = new PartitionWindow(source, { laneOf, nextOrder: () => this.#order++, wake: () => this.wake() });
     this.#partitions.add(partition);
     this.wake();
     return partition;
@@ -61,7 +59,7 @@ export class Window {
   /** Stops delivering the partition's records, and aborts the signal of those already delivered. */
   remove(partition: PartitionWindow, reason: Error): void {
     this.#partitions.delete(partition);
-    partition.unfinished.abort(reason);
+    partition.close(reason);
     this.wake();
   }
 
@@ -81,7 +79,9 @@ export class Window {
 
   #fill(): void {
     const { maxRecords, maxBytes, backpressure } = this.#options;
+    this.#isFull = false;
     if (backpressure?.isSet) return;
+    const now = performance.now();
     const partitions = [...this.#partitions];
     const parts = Math.max(partitions.length, this.assigned);
     const reservedRecords = Math.floor(maxRecords / 2 / parts);
@@ -93,9 +93,17 @@ export class Window {
       freeRecords -= sign * Math.max(0, count - reservedRecords);
       freeBytes -= sign * Math.max(0, bytes - reservedBytes);
     };
-    const canDeliver = ({ source, unfinished: { count, bytes } }: PartitionWindow) =>
-      source.ready && (count < reservedRecords || freeRecords > 0) && (bytes < reservedBytes || freeBytes > 0);
+    const hasRoom = ({ count, bytes }: Unfinished) =>
+      (count < reservedRecords || freeRecords > 0) &&
+      freeBytes > (bytes < reservedBytes ? -maxBytes * EXCESS_SHARE : 0);
+    const canDeliver = (partition: PartitionWindow) => {
+      if (!partition.ready) return false;
+      if (hasRoom(partition.unfinished)) return true;
+      this.#noteFull();
+      return false;
+    };
     for (const { unfinished } of partitions) charge(unfinished, 1);
+    limitSetAside(partitions);
 
     // Partitions with fewer unfinished records go first only when room is scarce. Otherwise one stuck key would slow
     // every other key on its partition.
@@ -117,7 +125,7 @@ export class Window {
         // Deleting and adding the partition moves it to the back, so that equally loaded partitions alternate.
         this.#partitions.add(partition);
         charge(partition.unfinished, -1);
-        const delivered = this.#deliver(partition);
+        const delivered = this.#deliver(partition, now);
         charge(partition.unfinished, 1);
         budget--;
         return delivered;
@@ -126,23 +134,41 @@ export class Window {
     }
   }
 
-  #deliver({ source, unfinished }: PartitionWindow): boolean {
-    const message = source.next();
-    if (!message) return false;
-    const entry = unfinished.add(message, this.#order++, this.#options.laneOf(message), estimatedBytes(message));
-    void this.#run(entry, unfinished);
-    return true;
+  #noteFull(): void {
+    this.#isFull = true;
+    if (this.#willEvict) return;
+    this.#willEvict = true;
+    setTimeout(() => {
+      this.#willEvict = false;
+      if (!this.#isFull) return;
+      for (const { unfinished } of this.#partitions) evictWaiting(unfinished, performance.now());
+      this.wake();
+    }, EVICT_EVERY_MS).unref();
   }
 
-  async #run(entry: Entry, unfinished: Unfinished): Promise<void> {
+  #deliver(partition: PartitionWindow, now: number): boolean {
+    const delivery = partition.next(now);
+    if (typeof delivery === 'object') void this.#run(delivery, partition.unfinished);
+    return delivery !== undefined;
+  }
+
+  async #run(delivery: LaneDelivery, unfinished: Unfinished): Promise<void> {
     this.active++;
     try {
-      await this.#options.handle(entry);
-      unfinished.finish(entry);
-      this.wake();
-    } catch {
-      // The record stays unfinished, so its offset is not committed and later records in its lane do not proceed.
+      await this.#options.handle(delivery);
+      unfinished.finish(delivery.entry);
+    } catch (error) {
+      // After any other error the record stays unfinished, so it is not committed and its lane does not proceed.
+      if (error instanceof SetAside) unfinished.setAside(delivery, error);
     }
+    this.wake();
     if (--this.active === 0) this.#onIdle?.();
   }
+}
+
+/** Once `ASIDE_BYTES` is used up, the partitions that have more than an equal part of it read no further. */
+function limitSetAside(partitions: PartitionWindow[]): void {
+  const isUsedUp = partitions.reduce((sum, { unfinished }) => sum + unfinished.asideBytes, 0) > ASIDE_BYTES;
+  for (const each of partitions)
+    each.mayReadOn = !isUsedUp || each.unfinished.asideBytes <= ASIDE_BYTES / partitions.length;
 }

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { laneOfKey, type Delivery } from '../../consumers/consume/delivery.ts';
-import { PartitionWindow, Window } from '../../consumers/consume/window.ts';
+import { laneOfKey, SetAside, type Delivery } from '../../consumers/consume/delivery.ts';
+import { Window } from '../../consumers/consume/window.ts';
 import { Flag } from '../../src/core/flag.ts';
 import type { Message } from '../../src/core/message.ts';
 
@@ -26,38 +26,47 @@ function partitionOf(specs: Spec[], partition: number, lastGap = 0) {
     headers: [],
   }));
   const end = offset + 1 + lastGap;
-  let index = 0;
-  const source = {
-    position: 0,
-    get ready() {
-      return source.position < end;
-    },
-    next() {
-      const message = messages[index++];
-      source.position = message ? Number(message.offset) + 1 : end;
-      return message;
-    },
-  };
-  return { messages, end, share: new PartitionWindow(source) };
+  function sourceAt(position: number, until: number) {
+    const source = {
+      position,
+      get done() {
+        return source.position >= until;
+      },
+      get ready() {
+        return !source.done;
+      },
+      next() {
+        const message = messages.find((each) => Number(each.offset) >= source.position);
+        source.position = message ? Number(message.offset) + 1 : end;
+        return message;
+      },
+      seek: (to: number) => (source.position = to),
+      readAgain: (from: number) => sourceAt(from, source.position),
+      close() {},
+    };
+    return source;
+  }
+  return { messages, end, source: sourceAt(0, end) };
 }
 
 /** Builds a window whose handlers keep running until the test finishes or abandons them. */
-function steered(limits: { maxRecords: number; maxBytes: number; backpressure?: Flag }, shares: PartitionWindow[]) {
-  const running: { delivery: Delivery; finish: () => void; abandon: () => void }[] = [];
+function steered(limits: { maxRecords: number; maxBytes: number; backpressure?: Flag }, sources) {
+  const running: { delivery: Delivery; finish: () => void; abandon: (why?) => void }[] = [];
   const window = new Window({
     ...limits,
     laneOf: laneOfKey,
     handle: (delivery) => new Promise((finish, abandon) => running.push({ delivery, finish, abandon })),
   });
-  for (const share of shares) window.add(share);
+  const shares = sources.map((source) => window.add(source));
   const settle = () => nextTick().then(nextTick);
-  return { window, running, settle };
+  return { window, running, settle, shares };
 }
 
 const spec = fc.record({ gap: fc.nat(3), key: fc.constantFrom('a', 'b', '', null), bytes: fc.nat(50) });
 const step = fc.record({
   act: fc.oneof(
     { arbitrary: fc.constantFrom('finish', 'ask'), weight: 20 },
+    { arbitrary: fc.constantFrom('set aside', 'flip'), weight: 10 },
     { arbitrary: fc.constantFrom('lose'), weight: 1 },
   ),
   pick: fc.nat(),
@@ -69,17 +78,18 @@ const scenario = fc.record({
   maxBytes: fc.integer({ min: 1, max: 1500 }),
 });
 
-test('whatever the order of finishing and abandoning: commits, lane order and bounds hold, and all work ends', async () => {
+test('whatever the order of finishing, setting aside and abandoning: commits, lane order and bounds hold, and all work ends', async () => {
   await fc.assert(
     fc.asyncProperty(scenario, async ({ logs, steps, ...limits }) => {
       const partitions = logs.map(([specs, lastGap], partition) => partitionOf(specs, partition, lastGap));
-      const { window, running, settle } = steered(
+      const { window, running, settle, shares } = steered(
         limits,
-        partitions.map(({ share }) => share),
+        partitions.map(({ source }) => source),
       );
       window.assigned = partitions.length;
       const finished = new Set<Message>();
       const lost = new Set<number>();
+      const down = new Flag();
       const laneWaits = new Map<Delivery, 'waiting' | 'given' | 'refused'>();
       const blockers = (of: Message) =>
         partitions[of.partition]!.messages.filter(
@@ -89,9 +99,9 @@ test('whatever the order of finishing and abandoning: commits, lane order and bo
 
       async function checkAll() {
         await settle();
-        for (const { messages, share, end } of partitions) {
+        for (const [index, { messages, end }] of partitions.entries()) {
           const firstUnfinished = messages.find((each) => !finished.has(each));
-          expect(share.committableOffset).toBeLessThanOrEqual(Number(firstUnfinished?.offset ?? end));
+          expect(shares[index].committableOffset).toBeLessThanOrEqual(Number(firstUnfinished?.offset ?? end));
         }
         for (const { delivery } of running) {
           const state = laneWaits.get(delivery);
@@ -111,8 +121,14 @@ test('whatever the order of finishing and abandoning: commits, lane order and bo
       function end(index: number, abandonIfLost: boolean) {
         const { delivery, finish, abandon } = running.splice(index, 1)[0]!;
         if (delivery.signal.aborted && abandonIfLost) return abandon();
+        expect(finished.has(delivery.message)).toBe(false);
         finished.add(delivery.message);
         finish();
+      }
+
+      function setAside(delivery: Delivery, why: SetAside) {
+        const index = running.findIndex((each) => each.delivery === delivery);
+        if (index >= 0) running.splice(index, 1)[0]!.abandon(why);
       }
 
       await checkAll();
@@ -124,21 +140,28 @@ test('whatever the order of finishing and abandoning: commits, lane order and bo
           laneWaits.set(delivery, 'waiting');
           delivery.waitForLane().then(
             () => laneWaits.set(delivery, 'given'),
-            () => laneWaits.set(delivery, 'refused'),
+            (error) => (error instanceof SetAside ? setAside(delivery, error) : laneWaits.set(delivery, 'refused')),
           );
         }
+        if (act === 'set aside') setAside(delivery, new SetAside(down));
+        if (act === 'flip') down.set(!down.isSet);
         if (act === 'lose') {
           lost.add(delivery.message.partition);
-          window.remove(partitions[delivery.message.partition]!.share, new Error('lost'));
+          window.remove(shares[delivery.message.partition], new Error('lost'));
         }
         await checkAll();
       }
+      down.set(false);
+      await checkAll();
       while (running.length > 0) {
         end(0, true);
         await checkAll();
       }
-      for (const { share, end } of partitions.filter((_, partition) => !lost.has(partition)))
-        expect(share.committableOffset).toBe(end);
+      for (const [index, { end, messages }] of partitions.entries()) {
+        if (lost.has(index)) continue;
+        expect([shares[index].committableOffset, shares[index].unfinished.asideBytes]).toEqual([end, 0]);
+        expect(messages.filter((each) => !finished.has(each))).toEqual([]);
+      }
       expect(window.active).toBe(0);
     }),
     SEEDED,
@@ -152,8 +175,8 @@ const backlog = (partition: number) =>
   );
 
 test('backlogged partitions fill the window in equal parts, and a stuck one does not take from the others', async () => {
-  const shares = [0, 1, 2].map((partition) => backlog(partition).share);
-  const { running, settle } = steered({ maxRecords: 90, maxBytes: 1e6 }, shares);
+  const sources = [0, 1, 2].map((partition) => backlog(partition).source);
+  const { running, settle, shares } = steered({ maxRecords: 90, maxBytes: 1e6 }, sources);
   for (let round = 0; round < 50; round++) {
     await settle();
     expect(shares.map(({ unfinished }) => unfinished.count)).toEqual([30, 30, 30]);
@@ -166,7 +189,7 @@ test('backlogged partitions fill the window in equal parts, and a stuck one does
 test('a window of one record takes the partitions round-robin', async () => {
   const { running, settle } = steered(
     { maxRecords: 1, maxBytes: 1e6 },
-    [0, 1, 2].map((each) => backlog(each).share),
+    [0, 1, 2].map((each) => backlog(each).source),
   );
   for (let count = 0; count < 6; count++) {
     await settle();
@@ -179,7 +202,7 @@ test('nothing is delivered under backpressure, and a partition with many unfinis
   const backpressure = new Flag();
   const { running, settle } = steered(
     { maxRecords: 10_000, maxBytes: 1e6, backpressure },
-    [0, 1].map((each) => backlog(each).share),
+    [0, 1].map((each) => backlog(each).source),
   );
   let stuck = 0;
   for (let round = 0; round < 5; round++) {

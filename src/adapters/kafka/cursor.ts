@@ -19,7 +19,7 @@ interface Chunk {
 }
 
 /** The records of one partition, in offset order. They are fetched in the background. */
-export interface RecordSource {
+interface Records {
   /** Every offset below this was either returned by `next` or has nothing to deliver, like an aborted record. */
   readonly position: number;
   /** The partition's end offset, as the broker last reported it. */
@@ -27,10 +27,22 @@ export interface RecordSource {
   /** Whether fetched data is waiting. `next` can still return nothing, if that data has no record to deliver. */
   readonly ready: boolean;
   next(): Message | undefined;
+  /** Makes `next` go on from this offset, which may be ahead of `position` or behind it. */
+  seek(offset: number): void;
+}
+
+export interface RecordSource extends Records {
+  /** Reads the records from `offset` up to the present `position` once more. Only one may be open at a time. */
+  readAgain(offset: number): SecondSource;
+}
+
+export interface SecondSource extends Records {
+  readonly done: boolean;
+  close(): void;
 }
 
 /** A read position in one partition, with a buffer of the batches that a `Fetcher` has fetched beyond it. */
-export class Cursor implements RecordSource {
+export class Cursor implements Records {
   readonly topic: string;
   readonly partition: number;
   position: number;
@@ -71,18 +83,29 @@ export class Cursor implements RecordSource {
       for (let chunk; !this.done && (chunk = this.#current ??= this.#begin());) {
         const { value: message } = chunk.records.next();
         if (message) {
-          this.position = Number(message.offset) + 1;
+          const offset = Number(message.offset);
+          if (offset < this.position) continue;
+          this.position = offset + 1;
           return this.position <= this.#until ? message : undefined;
         }
-        this.position = chunk.offsetAfter;
+        this.position = Math.max(this.position, chunk.offsetAfter);
         this.#current = undefined;
       }
     } catch (error) {
-      this.#current = undefined;
-      this.#waiting.length = 0;
+      this.#dropBuffer();
       this.#unreadable(this.position, error instanceof CodecError ? error.message : 'its records are malformed');
     }
     return undefined;
+  }
+
+  seek(offset: number): void {
+    if (offset === this.position) return;
+    if (offset < this.position || offset >= this.fetchOffset) {
+      this.#dropBuffer();
+      this.fetchOffset = offset;
+      this.onRoom();
+    }
+    this.position = offset;
   }
 
   accept({ batches, aborted, lastStableOffset }: Fetched): void {
@@ -104,6 +127,11 @@ export class Cursor implements RecordSource {
     const cause = 'retention has deleted records that were not read, or the topic was truncated or made again';
     const message = `Offset ${this.fetchOffset} of ${nameOf(this)} is out of range: ${cause}.`;
     this.onStop((this.stopped = new KafkaFault('OFFSET_OUT_OF_RANGE', message)));
+  }
+
+  #dropBuffer(): void {
+    this.#current = undefined;
+    this.#waiting.length = this.bufferedBytes = 0;
   }
 
   #begin(): Chunk | undefined {

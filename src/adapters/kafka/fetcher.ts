@@ -136,12 +136,13 @@ export class Fetcher {
     }));
     try {
       const request = { isolationLevel: READ_COMMITTED, maxWaitTime, minBytes: 1, maxBytes: REPLY_BYTES, topics };
+      const asked = new Map(due.map((each) => [nameOf(each.cursor), { each, offset: each.cursor.fetchOffset }]));
       const reply = await poll.connection.send('Fetch', request, maxWaitTime);
       check(reply.errorCode, 'serve a fetch');
-      const asked = new Map(due.map((each) => [nameOf(each.cursor), each]));
       for (const fetched of flatten(reply.responses)) {
-        const each = asked.get(nameOf(fetched));
-        if (!each) continue;
+        const { each, offset } = asked.get(nameOf(fetched)) ?? {};
+        // If the cursor has been moved since the request was sent, the reply is for the wrong place.
+        if (!each || each.cursor.fetchOffset !== offset) continue;
         if (fetched.errorCode === 0) each.cursor.accept(fetched);
         else if (typeOf(fetched.errorCode) === 'OFFSET_OUT_OF_RANGE') each.cursor.outOfRange();
         else {

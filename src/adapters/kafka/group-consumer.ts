@@ -1,7 +1,7 @@
 import type { Log } from '../../core/health.ts';
 import { onAbort, unlessAborted } from '../../core/waiting.ts';
 import type { Cluster } from './cluster.ts';
-import { Cursor, type RecordSource } from './cursor.ts';
+import { Cursor, type RecordSource, type SecondSource } from './cursor.ts';
 import { Fetcher } from './fetcher.ts';
 import type { Kafka } from './kafka.ts';
 import { Membership, type GroupOptions } from './membership.ts';
@@ -28,6 +28,8 @@ export class GroupConsumer<Work extends { readonly committableOffset: number }> 
   readonly #options: GroupConsumerOptions<Work>;
   readonly #cluster: Cluster;
   readonly #fetcher: Fetcher;
+  /** A fetch can name a partition only once, so records that are read again have a fetcher of their own. */
+  readonly #refetcher: Fetcher;
   readonly #membership: Membership;
   readonly #assigned = new Map<string, { cursor: Cursor; work: Work }>();
   #stopped: Promise<void> | undefined;
@@ -35,10 +37,12 @@ export class GroupConsumer<Work extends { readonly committableOffset: number }> 
   constructor(kafka: Kafka, options: GroupConsumerOptions<Work>) {
     this.#options = options;
     this.#cluster = kafka.connect();
-    this.#fetcher = new Fetcher(this.#cluster, () => {
+    const onFetched = () => {
       options.onRecords();
-      options.onTrouble('fetching', this.#fetcher.fault?.message);
-    });
+      this.#reportFetching();
+    };
+    this.#fetcher = new Fetcher(this.#cluster, onFetched);
+    this.#refetcher = new Fetcher(this.#cluster.child(), onFetched);
     this.#membership = new Membership(this.#cluster, {
       ...options,
       offsetsToCommit: () =>
@@ -97,7 +101,8 @@ export class GroupConsumer<Work extends { readonly committableOffset: number }> 
     const remedy = `Stop group ${group}, set its offset with kafka-consumer-groups --reset-offsets, and start it again.`;
     cursor.onStop = ({ message }) => onTrouble(name, `${message} ${remedy}`);
     this.#fetcher.add(cursor);
-    this.#assigned.set(name, { cursor, work: onAssigned(cursor) });
+    const source = Object.assign(cursor, { readAgain: (offset: number) => this.#readAgain(cursor, offset) });
+    this.#assigned.set(name, { cursor, work: onAssigned(source) });
     log.debug({ group, ...position }, 'partition assigned');
   }
 
@@ -105,7 +110,18 @@ export class GroupConsumer<Work extends { readonly committableOffset: number }> 
     this.#options.onRebalance(partitions.length);
     const kept = new Set(partitions.map(nameOf));
     for (const [name, each] of this.#assigned) if (!kept.has(name)) this.#revoke(name, each);
-    this.#options.onTrouble('fetching', this.#fetcher.fault?.message);
+    this.#reportFetching();
+  }
+
+  #reportFetching(): void {
+    this.#options.onTrouble('fetching', (this.#fetcher.fault ?? this.#refetcher.fault)?.message);
+  }
+
+  #readAgain(first: Cursor, offset: number): SecondSource {
+    const cursor = new Cursor({ topic: first.topic, partition: first.partition, offset }, first.position);
+    cursor.onStop = first.onStop;
+    this.#refetcher.add(cursor);
+    return Object.assign(cursor, { close: () => this.#refetcher.remove(cursor) });
   }
 
   #revoke(name: string, assigned: { cursor: Cursor; work: Work }): void {

@@ -1,7 +1,7 @@
 // The rest of the product uses Kafka only through a group consumer, a producer (`Publisher`), a topic reader
 // (`Kafka.read`) and an admin client (the other methods of `Kafka`), so another library could replace this folder.
 export type { NewTopic, TopicDescription } from './admin.ts';
-export { estimatedBytes, type RecordSource } from './cursor.ts';
+export { estimatedBytes, type RecordSource, type SecondSource } from './cursor.ts';
 export { GroupConsumer } from './group-consumer.ts';
 export { Kafka } from './kafka.ts';
 export type { GroupOptions } from './membership.ts';
