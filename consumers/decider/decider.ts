@@ -48,7 +48,7 @@ export class Decider {
       if (!tripped) return health.clear('answers');
       health.report(
         'answers',
-        'Most items spend all their attempts, so the pipeline runs at a trickle. See `intentgate dlq list`.',
+        'Most items spend all their attempts or make a hook fail, so the pipeline runs at a trickle. See `intentgate dlq list`.',
       );
     });
   }
@@ -105,6 +105,8 @@ export class Decider {
         corrected: amendments.corrected,
         wasRejected: resumption?.wasRejected,
         resolves: reopened?.hold.id,
+        trials: this.#hooks.trials,
+        share: shareOf(delivery, reopened),
         ...work,
       });
       const obstacle = reopened && hasExpired(reopened) ? failure('approval_expired') : isFailure(read) && read;
@@ -126,7 +128,8 @@ export class Decider {
     // Refused and unauthorized items do not count towards the breaker. They cost only one answer, and anyone who can
     // send items could otherwise use them to slow the pipeline down.
     if (!hold || hold.callsHash) this.#breaker.record(true);
-    else if (isWorthAnotherAnswer(hold.code) && !resumption?.approval) this.#breaker.record(false);
+    else if ((isWorthAnotherAnswer(hold.code) || hold.code === 'hook_failed') && !resumption?.approval)
+      this.#breaker.record(false);
     if (hold) return holdEvent(this.#runtime, hold);
     return { stage: 'decider', outcome: outcome.tally.failures.length > 0 ? 'corrected' : 'accepted' };
   }
@@ -149,6 +152,12 @@ export class Decider {
       resolves: reopened?.hold.id,
     });
   }
+}
+
+/** Each source has an equal share of the model's slots. So have replays, and so have approvals. */
+function shareOf({ message }: Delivery, reopened: Reopened | undefined): string {
+  // A topic's name cannot contain a space.
+  return reopened ? `${reopened.verdict.action} verdicts` : message.topic;
 }
 
 function resumptionOf({ hold, verdict, contents, supplied }: Reopened): Resumption {

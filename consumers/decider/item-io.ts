@@ -4,18 +4,20 @@ import type { Hold, Lane, Principal } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
 import type { Journal } from '../../src/state/journal.ts';
 import { identify } from '../../src/core/decide/asked.ts';
-import type { DecideIo } from '../../src/core/decide/io.ts';
+import type { DecideIo, TurnIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Held, Outcome } from '../../src/core/decide/outcome.ts';
 import { queueOf } from '../../src/core/holds.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { Flag } from '../../src/core/flag.ts';
 import type { Answer, Question, Rejection } from '../../src/core/model.ts';
 import { preview, shownFields } from '../../src/core/schema/preview.ts';
+import type { Trials } from '../../src/core/trials.ts';
 import type { Delivery } from '../consume/index.ts';
 import { outgoingHold } from '../holding.ts';
 import { runStep, type Outgoing } from '../step.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { answerOnce } from './answers.ts';
+import { trialIo } from './trial-io.ts';
 
 /** A larger outcome is not sent with its intent. After a wipe, only the turn's hash then stops a second answer. */
 const MOST_JOURNAL_HEADER_BYTES = 2 * 1024 * 1024;
@@ -26,6 +28,9 @@ export interface Work {
   trace: Record<string, string>;
   journal: Journal;
   hook: RunHook;
+  trials: Trials<RunHook>;
+  /** Whose part of the model's slots the item uses. */
+  share: string;
   itemRef: string;
   fingerprint: string;
   lane: Lane | undefined;
@@ -57,11 +62,11 @@ export class ItemIo implements DecideIo {
   }
 
   async ask(step: number, name: string, question: Question): Promise<Answer | Rejection> {
-    const { journal, delivery, trace } = this.#work;
+    const { journal, delivery, trace, share } = this.#work;
     const { order, signal } = delivery;
     const asked = identify(this.#runtime.pipeline, question);
     const answer = await answerOnce({ journal, step, name, asked }, signal, ({ confirm, keep }) =>
-      this.#claude.ask(question, { order, signal, keep }, (send) => {
+      this.#claude.ask(question, { order, share, signal, keep }, (send) => {
         confirm();
         return this.#runtime.telemetry.modelCall(trace, send);
       }),
@@ -74,11 +79,15 @@ export class ItemIo implements DecideIo {
     return this.#work.journal.keep(step, name, value);
   }
 
-  async waitForLane(): Promise<void> {
-    const { journal, delivery, pause } = this.#work;
+  async waitForLane(trial?: (io: TurnIo) => Promise<unknown>): Promise<void> {
+    const { journal, delivery, pause, trials, share } = this.#work;
     // A duplicate of this item that is earlier in the lane may need the claim, so waiting with it could deadlock.
     if (journal.claim.isOwned) await journal.claim.release();
-    await delivery.waitForLane();
+    const { order, signal } = delivery;
+    const ioWith = trialIo((question) =>
+      trials.mayAsk() ? this.#claude.ask(question, { order, share, signal }) : undefined,
+    );
+    await (trial ? trials.offer((hook) => trial(ioWith(hook)), delivery.waitForLane()) : delivery.waitForLane());
     if (pause.isSet) await pause.whenClear(delivery.signal);
   }
 

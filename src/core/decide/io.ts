@@ -8,11 +8,16 @@ export interface DecideIo {
   ask(step: number, name: string, question: Question): Promise<Answer | Rejection>;
   /** Journals the value, unless one is already stored under this name. Returns whichever was stored first. */
   keep<T>(step: number, name: string, value: T): Promise<T>;
-  /** Resolves when the earlier items with the same record key are finished. */
-  waitForLane(): Promise<void>;
+  /**
+   * Resolves when the earlier items with the same record key are finished. Meanwhile `trial` may be run, with I/O that
+   * stores nothing, to see whether a hook that fails for an earlier item works for this one.
+   */
+  waitForLane(trial?: (io: TurnIo) => Promise<unknown>): Promise<void>;
   hook: RunHook;
   /** Publishes the step's outcome. If the journal has none yet, it runs `work` and journals the result first. */
   settle(step: number, turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome>;
   /** Waits for the result of each call of the turn. Gives `undefined` if they did not all come in time. */
   results(turn: Accepted): Promise<CallResult[] | undefined>;
 }
+
+export type TurnIo = Omit<DecideIo, 'settle'>;

@@ -3,7 +3,7 @@ import { admit, reread, type Admitted, type Refusal, type ItemFacts, type Standi
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../gate/failure.ts';
 import { admitSupplied, objectionTo, type Pending, type Supplied } from '../gate/pending.ts';
 import { readAnswer, readRejection, type Proposal } from '../gate/read.ts';
-import { HookFailed } from '../hooks.ts';
+import { HookFailed, returning } from '../hooks.ts';
 import type { Item } from '../item.ts';
 import { copyJson, stringifyJson } from '../json.ts';
 import type { Answer, ChatMessage } from '../model.ts';
@@ -13,7 +13,7 @@ import type { Pipeline } from '../pipeline/index.ts';
 import { defaultPrompt } from '../pipeline/request.ts';
 import { shortHash } from './asked.ts';
 import { reportRejection, reportResults, retyped, withFeedback, withReply } from './conversation.ts';
-import type { DecideIo } from './io.ts';
+import type { TurnIo } from './io.ts';
 import type { Accepted, Candidate, Held, Outcome, Resumption } from './outcome.ts';
 import { withFailure, withReplyCounted } from './tally.ts';
 
@@ -32,7 +32,7 @@ interface Start {
 /** Works out one turn of an item: it asks the model until the gate accepts an answer or the item must be held. */
 export class TurnRunner {
   readonly #pipeline: Pipeline;
-  readonly #io: DecideIo;
+  readonly #io: TurnIo;
   readonly #start: Start;
   readonly #facts: ItemFacts;
   #tally: Tally;
@@ -44,7 +44,7 @@ export class TurnRunner {
   #candidate: Candidate | undefined;
   #asked = 0;
 
-  constructor(pipeline: Pipeline, { value, principal }: Pick<Item, 'value' | 'principal'>, io: DecideIo, start: Start) {
+  constructor(pipeline: Pipeline, { value, principal }: Pick<Item, 'value' | 'principal'>, io: TurnIo, start: Start) {
     this.#pipeline = pipeline;
     this.#io = io;
     this.#start = start;
@@ -76,7 +76,8 @@ export class TurnRunner {
     }
     const { context } = this.#pipeline.definition;
     if (context) {
-      await this.#io.waitForLane();
+      const item = { value: this.#facts.item, principal: this.#facts.principal };
+      await this.#io.waitForLane((io) => new TurnRunner(this.#pipeline, item, io, this.#start).run());
       this.#facts.context = await this.#io.hook('context', context, this.#facts);
     }
     if (last) return undefined;
@@ -93,11 +94,14 @@ export class TurnRunner {
     const { prompt } = this.#pipeline.definition;
     if (!prompt && context === undefined) return defaultPrompt(item, context);
     // Content that cannot be written as JSON must fail here, as the hook's fault, rather than later in the request.
-    const write = (given: Pick<ItemFacts, 'item' | 'context'>) => {
-      const content = (prompt ?? defaultPrompt)(given.item, given.context);
-      return typeof content === 'string' ? content : (copyJson(content) as ChatMessage['content']);
-    };
-    return this.#io.hook('prompt', write, { item, context });
+    const asContent = (content: unknown) =>
+      typeof content === 'string'
+        ? content
+        : Array.isArray(content)
+          ? (copyJson(content) as ChatMessage['content'])
+          : undefined;
+    const write = (given: Pick<ItemFacts, 'item' | 'context'>) => (prompt ?? defaultPrompt)(given.item, given.context);
+    return this.#io.hook('prompt', returning('text or a list of blocks', write, asContent), { item, context });
   }
 
   /** Applies a person's verdict on a hold. Gives `undefined` if there is none, or if the model must be asked again. */
@@ -199,8 +203,9 @@ export class TurnRunner {
   async #admit(proposal: Proposal): Promise<Admitted | Refusal> {
     const { turns, lastTurn, standing } = this.#start;
     if (turns.length === lastTurn && this.#isAwaited(proposal)) return failure('max_turns');
-    await this.#io.waitForLane();
-    return admit(this.#pipeline, this.#facts, proposal, this.#io.hook, standing);
+    const check = ({ hook }: TurnIo) => admit(this.#pipeline, this.#facts, proposal, hook, standing);
+    await this.#io.waitForLane(check);
+    return check(this.#io);
   }
 
   #openingHash(): string {

@@ -1,5 +1,5 @@
 import type { Effect, Principal } from '../../../schemas/index.ts';
-import type { RunHook } from '../hooks.ts';
+import { returning, type RunHook } from '../hooks.ts';
 import { parseJson, stringifyJson } from '../json.ts';
 import { LIMITS } from '../limits.ts';
 import type { PastCall, ToolDefinition } from '../pipeline/definition.ts';
@@ -55,11 +55,8 @@ export async function admit(
   if (standing === 'approved' || decision === undefined || !act)
     return admitCalls(pipeline, facts, proposal, hook, standing);
 
-  const acted: unknown = await hook('act', act, { decision, ...facts });
-  if (acted === 'review') return { ...failure('needs_review'), pending: proposal };
-  // The calls go through JSON first, so that the values that are checked are the ones that will be published.
-  const json = listAsJson(acted);
-  if (json === undefined) return failure('hook_failed', 'act');
+  const json = await hook('act', returning("a list of calls, or 'review'", act, actedAsJson), { decision, ...facts });
+  if (json === 'review') return { ...failure('needs_review'), pending: proposal };
   if (Buffer.byteLength(json) > LIMITS.actBytes) return failure('answer_too_large', 'act');
   const calls = (parseJson(json) as (Partial<Call> | null)[]).map((call) => ({
     tool: String(call?.tool),
@@ -70,12 +67,10 @@ export async function admit(
   return isFailure(read) ? read : admitCalls(pipeline, facts, { ...proposal, calls: read.calls }, hook, standing);
 }
 
-function listAsJson(value: unknown): string | undefined {
-  try {
-    return Array.isArray(value) ? stringifyJson(value) : undefined;
-  } catch {
-    return undefined;
-  }
+/** The calls go through JSON first, so that the values that are checked are the ones that will be published. */
+function actedAsJson(acted: unknown): string | undefined {
+  if (acted === 'review') return acted;
+  return Array.isArray(acted) ? stringifyJson(acted) : undefined;
 }
 
 /** Checks a stored proposal against the current schemas, which a deploy may have changed. */
@@ -127,8 +122,8 @@ async function admitCalls(
     return { ...failure('needs_approval', undefined, { tool: first.tool }), pending: { ...proposal, calls: marked } };
   const admitted: AdmittedCall[] = [];
   for (const { call, tool, args } of calls) {
-    const key = tool.idempotencyKey && idText(await hook('idempotencyKey', tool.idempotencyKey, args, tool.name));
-    if (tool.idempotencyKey && key === undefined) return failure('hook_failed', 'idempotencyKey', { tool: tool.name });
+    const keyOf = tool.idempotencyKey && returning('text or a whole number', tool.idempotencyKey, idText);
+    const key = keyOf && (await hook('idempotencyKey', keyOf, args, tool.name));
     admitted.push({ tool: call.tool, input: call.input, uses: call.uses, effect: tool.effect, key });
   }
   return { ...proposal, calls: admitted };
