@@ -38,6 +38,12 @@ export class ApiError extends Error {
     this.details = { ...details, type: details.type ?? type };
   }
 
+  /** Anything else that was thrown is a fault of the simulator's. */
+  static from(thrown: unknown): ApiError {
+    if (thrown instanceof ApiError) return thrown;
+    return new ApiError(500, { message: `The simulator failed: ${String(thrown)}` });
+  }
+
   body(requestId: string): string {
     const { type, errorCode } = this.details;
     const details = errorCode === undefined ? undefined : { error_code: errorCode };

@@ -3,6 +3,8 @@ import type Anthropic from '@anthropic-ai/sdk';
 import { stringifyJson } from '../../src/core/json.ts';
 import { sleep } from '../../src/core/waiting.ts';
 import { ApiError, refuse } from './api-error.ts';
+import { BATCHES_PATH, BatchRoutes, MAX_BATCH_BYTES } from './batch-routes.ts';
+import { checkBatchable } from './batches.ts';
 import { billFor } from './bill.ts';
 import { BodyReader } from './body-reader.ts';
 import { newId } from './compose.ts';
@@ -22,7 +24,7 @@ interface Exchange<Item> {
   logged?: LoggedRequest<Item>;
 }
 
-/** Serves `POST /v1/messages`: reads a request, runs the script, writes the reply and logs the exchange. */
+/** Serves messages and batches of them: reads a request, runs the script, writes the reply and logs the exchange. */
 export class Endpoint<Item> {
   readonly requests: LoggedRequest<Item>[] = [];
   readonly stats: SimulatorStats = {
@@ -37,6 +39,7 @@ export class Endpoint<Item> {
     usage: { inputTokens: 0, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0 },
     dollars: 0,
   };
+  readonly batchRoutes: BatchRoutes;
   script?: Script<Item>;
   /** The first error that a script or the latency function threw. */
   scriptFailure?: Error;
@@ -49,6 +52,7 @@ export class Endpoint<Item> {
     this.#options = options;
     this.#closed = closed;
     this.#api = new MessagesApi(options);
+    this.batchRoutes = new BatchRoutes(options.batches ?? {}, (...asked) => this.#answerInBatch(...asked), closed);
     this.script = options.script;
   }
 
@@ -62,7 +66,7 @@ export class Endpoint<Item> {
     let size = 0;
     incoming.on('data', (chunk: Buffer) => {
       size += chunk.length;
-      if (size <= MAX_REQUEST_BYTES) chunks.push(chunk);
+      if (size <= mostBytes(incoming)) chunks.push(chunk);
     });
     incoming.on('end', () => {
       const exchange: Exchange<Item> = { id: newId('req'), response };
@@ -72,6 +76,7 @@ export class Endpoint<Item> {
 
   async #serve(exchange: Exchange<Item>, incoming: IncomingMessage, chunks: Buffer[], size: number): Promise<void> {
     checkEnvelope(incoming, size);
+    if (isForBatches(incoming)) return this.#serveBatches(exchange, incoming, Buffer.concat(chunks.splice(0)));
     // `splice` empties the list, so that the chunks can be freed while the request waits for its reply.
     const { body, prefixId } = this.#reader.read(chunks.splice(0), size);
     const request: LoggedRequest<Item> = Object.assign(describeRequest<Item>(body), { receivedAt: Date.now() });
@@ -106,6 +111,27 @@ export class Endpoint<Item> {
         this.#begin(exchange, 200, text).end(text);
       }
     }
+  }
+
+  #serveBatches(exchange: Exchange<Item>, incoming: IncomingMessage, body: Buffer): void {
+    const served = this.batchRoutes.serve(incoming, body);
+    if (served) this.#begin(exchange, 200, served.text, { 'content-type': served.contentType }).end(served.text);
+    else exchange.response.destroy();
+  }
+
+  async #answerInBatch(params: Buffer, cacheHit: boolean): Promise<Anthropic.Message | undefined> {
+    const { body, prefixId } = this.#reader.read([params], params.length);
+    const request: LoggedRequest<Item> = { ...describeRequest<Item>(body), receivedAt: Date.now(), batched: true };
+    if (this.#options.log !== false) this.requests.push(request);
+    checkBatchable(body);
+    const accepted = this.#api.accept(request, prefixId, cacheHit);
+    const { reply } = await this.#runScript(request);
+    if (reply?.kind === 'hang') return undefined;
+    if (reply?.kind === 'error') throw new ApiError(reply.status, reply.details);
+    if (reply?.kind === 'html' || reply?.kind === 'cutBody') throw new ApiError(500);
+    const answer = this.#api.answer(accepted, reply);
+    this.#record(request, answer);
+    return answer;
   }
 
   /** A stream that fails has still been billed, but it does not count as an answer. */
@@ -160,8 +186,7 @@ export class Endpoint<Item> {
   }
 
   #sendError(exchange: Exchange<Item>, thrown: unknown): void {
-    const error =
-      thrown instanceof ApiError ? thrown : new ApiError(500, { message: `The simulator failed: ${String(thrown)}` });
+    const error = ApiError.from(thrown);
     const { type, retryAfter, shouldRetry = error.status === 529 || undefined } = error.details;
     if (exchange.logged) exchange.logged.error = { type, message: error.message };
     const headers: Record<string, string> = {};
@@ -200,11 +225,16 @@ function isStreamed(reply: Reply | undefined): reply is StreamedReply {
   return reply?.kind !== 'hang' && reply?.kind !== 'html';
 }
 
-function checkEnvelope({ method, url = '', headers }: IncomingMessage, size: number): void {
-  if (method !== 'POST' || url.split('?')[0] !== '/v1/messages') {
-    throw new ApiError(404, { message: 'This is a stand-in for the Messages API. It serves only POST /v1/messages.' });
+const isForBatches = ({ url = '' }: IncomingMessage) => url.startsWith(BATCHES_PATH);
+const mostBytes = (incoming: IncomingMessage) => (isForBatches(incoming) ? MAX_BATCH_BYTES : MAX_REQUEST_BYTES);
+
+function checkEnvelope(incoming: IncomingMessage, size: number): void {
+  const { method, url = '', headers } = incoming;
+  if (!isForBatches(incoming) && (method !== 'POST' || url.split('?')[0] !== '/v1/messages')) {
+    const message = 'This is a stand-in for the Messages API. It serves only POST /v1/messages, and Message Batches.';
+    throw new ApiError(404, { message });
   }
-  if (size > MAX_REQUEST_BYTES) throw new ApiError(413);
+  if (size > mostBytes(incoming)) throw new ApiError(413);
   if (!headers['x-api-key'] && !/^Bearer \S/i.test(headers.authorization ?? '')) {
     throw new ApiError(401, { message: 'An API key is required' });
   }

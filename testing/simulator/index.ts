@@ -1,3 +1,4 @@
+export type { BatchOptions, SimulatedBatch } from './batches.ts';
 export { reply, type Reply } from './reply.ts';
 export type { SimulatedRequest, ToolResult } from './request.ts';
 export type { RateLimits } from './rate-limits.ts';

@@ -37,16 +37,17 @@ export class MessagesApi {
     this.#options = options;
   }
 
-  /** Throws an `ApiError` if the request is invalid or over a rate limit. */
-  accept(request: LoggedRequest, prefixId: string): Accepted {
+  /** Throws an `ApiError` if the request is invalid or over a rate limit. Batches have no rate limits here. */
+  accept(request: LoggedRequest, prefixId: string, cacheHitInBatch = false): Accepted {
     const { body, receivedAt: now } = request;
     const prefix = this.#prefix(body, prefixId);
     checkMaxTokens(body, prefix.facts);
     const conversation = checkMessages(body.messages, prefix.toolNames, prefix.facts.prefill && !prefix.format);
     this.#signatures.check(prefix, conversation.turns);
     const prompt = layOutPrompt(prefix, conversation, body.cache_control);
-    const cache = this.#promptCache.read(prompt, now);
-    this.#limiter(body.model)?.admit(prompt.tokens - cache.read, now);
+    const cachedInBatch = cacheHitInBatch ? prefix.positions.length : 0;
+    const cache = this.#promptCache.read(prompt, now, request.batched ? cachedInBatch : undefined);
+    if (!request.batched) this.#limiter(body.model)?.admit(prompt.tokens - cache.read, now);
 
     const { grammarKey } = prefix;
     const compiledGrammar = grammarKey !== undefined && !this.#grammars.use(grammarKey, now);
@@ -59,8 +60,10 @@ export class MessagesApi {
     const { request, cache } = accepted;
     const draft = reply?.kind === 'message' ? composeRaw(reply.message, accepted) : composeOutput(reply, accepted);
     const usage = usageOf(draft, accepted);
-    this.#promptCache.write(cache, accepted.startedAt);
-    this.#limiter(request.body.model)?.chargeOutput(usage.output_tokens, Date.now());
+    if (!request.batched) {
+      this.#promptCache.write(cache, accepted.startedAt);
+      this.#limiter(request.body.model)?.chargeOutput(usage.output_tokens, Date.now());
+    }
     return {
       id: newId('msg'),
       type: 'message',
@@ -122,7 +125,7 @@ function usageOf({ content, stop_reason }: Draft, { request, prefix, cache }: Ac
     output_tokens: output,
     output_tokens_details: { thinking_tokens: thinking },
     server_tool_use: null,
-    service_tier: 'standard',
+    service_tier: request.batched ? 'batch' : 'standard',
     inference_geo: request.body.inference_geo ?? (prefix.facts.takesGeo ? 'global' : null),
     speed: null,
   };

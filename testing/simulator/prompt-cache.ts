@@ -92,11 +92,14 @@ export interface CacheUse {
 export class PromptCache {
   readonly #entries = new ExpiringSet();
 
-  read({ tokens, positions, breakpoints }: Prompt, now: number): CacheUse {
+  /** With `cachedBlocks`, exactly that many of the prompt's first blocks count as cached, whatever the entries say. */
+  read({ tokens, positions, breakpoints }: Prompt, now: number, cachedBlocks?: number): CacheUse {
+    const isCached = (index: number) =>
+      cachedBlocks === undefined ? this.#entries.use(positions[index]!.key, now) : index < cachedBlocks;
     let hit = -1;
     for (const breakpoint of breakpoints) {
       for (let index = breakpoint; index > Math.max(hit, breakpoint - LOOKBACK_BLOCKS); index--) {
-        if (this.#entries.use(positions[index]!.key, now)) hit = index;
+        if (isCached(index)) hit = index;
       }
     }
     const read = positions[hit]?.tokens ?? 0;

@@ -27,6 +27,8 @@ export interface SimulatedRequest<Item = unknown> {
   toolResults: ToolResult[];
   /** Whether this is a health probe, whose only message is `ping`. */
   probe: boolean;
+  /** Whether it is one of the requests of a Message Batch. */
+  batched?: true;
 }
 
 /** Accepts any value without throwing, because invalid requests are logged too. */

@@ -28,6 +28,7 @@ export async function startSimulator<Item = unknown>(options: SimulatorOptions<I
     env: { ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: 'simulated' },
     requests: endpoint.requests,
     stats: endpoint.stats,
+    batches: endpoint.batchRoutes.batches,
     script: (script) => void (endpoint.script = script),
     refuseConnections: () => stopListening(server),
     async acceptConnections() {

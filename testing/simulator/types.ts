@@ -1,5 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Usage } from '../../src/core/model.ts';
+import type { BatchOptions, SimulatedBatch } from './batches.ts';
 import type { RateLimits } from './rate-limits.ts';
 import type { Reply } from './reply.ts';
 import type { SimulatedRequest } from './request.ts';
@@ -21,6 +22,8 @@ export interface SimulatorOptions<Item = unknown> {
   deferredToolsCount?: boolean;
   /** False refuses `strict` and `output_config.format`, as some clouds do. */
   structuredOutputs?: boolean;
+  /** How Message Batches behave. The object is read at each use, so a test may change it. */
+  batches?: BatchOptions;
   /** False keeps `requests` empty, for long runs. */
   log?: boolean;
 }
@@ -65,6 +68,8 @@ export interface Simulator<Item = unknown> {
   readonly requests: LoggedRequest<Item>[];
   /** This object is updated in place, so copy it to compare two moments. */
   readonly stats: SimulatorStats;
+  /** Every Message Batch that was created, oldest first. Its requests are added to `requests` as it ends. */
+  readonly batches: readonly SimulatedBatch[];
   /** Replaces the script. With no argument, every request gets the default answer. */
   script(script?: Script<Item>): void;
   /** Drops open connections and stops listening. Caches, limits and counts are kept. */
