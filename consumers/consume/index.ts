@@ -18,8 +18,8 @@ export interface ConsumeOptions extends GroupOptions {
   maxRecords?: number;
   /** The limit on their size, 64 MB by default. Large records may exceed it by a quarter, and one record more. */
   maxBytes?: number;
-  /** No records are delivered while this flag is set, even if the limits leave room for them. */
-  backpressure?: Flag;
+  /** No records of a topic are delivered while its flag is set, even if the limits leave room for them. */
+  backpressure?: (topic: string) => Flag;
   log: Log;
   health: Health;
 }
@@ -43,7 +43,6 @@ export async function consume(options: ConsumeOptions): Promise<Consumer> {
   const window = new Window({
     maxRecords: options.maxRecords ?? 10_000,
     maxBytes: options.maxBytes ?? 64 * 1024 * 1024,
-    backpressure: options.backpressure,
     laneOf: options.laneOf ? withKeyFallback(options.laneOf, log) : laneOfKey,
     handle: persistent(options.handle, part('handler'), log, health),
   });
@@ -53,7 +52,7 @@ export async function consume(options: ConsumeOptions): Promise<Consumer> {
     sessionTimeoutMs,
     log,
     onRebalance: (partitionCount) => (window.assigned = partitionCount),
-    onAssigned: (source) => window.add(source),
+    onAssigned: (source) => window.add(source, options.backpressure?.(Reflect.get(source, 'topic') as string)),
     onRevoked: (partition, reason) => window.remove(partition, reason),
     onRecords: () => window.wake(),
     onTrouble: (name, why) => (why ? health.report(part(name), why) : health.clear(part(name))),

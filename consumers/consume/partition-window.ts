@@ -1,4 +1,5 @@
 import { estimatedBytes, type RecordSource } from '../../src/adapters/kafka/index.ts';
+import type { Flag } from '../../src/core/flag.ts';
 import type { LaneOf } from './delivery.ts';
 import { Rereader } from './rereader.ts';
 import { Unfinished, type LaneDelivery } from './unfinished.ts';
@@ -6,6 +7,7 @@ import { Unfinished, type LaneDelivery } from './unfinished.ts';
 /** What a partition needs from the window that it is part of. */
 export interface WindowContext {
   laneOf: LaneOf;
+  backpressure?: Flag;
   nextOrder(): number;
   wake(): void;
 }
@@ -33,7 +35,7 @@ export class PartitionWindow {
   }
 
   get ready(): boolean {
-    return this.#rereader.ready || this.#hasNew;
+    return !this.#window.backpressure?.isSet && (this.#rereader.ready || this.#hasNew);
   }
 
   /**

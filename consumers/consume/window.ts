@@ -20,8 +20,6 @@ export interface WindowOptions {
   laneOf: LaneOf;
   /** If this rejects with anything but `SetAside`, the record stays unfinished and is not retried here. */
   handle: Handle;
-  /** No records are delivered while this flag is set. */
-  backpressure?: Flag;
 }
 
 /**
@@ -37,6 +35,7 @@ export class Window {
   assigned = 0;
   readonly #options: WindowOptions;
   readonly #partitions = new Set<PartitionWindow>();
+  readonly #watchedFlags = new Set<Flag>();
   #order = 0;
   #scheduled = false;
   #willEvict = false;
@@ -45,12 +44,17 @@ export class Window {
 
   constructor(options: WindowOptions) {
     this.#options = options;
-    options.backpressure?.onClear(() => this.wake());
   }
 
-  add(source: RecordSource): PartitionWindow {
+  /** None of the partition's records are delivered while `backpressure` is set. */
+  add(source: RecordSource, backpressure?: Flag): PartitionWindow {
+    if (backpressure && !this.#watchedFlags.has(backpressure)) {
+      this.#watchedFlags.add(backpressure);
+      backpressure.onClear(() => this.wake());
+    }
     const { laneOf } = this.#options;
-    const partition = new PartitionWindow(source, { laneOf, nextOrder: () => this.#order++, wake: () => this.wake() });
+    const context = { laneOf, backpressure, nextOrder: () => this.#order++, wake: () => this.wake() };
+    const partition = new PartitionWindow(source, context);
     this.#partitions.add(partition);
     this.wake();
     return partition;
@@ -78,9 +82,8 @@ export class Window {
   }
 
   #fill(): void {
-    const { maxRecords, maxBytes, backpressure } = this.#options;
+    const { maxRecords, maxBytes } = this.#options;
     this.#isFull = false;
-    if (backpressure?.isSet) return;
     const now = performance.now();
     const partitions = [...this.#partitions];
     const parts = Math.max(partitions.length, this.assigned);

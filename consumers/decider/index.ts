@@ -1,12 +1,13 @@
 import { Claude } from '../../src/adapters/claude/index.ts';
 import { RedisFleet } from '../../src/state/fleet.ts';
 import { claudeOptions, type ModelAccess } from '../../src/adapters/model-access.ts';
-import { consume } from '../consume/index.ts';
+import { consume, type Delivery } from '../consume/index.ts';
 import { followPauses } from '../pauses.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { consumeVerdicts } from '../verdicts.ts';
 import { consumerOptions, startTogether, type Worker } from '../workers.ts';
 import { Decider } from './decider.ts';
+import { ReplayBacklog } from './replay-backlog.ts';
 
 /** Reads the sources, asks the model, and publishes intents, decisions and holds. */
 export async function startDecider(runtime: Runtime, access: ModelAccess): Promise<Worker> {
@@ -19,6 +20,7 @@ export async function startDecider(runtime: Runtime, access: ModelAccess): Promi
     onRequest: (event) => telemetry.modelRequest(event),
   });
   const decider = new Decider(runtime, claude);
+  const replays = new ReplayBacklog(pipeline.settings.concurrency);
   const group = pipeline.groups.decider;
 
   return startTogether(
@@ -31,12 +33,15 @@ export async function startDecider(runtime: Runtime, access: ModelAccess): Promi
           topics: pipeline.definition.sources.map(({ topic, from }) => ({ topic, from })),
           handle: async (delivery) => telemetry.outcome(await decider.handle(delivery)),
           maxRecords: Math.max(10_000, 4 * pipeline.settings.concurrency),
-          backpressure: claude.backpressure,
+          backpressure: (topic) => claude.backpressure(topic),
         }),
         consumeVerdicts(runtime, {
           stages: ['decider', 'indexer'],
           group,
-          reopen: (...reopened) => decider.handle(...reopened),
+          reopen: (delivery, reopened) => {
+            const handle = (each: Delivery) => decider.handle(each, reopened);
+            return reopened.verdict.action === 'replay' ? replays.run(delivery, handle) : handle(delivery);
+          },
         }),
       ];
     },

@@ -77,7 +77,7 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
       const topics = [{ topic: pipeline.topics.intents }];
       const handle = async (delivery: Delivery) => telemetry.outcome(await take(delivery));
       return [
-        consume({ ...consumerOptions(runtime), group, topics, handle, laneOf, backpressure: pool.backpressure }),
+        consume({ ...consumerOptions(runtime), group, topics, handle, laneOf, backpressure: () => pool.backpressure }),
         consumeVerdicts(runtime, { stages: ['executor'], group, reopen: take, notice }),
       ];
     },

@@ -57,7 +57,7 @@ function steered(limits: { maxRecords: number; maxBytes: number; backpressure?: 
     laneOf: laneOfKey,
     handle: (delivery) => new Promise((finish, abandon) => running.push({ delivery, finish, abandon })),
   });
-  const shares = sources.map((source) => window.add(source));
+  const shares = sources.map((source) => window.add(source, limits.backpressure));
   const settle = () => nextTick().then(nextTick);
   return { window, running, settle, shares };
 }

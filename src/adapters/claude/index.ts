@@ -65,8 +65,6 @@ const QUICK_PROBE_MS = 5000;
 
 /** Asks the model. It retries through outages and rate limits, and gives up only on a question that is at fault. */
 export class Claude {
-  /** Is set while so many questions wait for a slot that the consumer should stop handing out records. */
-  readonly backpressure: Flag;
   readonly #options: ClaudeOptions;
   readonly #closed = new AbortController();
   readonly #baseline = new BaselineFailures();
@@ -86,7 +84,6 @@ export class Claude {
     this.#options = options;
     this.#transport = sdk instanceof PooledClient ? sdk : new GivenClient(sdk);
     this.#slots = new Slots(options.concurrency, (priority, inFlight) => this.#waitMs(priority, inFlight));
-    this.backpressure = this.#slots.backpressure();
     this.#watch = new OutageWatch(() => this.#slots.run('probe', 0, this.#closed.signal, () => this.#probe()), health);
     this.#warmup = new CacheWarmup(options.prefix);
     this.#strict = new StrictFallback(options, member);
@@ -128,6 +125,11 @@ export class Claude {
       }
       await unlessAborted(sleep(Math.max(0, retryAt - performance.now()), closed), signal);
     }
+  }
+
+  /** Is set while so many of a share's questions wait for a slot that no more of its records should be read. */
+  backpressure(share: string): Flag {
+    return this.#slots.backpressure(share);
   }
 
   /** While on, one request runs at a time, about one a second. */
