@@ -2,11 +2,12 @@ import type { Pipeline } from '../src/core/pipeline/index.ts';
 import { connect, type Connected } from './connect.ts';
 import type { ConnectOptions } from './settings.ts';
 import type { Desk, DeskRole, Operator } from '../src/oncall/api.ts';
-import { approve, reject, showProposal } from '../src/oncall/approvals.ts';
+import { approve, reject } from '../src/oncall/approvals.ts';
 import { HoldReader } from '../src/oncall/hold-reader.ts';
 import { revealHold, showHold } from '../src/oncall/detail.ts';
 import { Job } from '../src/oncall/job.ts';
 import { listCauses, listHolds } from '../src/oncall/listing.ts';
+import { showProposal, showRuling } from '../src/oncall/proposal.ts';
 import { demandRole } from '../src/oncall/refusals.ts';
 import { readStages, setPause } from '../src/oncall/stages.ts';
 import { undoItem } from '../src/oncall/undo.ts';
@@ -18,6 +19,7 @@ export { DeskError } from '../src/oncall/refusals.ts';
 export interface OpenDesk extends Desk {
   /** The desk's connection, for callers that read more from it. */
   runtime: Connected;
+  reader: HoldReader;
 }
 
 /** Connects to the pipeline's Kafka and Redis. */
@@ -44,16 +46,17 @@ export async function openDesk(pipeline: Pipeline, options?: ConnectOptions): Pr
     stages: needing('view', () => readStages(reader)),
     reveal: needing('reveal', (by, id, reason) => revealHold(reader, by, id, reason)),
     replay: needing('replay', (by, request, watch = {}) => new Job(reader, by, 'replay', request, watch).run()),
-    discard: needing('replay', (by, { ids, filter, limit, rate, reason, dryRun }, watch = {}) =>
-      new Job(reader, by, 'discard', { ids, filter, limit, rate, reason, dryRun }, watch).run(),
+    discard: needing('replay', (by, { ids, filter, limit, rate, reason, dryRun, jobId }, watch = {}) =>
+      new Job(reader, by, 'discard', { ids, filter, limit, rate, reason, dryRun, jobId }, watch).run(),
     ),
     proposal: needing('approve', (by, id) => showProposal(reader, by, id)),
+    ruling: needing('approve', (by, id) => showRuling(reader, by, id)),
     approve: needing('approve', (by, id, request, signal) => approve(reader, by, id, request, signal)),
-    reject: needing('approve', (by, id, reason) => reject(reader, by, id, reason)),
+    reject: needing('approve', (by, id, reason, message) => reject(reader, by, id, reason, message)),
     pause: needing('replay', (by, request) => setPause(reader, by, 'pause', request)),
     resume: needing('replay', (by, request) => setPause(reader, by, 'resume', request)),
     undo: needing('replay', (by, request, watch = {}) => undoItem(reader, by, request, watch)),
     close: () => runtime.close(),
   };
-  return { ...desk, runtime };
+  return { ...desk, runtime, reader };
 }

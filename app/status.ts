@@ -57,7 +57,7 @@ export interface Status {
 export interface HistoryPoint {
   /** When the step began. */
   time: string;
-  /** Lag is the workers' own count, verdicts included, so it is null for a step in which none reported. */
+  /** Lag is the step's peak by the workers' own count, verdicts included. It is null for a step in which none reported. */
   decider: Throughput & { lag: number | null };
   executor: Throughput & { lag: number | null };
   model: ModelRequests;

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { Type, type Static, type TObject, type TProperties } from '@sinclair/typebox';
 import { TypeCompiler } from '@sinclair/typebox/compiler';
 import { oneOf } from '../../schemas/codes.ts';
@@ -6,6 +7,7 @@ import type { DeskRole, Operator, Ruled } from '../../src/oncall/api.ts';
 import type { OpenDesk } from '../desk.ts';
 import { demandRole } from '../../src/oncall/refusals.ts';
 import { MOST_HISTORY_MINUTES, readHistory, readStatus } from '../status.ts';
+import { verdictText } from '../wording/holds.ts';
 import { Refusal } from './http.ts';
 import type { Jobs } from './jobs.ts';
 
@@ -25,11 +27,13 @@ const word = Type.String({ minLength: 1, maxLength: 200 });
 const maybeWord = Type.Optional(word);
 const maybeText = Type.Optional(Type.String());
 const maybeFlag = Type.Optional(Type.Boolean());
-const maybeCount = Type.Optional(Type.Integer({ minimum: 1 }));
+const maybeCount = Type.Optional(Type.Number());
 const reason = Type.String({ maxLength: 2000 });
 const queue = oneOf(['deadLetters', 'approvals']);
 const stage = Type.Optional(oneOf(['decider', 'executor']));
-const filter = Type.Optional(closed({ cause: maybeWord, since: maybeWord, until: maybeWord }));
+const filter = Type.Optional(
+  closed({ cause: maybeWord, code: maybeWord, tool: maybeWord, since: maybeWord, until: maybeWord }),
+);
 
 const ruling = {
   action: oneOf(['replay', 'discard']),
@@ -62,8 +66,12 @@ function route<Properties extends TProperties, Output>(
 }
 
 function demandWon(ruled: Ruled): Ruled {
-  if (ruled.won) return ruled;
-  throw new Refusal(409, `Another verdict came first: ${ruled.verdict.action}, by ${ruled.verdict.actor}.`);
+  const { won, verdict } = ruled;
+  if (won) return ruled;
+  throw new Refusal(
+    409,
+    `Someone else came first, so nothing of yours was used. ${verdictText({ ...verdict, event: verdict.action })}.`,
+  );
 }
 
 /** Each route is served at `POST /api/NAME`, and both takes and returns JSON. */
@@ -92,22 +100,34 @@ export const routes = {
     const report = await desk[action](operator, { ...request, filter: pinned, dryRun: true }, { signal });
     return { filter: pinned, report };
   }),
-  start: route('replay', { ...ruling, reason }, ({ desk, jobs, operator }, { action, ...request }) =>
-    jobs.start({ actor: operator.actor, reason: request.reason }, (watch) => desk[action](operator, request, watch)),
+  start: route(
+    'replay',
+    { ...ruling, reason, jobId: maybeWord },
+    ({ desk, jobs, operator }, { action, ...request }) => {
+      const { jobId = randomUUID(), ids } = request;
+      const facts = {
+        id: jobId,
+        actor: operator.actor,
+        reason: request.reason,
+        holdId: ids?.length === 1 ? ids[0] : undefined,
+      };
+      return jobs.start(facts, (watch) => desk[action](operator, { ...request, jobId }, watch));
+    },
   ),
-  stop: route('replay', { id: word }, ({ jobs }, { id }) => jobs.stop(id)),
+  stop: route('replay', { id: word }, ({ jobs, operator }, { id }) => jobs.stop(id, operator.actor)),
   pause: route('replay', { stage, reason }, ({ desk, operator }, request) => desk.pause(operator, request)),
   resume: route('replay', { stage, reason }, ({ desk, operator }, request) => desk.resume(operator, request)),
 
   proposal: route('approve', { id: word }, ({ desk, operator }, { id }) => desk.proposal(operator, id)),
+  ruling: route('approve', { id: word }, ({ desk, operator }, { id }) => desk.ruling(operator, id)),
   approve: route(
     'approve',
-    { id: word, reason, callsHash: word, decision: maybeText },
+    { id: word, reason, callsHash: word, decision: maybeText, inputs: Type.Optional(Type.Array(Type.String())) },
     ({ desk, operator }, { id, ...request }) =>
       desk.approve(operator, id, { ...request, follow: false }).then(demandWon),
   ),
-  reject: route('approve', { id: word, reason }, ({ desk, operator }, input) =>
-    desk.reject(operator, input.id, input.reason).then(demandWon),
+  reject: route('approve', { id: word, reason, message: maybeText }, ({ desk, operator }, input) =>
+    desk.reject(operator, input.id, input.reason, input.message).then(demandWon),
   ),
 };
 

@@ -47,7 +47,7 @@ export async function startConsole(desk: OpenDesk, options: ConsoleOptions): Pro
   const ownerOf = authenticator(grants);
   const page = new Map<string, { type: string; body: Buffer }>();
   for (const [path, name, type] of FILES) page.set(path, { type, body: await readFile(join(PAGE, name)) });
-  const jobs = new Jobs((error) => toRefusal(error).message);
+  const jobs = new Jobs(desk.reader, (error) => toRefusal(error).message);
 
   function toRefusal(error: unknown): Refusal {
     if (error instanceof Refusal) return error;

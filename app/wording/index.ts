@@ -6,6 +6,8 @@ const LOCALE = 'en-US';
 
 export const figure = (value: number) => value.toLocaleString(LOCALE);
 
+export const capitalized = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+
 export const counted = (count: number, noun: string) => `${figure(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 /** Amounts under a dollar get up to four decimals, because one item can cost a fraction of a cent. */

@@ -1,4 +1,4 @@
-import { createHmac, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { Dispatcher } from 'undici';
 import { Unavailable } from '../core/errors.ts';
@@ -21,6 +21,7 @@ import {
 } from '../core/options.ts';
 import { onAbort } from '../core/waiting.ts';
 import { demandSuccess, discard, readJson, readResult, type Reply } from './webhook-reply.ts';
+import { readUrl, webhookSigner } from './webhook-signing.ts';
 
 export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs'> {
   /** The type allows `undefined` so that you can pass an environment variable, but `undefined` is refused at start. */
@@ -49,7 +50,6 @@ export type WebhookHandler = Omit<Handler<unknown, never>, 'compensate'> & Pick<
 
 const RESERVED_HEADER =
   /^(webhook-.*|idempotency-key|content-(type|length|encoding)|accept-encoding|connection|keep-alive|transfer-encoding|upgrade|expect)$/i;
-const SECRET = /^whsec_([A-Za-z0-9+/]{32,}={0,2})$/;
 const MOST_CONNECT_MS = 10_000;
 /** Idle connections are closed early, because a write sent just as the server closes one has an unknown outcome. */
 const IDLE_MS = 1000;
@@ -59,10 +59,12 @@ export function webhook(options: WebhookOptions): WebhookHandler {
   demand(isObject(options), 'webhook', 'give { url, secret }.');
   demandOptions(options, WEBHOOK_OPTIONS, 'webhook');
   const { retrySafe, timeoutMs = DEFAULT_TIMEOUT_MS, headers = {} } = options;
-  const url = readUrl(options, 'url');
-  const reconcileUrl = options.reconcileUrl === undefined ? undefined : readUrl(options, 'reconcileUrl');
-  const compensateUrl = options.compensateUrl === undefined ? undefined : readUrl(options, 'compensateUrl');
-  const secrets = readSecrets(options.secret);
+  const urlOf = (name: 'url' | 'reconcileUrl' | 'compensateUrl') =>
+    readUrl(options[name], 'webhook', name, 'Put that in headers.authorization.');
+  const url = urlOf('url');
+  const reconcileUrl = options.reconcileUrl === undefined ? undefined : urlOf('reconcileUrl');
+  const compensateUrl = options.compensateUrl === undefined ? undefined : urlOf('compensateUrl');
+  const sign = webhookSigner(options.secret, 'webhook');
   checkHeaders(headers);
   const agent = lazy(() => createAgent(Math.min(MOST_CONNECT_MS, Math.ceil(timeoutMs / 2))));
 
@@ -72,14 +74,10 @@ export function webhook(options: WebhookOptions): WebhookHandler {
     const body = stringifyJson({ action, ...intent, ...extra });
     // A look-up omits the write's idempotency key, or the service could take it for the write and cache its reply.
     const isLookUp = action === 'reconcile';
-    const [id, timestamp] = [isLookUp ? randomUUID() : idempotencyKey, String(Math.floor(Date.now() / 1000))];
-    const sign = (secret: Buffer) => createHmac('sha256', secret).update(`${id}.${timestamp}.${body}`).digest('base64');
     const own = {
       'content-type': 'application/json',
       'idempotency-key': isLookUp ? undefined : idempotencyKey,
-      'webhook-id': id,
-      'webhook-timestamp': timestamp,
-      'webhook-signature': secrets.map((secret) => `v1,${sign(secret)}`).join(' '),
+      ...sign(isLookUp ? randomUUID() : idempotencyKey, body),
     };
     // Hanging up does not stop a service. Unless the call can be sent again, only the answer says when it has ended.
     const mayHangUp = isLookUp || intent.effect === 'read' || (retrySafe && action === 'run');
@@ -135,23 +133,7 @@ async function createAgent(connectMs: number): Promise<Dispatcher> {
   });
 }
 
-// The errors below never quote a value, because URLs, secrets and headers may all contain credentials.
-
-function readUrl(options: WebhookOptions, name: 'url' | 'reconcileUrl' | 'compensateUrl'): URL {
-  const url = URL.parse(options[name] ?? '');
-  demand(url && /^https?:$/.test(url.protocol), 'webhook', `${name} must be an http:// or https:// address.`);
-  demand(!url.username && !url.password, 'webhook', `${name} has a login in it. Put that in headers.authorization.`);
-  return url;
-}
-
-function readSecrets(given: WebhookOptions['secret']): Buffer[] {
-  const encoded = [given].flat().map((secret) => SECRET.exec(String(secret))?.[1] ?? '');
-  const advice = 'Make one with: echo "whsec_$(openssl rand -base64 32)"';
-  const isValid = encoded.length > 0 && !encoded.includes('');
-  demand(isValid, 'webhook', `secret must be "whsec_" and at least 24 bytes in base64. ${advice}`);
-  return encoded.map((secret) => Buffer.from(secret, 'base64'));
-}
-
+/** Its errors never quote a value, because a header may contain a credential. */
 function checkHeaders(headers: Record<string, string>): void {
   for (const [name, value] of Object.entries(headers)) {
     const header = `header ${JSON.stringify(name)}`;

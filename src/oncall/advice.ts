@@ -1,5 +1,6 @@
 import type { Code } from '../../schemas/index.ts';
-import type { Advice } from './api.ts';
+import { whyInapplicable, type HoldKind } from '../core/holds.ts';
+import type { Advice, Remedy } from './api.ts';
 
 const TABLE: Record<Code, [why: string, mend: string]> = {
   item_unreadable: [
@@ -87,7 +88,7 @@ const TABLE: Record<Code, [why: string, mend: string]> = {
   ],
   tool_failed: [
     'The handler threw ToolError, or a read kept throwing. Nothing was written.',
-    'Read the message on the results topic, mend the handler or its target, then replay.',
+    'Reveal the handler’s message, mend the handler or its target, then replay.',
   ],
   skipped: ['An earlier call of the same turn failed.', 'Replay it with that call’s dead letter, or after it.'],
   no_compensation: [
@@ -108,4 +109,26 @@ const TABLE: Record<Code, [why: string, mend: string]> = {
 export function adviceFor(code: Code): Advice {
   const [why, mend] = TABLE[code] ?? ['This version does not know the code.', 'Use the workers’ version.'];
   return { why, mend };
+}
+
+/** A plain replay of these meets the same earlier work, and fails again. */
+const CONFLICTS: readonly Code[] = ['id_reused', 'key_conflict', 'turn_conflict'];
+
+/** The ways to close an open hold that are worth offering. */
+export function remediesFor(hold: HoldKind): Remedy[] {
+  const { callsHash, code } = hold;
+  const rulings: [Remedy, Parameters<typeof whyInapplicable>[1], isOffered?: boolean][] = [
+    ['replay', { action: 'replay' }, !CONFLICTS.includes(code)],
+    ['correct', { action: 'replay', sealed: true }],
+    ['done', { action: 'replay', resolution: 'done' }],
+    ['not_done', { action: 'replay', resolution: 'not_done' }],
+    ['new_key', { action: 'replay', resolution: 'new_key' }],
+    ['discard', { action: 'discard' }],
+    ['approve', { action: 'approve', callsHash }],
+    ['decide', { action: 'approve', callsHash, sealed: true }, code === 'needs_review'],
+    ['reject', { action: 'reject' }],
+  ];
+  return rulings.flatMap(([remedy, ruling, isOffered = true]) =>
+    isOffered && !whyInapplicable(hold, ruling) ? [remedy] : [],
+  );
 }

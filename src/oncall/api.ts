@@ -35,6 +35,8 @@ export interface Filter {
 
 export interface CauseGroup extends Cause, Advice {
   count: number;
+  /** What the group's holds take in bulk. */
+  remedies: Remedy[];
   firstSeen: string;
   lastSeen: string;
 }
@@ -47,6 +49,8 @@ export interface HoldSummary {
   origin: Origin;
   /** JSON text: the `show` fields, and the type and length of the rest. */
   preview: string;
+  /** JSON text: only the item's `show` fields. An executor's hold has them too, though it previews a call. */
+  shown: string;
   attempts?: number;
   expiresAt?: string;
   /** The hold's signature does not match what Redis has. It has no preview, and takes no verdict. */
@@ -66,7 +70,11 @@ export interface HoldPage {
   holds: HoldSummary[];
   /** How many match the filter, over all pages. */
   total: number;
+  /** How many of them come before this page. */
+  offset: number;
   next?: string;
+  /** The `after` of the page before, unless that is the first page. */
+  previous?: string;
 }
 
 /** `recovered`: the item has its decision, or the call its `ok` result. `held`: it is in another hold. */
@@ -81,6 +89,12 @@ export interface HistoryEvent {
   actor?: string;
   reason?: string;
   resolution?: Resolution;
+  /** What the person supplied with the verdict. It is sealed. */
+  supplied?: 'item' | 'result' | 'decision' | 'inputs' | 'message';
+  /** The names of the fields that they changed. */
+  changed?: string[];
+  /** With `reveal`: how often this person looked for this reason, if more than once. Kafka has a record of each. */
+  times?: number;
   /** What came of a verdict that set the work going again. Absent until it is known. */
   outcome?: Outcome;
 }
@@ -88,6 +102,7 @@ export interface HistoryEvent {
 /** What an open hold takes. All of `correct`, `done`, `not_done` and `new_key` are kinds of replay. */
 export type Remedy = 'replay' | 'correct' | Resolution | 'discard' | 'approve' | 'decide' | 'reject';
 
+/** A closed hold's `mend` is empty. */
 export interface HoldDetail extends HoldSummary, Advice {
   open: boolean;
   remedies: Remedy[];
@@ -99,6 +114,10 @@ export interface HoldDetail extends HoldSummary, Advice {
   intentId?: string;
   /** For the target's logs, when a write is in doubt. */
   idempotencyKey?: string;
+  /** JSON text: the item as the hold's verdict corrected it, redacted like `preview`. */
+  corrected?: string;
+  /** JSON text: the schema that the value of `correct` or `done` must fit. */
+  valueSchema?: string;
   callsHash?: string;
   dropped?: ('answers' | 'original')[];
   /** The item's key has had a newer write, or the hold is too old to tell. */
@@ -122,6 +141,14 @@ export interface Revealed {
   principal?: string;
   /** JSON text: the item as a person corrected it earlier. */
   corrected?: string;
+  /** JSON text: the decoded item, valid or not, if the record can be decoded. */
+  item?: string;
+  /** The call of an executor's hold. `input` is JSON text. */
+  call?: { tool: string; input: string };
+  /** What the handler said of its failure. */
+  message?: string;
+  /** JSON text: what a person supplied with the verdict that closed the hold. */
+  supplied?: string;
   /** The model's answers that led to the hold. `content` is JSON text. */
   answers: { stopReason: string; content: string }[];
 }
@@ -132,11 +159,33 @@ export interface Proposal {
   callsHash: string;
   /** `input` is JSON text. A review has no calls. */
   calls: { tool: string; input: string }[];
+  /** The calls that need approval, by their place in `calls`, with the reasons that `needsApproval` gave. */
+  reasons: { call: number; reason?: string }[];
+  /** Why the gate refused what a person supplied for this proposal the last time. */
+  objection?: string;
+  /** JSON text: the item's `show` and `showApprovers` fields. Absent if the record cannot be decoded here. */
+  item?: string;
+  /** The conversation's earlier calls, oldest first. `input` and `result` are JSON text. */
+  earlier: { tool: string; input: string; status: string; result?: string }[];
+  /** JSON text: the item's schema, and the input schema of each of `calls`. */
+  itemSchema: string;
+  inputSchemas: string[];
+  /** Whether a rejection may have a message for the model. */
+  takesMessage: boolean;
   /** JSON text: the model's decision, if there is one. */
   decision?: string;
   /** JSON text: the schema that a review's decision must fit. */
   decisionSchema?: string;
   principal?: string;
+}
+
+/** What a person supplied when they closed an approval or a review. */
+export interface RulingDetail {
+  /** JSON text: a review's decision. */
+  decision?: string;
+  /** The changed fields of the calls. `from` and `to` are JSON text, and absent for a field that was left out. */
+  changes: { tool: string; field: string; from?: string; to?: string }[];
+  message?: string;
 }
 
 export interface Selection {
@@ -153,6 +202,8 @@ export interface DiscardRequest extends Selection {
   reason?: string;
   /** Counts what would be done, and does nothing. */
   dryRun?: boolean;
+  /** Makes the ids of the job's verdicts, by which they can be found again. Default: a random one. */
+  jobId?: string;
   /** Verdicts a second. */
   rate?: number;
 }
@@ -170,6 +221,8 @@ export interface ReplayRequest extends DiscardRequest {
 export interface Watch<Progress = JobReport> {
   /** Stops sending and following. The call then resolves with what was done so far. */
   signal?: AbortSignal;
+  /** A replay or discard waits for this once it has selected its holds, before it sends anything. */
+  onSelected?(holdIds: readonly string[], report: Progress): Promise<void>;
   /** Called a few times a second. */
   onProgress?(progress: Progress): void;
 }
@@ -185,6 +238,9 @@ export interface SetAside {
 /** `total` is the sum of the eight counts after it. */
 export interface JobReport {
   action: 'replay' | 'discard';
+  resolution?: Resolution;
+  /** Whether a person gave the item that is replayed. */
+  corrected?: boolean;
   dryRun: boolean;
   total: number;
   /** Still open: no verdict has been sent. */
@@ -215,7 +271,7 @@ export interface Ruled {
   /** False if an earlier verdict stands. */
   won: boolean;
   /** The verdict that stands. */
-  verdict: Pick<Verdict, 'action' | 'actor' | 'reason' | 'time'>;
+  verdict: Pick<Verdict, 'action' | 'actor' | 'reason' | 'time'> & Pick<HistoryEvent, 'supplied' | 'changed'>;
   /** Absent after a rejection, or if the wait for it ended first. */
   outcome?: Outcome;
   /** With `held`: the new hold. */
@@ -229,6 +285,8 @@ export interface ApproveRequest {
   callsHash: string;
   /** JSON text. A review needs it, and nothing else takes it. */
   decision?: string;
+  /** JSON text for each of the calls, in order: the inputs to release in place of the proposed ones. */
+  inputs?: string[];
   /** Whether to wait, for up to 30 seconds, for what comes of the approval. Default: true. */
   follow?: boolean;
 }
@@ -296,12 +354,14 @@ export interface Desk {
   replay(operator: Operator, request: ReplayRequest, watch?: Watch): Promise<JobReport>;
   /** Needs the `replay` role. */
   discard(operator: Operator, request: DiscardRequest, watch?: Watch): Promise<JobReport>;
-  /** Needs the `approve` role. The exact calls of an open approval, without the item. It is recorded as a reveal. */
+  /** Needs the `approve` role. An open approval's exact calls and `showApprovers` fields. It is recorded as a reveal. */
   proposal(operator: Operator, id: string): Promise<Proposal>;
-  /** Needs the `approve` role. */
+  /** Needs the `approve` role. What was decided, changed or said in closing an approval. It is recorded as a reveal. */
+  ruling(operator: Operator, id: string): Promise<RulingDetail>;
+  /** Needs the `approve` role. A decision or inputs that the gate refuses leave the hold open. */
   approve(operator: Operator, id: string, request: ApproveRequest, signal?: AbortSignal): Promise<Ruled>;
-  /** Needs the `approve` role. */
-  reject(operator: Operator, id: string, reason: string): Promise<Ruled>;
+  /** Needs the `approve` role. With a `message` for the model, a conversation goes on. */
+  reject(operator: Operator, id: string, reason: string, message?: string): Promise<Ruled>;
   /** Needs the `replay` role. */
   pause(operator: Operator, request: PauseRequest): Promise<StageState[]>;
   /** Needs the `replay` role. */

@@ -1,39 +1,17 @@
 import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
 import type { Hold, Verdict } from '../../schemas/index.ts';
 import type { IndexedHold } from '../state/holds.ts';
-import { isFailure } from '../core/gate/failure.ts';
-import { readDecision } from '../core/gate/read.ts';
-import { whyInapplicable, queueOf } from '../core/holds.ts';
-import { stringifyJson } from '../core/json.ts';
-import { LIMITS } from '../core/limits.ts';
-import { toJsonSchema } from '../core/schema/plain.ts';
-import type { ApproveRequest, Operator, Proposal, Ruled } from './api.ts';
+import { whyInapplicable } from '../core/holds.ts';
+import type { ApproveRequest, Operator, Ruled } from './api.ts';
 import type { HoldReader } from './hold-reader.ts';
-import { unseal } from './detail.ts';
+import { kindSupplied, unseal } from './detail.ts';
 import { follow } from './following.ts';
 import { summaryOf } from './listing.ts';
-import { DeskError, invalid, readSupplied, signedBy } from './refusals.ts';
+import { TO_SEE_THE_CALLS } from './proposal.ts';
+import { DeskError, invalid, signedBy } from './refusals.ts';
+import { checkApproval, checkMessage } from './supplied.ts';
 
 const FOLLOW_MS = 30_000;
-
-export async function showProposal(reader: HoldReader, operator: Operator, id: string): Promise<Proposal> {
-  const { hold, verdict } = await reader.findGenuine(id);
-  if (queueOf(hold) !== 'approvals') throw invalid(`Hold ${id} is a dead letter: replay or discard it.`);
-  // The approve role may see a hold's calls only while they await a decision.
-  if (verdict)
-    throw new DeskError('conflict', `Hold ${id} is closed: ${verdict.action} by ${verdict.actor} came first.`);
-  const { pending, principal } = await unseal(reader, operator, hold, 'To see the calls that await approval.');
-  if (!pending) throw new DeskError('conflict', `The calls did not fit in hold ${id}. It can only be rejected.`);
-  const schema = hold.code === 'needs_review' ? reader.runtime.pipeline.definition.decision : undefined;
-  return {
-    holdId: hold.id,
-    callsHash: hold.callsHash ?? '',
-    calls: pending.calls.map(({ tool, input }) => ({ tool, input: stringifyJson(input) })),
-    decision: pending.decision === undefined ? undefined : stringifyJson(pending.decision),
-    decisionSchema: schema && stringifyJson(toJsonSchema(schema)),
-    principal: principal?.id,
-  };
-}
 
 export async function approve(
   reader: HoldReader,
@@ -42,12 +20,19 @@ export async function approve(
   request: ApproveRequest,
   signal?: AbortSignal,
 ) {
-  const { reason, callsHash, decision } = request;
+  const { reason, callsHash, decision, inputs } = request;
   const ruling = { action: 'approve' as const, ...signedBy(by, reason), callsHash };
-  const ruled = await rule(reader, id, {
-    ...ruling,
-    supplied: decision === undefined ? undefined : checked(reader, decision),
-  });
+  async function check(hold: Hold) {
+    const isReview = hold.code === 'needs_review';
+    if (isReview ? inputs : decision !== undefined) {
+      throw invalid(
+        `Cannot approve hold ${id}: ${isReview ? 'a review has no calls to change' : 'only a review takes a decision'}.`,
+      );
+    }
+    // A rule's message may quote the item, so the check is recorded like a look at the calls.
+    return checkApproval(reader.runtime.pipeline, hold, await unseal(reader, by, hold, TO_SEE_THE_CALLS), request);
+  }
+  const ruled = await rule(reader, id, ruling, decision !== undefined || inputs ? check : undefined);
   if (!ruled.won || request.follow === false) return ruled;
 
   const { holds } = reader.runtime;
@@ -61,31 +46,38 @@ export async function approve(
   return { ...ruled, stalled };
 }
 
-export function reject(reader: HoldReader, operator: Operator, id: string, reason: string): Promise<Ruled> {
-  return rule(reader, id, { action: 'reject', ...signedBy(operator, reason) });
+export function reject(reader: HoldReader, by: Operator, id: string, reason: string, message?: string): Promise<Ruled> {
+  const supplied = message === undefined ? undefined : checkMessage(reader.runtime.pipeline, message);
+  return rule(reader, id, { action: 'reject', ...signedBy(by, reason), supplied });
 }
 
-function checked({ runtime }: HoldReader, json: string): unknown {
-  const decision = readSupplied('decision', json, LIMITS.answerBytes);
-  const read = readDecision(runtime.pipeline, decision);
-  if (!isFailure(read)) return decision;
-  throw invalid(`The decision was refused. ${read.feedback ?? `Its code is ${read.code}`}.`);
-}
-
-async function rule(reader: HoldReader, id: string, ruling: Ruling): Promise<Ruled> {
+/** `check` is for what a person supplies with an approval. It runs only if the hold can still take the verdict. */
+async function rule(
+  reader: HoldReader,
+  id: string,
+  ruling: Ruling,
+  check?: (hold: Hold) => Promise<Partial<Ruling>>,
+): Promise<Ruled> {
   const { hold, verdict: earlier } = await reader.findGenuine(id);
-  const why = whyInapplicable(hold, { ...ruling, sealed: ruling.supplied !== undefined });
+  const sealed = check !== undefined || ruling.supplied !== undefined;
+  const why = whyInapplicable(hold, { ...ruling, sealed });
   if (why) throw invalid(`Cannot ${ruling.action} hold ${id}: ${why}.`);
   if (earlier) return ruledBy(hold, earlier, false);
-  if (ruling.action === 'approve' && Date.now() > Date.parse(hold.expiresAt ?? '')) {
+  const checked = await check?.(hold);
+  if ((ruling.action === 'approve' || sealed) && Date.now() > Date.parse(hold.expiresAt ?? '')) {
     throw new DeskError('conflict', `Hold ${id} expired at ${hold.expiresAt}. Replay its dead letter to ask again.`);
   }
-  const { verdict, message } = signVerdict(reader.runtime, hold, ruling);
+  const { verdict, message } = signVerdict(reader.runtime, hold, { ...ruling, ...checked });
   await reader.record([message]);
   const standing = ((await reader.runtime.holds.get(hold.id)) as IndexedHold).verdict as Verdict;
   return ruledBy(hold, standing, standing.id === verdict.id);
 }
 
-function ruledBy({ id }: Hold, { action, actor, reason, time }: Verdict, won: boolean): Ruled {
-  return { holdId: id, won, verdict: { action, actor, reason, time } };
+function ruledBy(hold: Hold, verdict: Verdict, won: boolean): Ruled {
+  const { action, actor, reason, time, changed } = verdict;
+  return {
+    holdId: hold.id,
+    won,
+    verdict: { action, actor, reason, time, supplied: kindSupplied(hold, verdict), changed },
+  };
 }

@@ -1,12 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { openHold, type HoldContents } from '../../producers/holds.ts';
-import { signNotice } from '../../producers/verdicts.ts';
-import type { Hold } from '../../schemas/index.ts';
+import { signNotice, suppliedWith } from '../../producers/verdicts.ts';
+import type { Hold, Intent, Verdict } from '../../schemas/index.ts';
 import type { IndexedHold } from '../state/holds.ts';
-import { whyInapplicable } from '../core/holds.ts';
-import { stringifyJson } from '../core/json.ts';
-import { adviceFor } from './advice.ts';
-import type { Bytes, HistoryEvent, HoldDetail, Operator, Remedy, Revealed } from './api.ts';
+import { parseJsonBytes, stringifyJson } from '../core/json.ts';
+import { toJsonSchema } from '../core/schema/plain.ts';
+import { adviceFor, remediesFor } from './advice.ts';
+import type { Bytes, HistoryEvent, HoldDetail, Operator, Revealed } from './api.ts';
+import { heldItem } from './held-item.ts';
 import type { HoldReader } from './hold-reader.ts';
 import { summaryOf } from './listing.ts';
 import { hasNewerWrite } from './newer-write.ts';
@@ -14,43 +15,36 @@ import { signedBy } from './refusals.ts';
 
 const MOST_HOLDS_EACH_WAY = 50;
 
+export const jsonOf = (value: unknown) => (value === undefined ? undefined : stringifyJson(value));
+export const schemaText = (schema: object | undefined) => schema && stringifyJson(toJsonSchema(schema));
+
 export async function showHold(reader: HoldReader, id: string): Promise<HoldDetail> {
   const indexed = await reader.findGenuine(id);
   const { hold } = indexed;
   const { issues, failures = [], usage, cost, intent, callsHash, dropped } = hold;
   const open = !indexed.verdict;
+  const remedies = open ? remediesFor(hold) : [];
+  const { definition, tools } = reader.runtime.pipeline;
+  const resultSchema = remedies.includes('done') ? tools.get(hold.tool ?? '')?.definition.result : undefined;
   return {
     ...summaryOf(reader, indexed),
     ...adviceFor(hold.code),
+    ...(!open && { mend: '' }),
     open,
-    remedies: open ? remediesOf(hold) : [],
+    remedies,
     issues,
     failures,
     usage,
     cost,
     intentId: intent?.id,
     idempotencyKey: intent?.idempotencyKey,
+    corrected: jsonOf(indexed.verdict?.preview),
+    valueSchema: schemaText(remedies.includes('correct') ? definition.item : resultSchema),
     callsHash,
     dropped,
     newerWrite: open && (await hasNewerWrite(reader.runtime, hold)),
     history: (await chainOf(reader, indexed)).flatMap(eventsOf),
   };
-}
-
-function remediesOf(hold: Hold): Remedy[] {
-  const { callsHash } = hold;
-  const rulings: [Remedy, Parameters<typeof whyInapplicable>[1]][] = [
-    ['replay', { action: 'replay' }],
-    ['correct', { action: 'replay', sealed: true }],
-    ['done', { action: 'replay', resolution: 'done' }],
-    ['not_done', { action: 'replay', resolution: 'not_done' }],
-    ['new_key', { action: 'replay', resolution: 'new_key' }],
-    ['discard', { action: 'discard' }],
-    ['approve', { action: 'approve', callsHash }],
-    ['decide', { action: 'approve', callsHash, sealed: true }],
-    ['reject', { action: 'reject' }],
-  ];
-  return rulings.flatMap(([remedy, ruling]) => (whyInapplicable(hold, ruling) ? [] : [remedy]));
 }
 
 /** A replay that fails again makes a new hold, so one item's story is a chain of them. */
@@ -71,14 +65,27 @@ async function chainOf({ runtime }: HoldReader, start: IndexedHold): Promise<Ind
 
 function eventsOf({ hold, verdict, outcome, reveals }: IndexedHold): HistoryEvent[] {
   const holdId = hold.id;
-  const byPeople = [...reveals, ...(verdict ? [verdict] : [])]
-    .sort((a, b) => Date.parse(a.time) - Date.parse(b.time))
-    .map((record): HistoryEvent => {
-      const { time, action: event, actor, reason } = record;
-      const sequel = record.action !== 'reveal' && { resolution: record.resolution, outcome: outcome?.outcome };
-      return { time, holdId, event, actor, reason, ...sequel };
-    });
-  return [{ time: hold.time, holdId, event: 'held', code: hold.code }, ...byPeople];
+  const byTime = (a: { time: string }, b: { time: string }) => Date.parse(a.time) - Date.parse(b.time);
+  const looks = new Map<string, HistoryEvent>();
+  for (const { time, actor, reason } of reveals.toSorted(byTime)) {
+    const key = JSON.stringify([actor, reason]);
+    const first = looks.get(key);
+    if (first) first.times = (first.times ?? 1) + 1;
+    else looks.set(key, { time, holdId, event: 'reveal', actor, reason });
+  }
+  const byPeople = [...looks.values()];
+  if (verdict) {
+    const { time, action: event, actor, reason, resolution, changed } = verdict;
+    const supplied = kindSupplied(hold, verdict);
+    byPeople.push({ time, holdId, event, actor, reason, resolution, supplied, changed, outcome: outcome?.outcome });
+  }
+  return [{ time: hold.time, holdId, event: 'held', code: hold.code }, ...byPeople.sort(byTime)];
+}
+
+export function kindSupplied({ code }: Hold, { action, resolution, sealed }: Verdict): HistoryEvent['supplied'] {
+  if (!sealed) return undefined;
+  if (action === 'approve') return code === 'needs_review' ? 'decision' : 'inputs';
+  return action === 'reject' ? 'message' : resolution === 'done' ? 'result' : 'item';
 }
 
 /** Resolves once Kafka has the record of who looked, and why. */
@@ -86,7 +93,7 @@ export function recordReveal(reader: HoldReader, operator: Operator, holdId: str
   return reader.record([signNotice(reader.runtime, { action: 'reveal', holdId, ...signedBy(operator, reason) })]);
 }
 
-/** The only way in which the desk opens a hold. */
+/** Opens a hold for a person to read, and records that. */
 export async function unseal(
   reader: HoldReader,
   operator: Operator,
@@ -104,20 +111,33 @@ export async function revealHold(
   id: string,
   reason: string,
 ): Promise<Revealed> {
-  const { hold } = await reader.findGenuine(id);
-  const { original, principal, corrected, answers = [] } = await unseal(reader, operator, hold, reason);
+  const { pipeline, keys } = reader.runtime;
+  const { hold, verdict } = await reader.findGenuine(id);
+  const contents = await unseal(reader, operator, hold, reason);
+  const { original, principal, corrected, message, answers = [] } = contents;
   return {
     holdId: hold.id,
     key: bytesOf(original.key),
     headers: original.headers.map(([name, value]) => ({ name, value: bytesOf(value) })),
     value: bytesOf(original.value),
     principal: principal?.id,
-    corrected: corrected === undefined ? undefined : stringifyJson(corrected),
+    corrected: jsonOf(corrected),
+    item: jsonOf(await heldItem(pipeline, hold, contents)),
+    call: callOf(hold, contents),
+    message,
+    supplied: jsonOf(verdict && suppliedWith(keys, verdict)),
     answers: answers.map(({ stopReason, content }) => ({
       stopReason: `${stopReason}`,
       content: stringifyJson(content),
     })),
   };
+}
+
+/** The original of a compensation's hold is an undo notice, which has no call in it. */
+function callOf({ intent }: Hold, { original, undoIndex }: HoldContents): Revealed['call'] {
+  if (!intent || !original.value || undoIndex !== undefined) return undefined;
+  const { tool, input } = parseJsonBytes(Buffer.from(original.value, 'base64')) as Intent;
+  return { tool, input: stringifyJson(input) };
 }
 
 function bytesOf(base64: string | null): Bytes | null {

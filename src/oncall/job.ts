@@ -1,16 +1,18 @@
+import { randomUUID } from 'node:crypto';
 import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
 import type { Hold, Stage } from '../../schemas/index.ts';
 import { isGenuine, type IndexedHold } from '../state/holds.ts';
-import { causeOf, whyInapplicable, queueOf } from '../core/holds.ts';
+import { whyInapplicable } from '../core/holds.ts';
 import type { JobReport, Operator, ReplayRequest, Watch } from './api.ts';
 import { ALTERED, type HoldReader } from './hold-reader.ts';
 import { rest } from './following.ts';
 import { hasNewerWrite, NEWER_WRITE } from './newer-write.ts';
+import { countOutcomes, verdictIdOf } from './recount.ts';
 import { DeskError, demandCount, invalid, signedBy } from './refusals.ts';
 import { Report, type Objection } from './report.ts';
 import { HOLDS_AT_ONCE, inOrder, pick, scan, type Picked } from './selection.ts';
 import { idleStages, troubleOf } from './stages.ts';
-import { checkSupplied } from './supplied.ts';
+import { checkValue } from './supplied.ts';
 
 /** A verdict cannot be taken back. Few are sent ahead of the workers, so that stopping the job stops the work. */
 const MOST_PENDING = 1000;
@@ -21,6 +23,7 @@ const QUIET_MS = 3000;
 
 /** One replay or discard. Its only lasting state is the verdicts that it sends, so after an interruption it can be run again. */
 export class Job {
+  readonly #id: string;
   readonly #reader: HoldReader;
   readonly #action: JobReport['action'];
   readonly #request: ReplayRequest;
@@ -28,7 +31,7 @@ export class Job {
   readonly #ruling: Ruling;
   readonly #report = new Report();
   /** The holds whose outcomes are awaited. */
-  readonly #followed = new Set<string>();
+  #followed = new Set<string>();
   /** Stages that were idle from the start. Their verdicts are left on the topic, and not waited for. */
   #unattended = new Map<string, string>();
   #stalled: string | undefined;
@@ -48,6 +51,7 @@ export class Job {
     }
     demandCount('limit', limit);
     demandCount('rate', rate);
+    this.#id = request.jobId ?? randomUUID();
     this.#reader = reader;
     this.#action = action;
     this.#request = request;
@@ -67,6 +71,10 @@ export class Job {
     if (this.#stalled && this.#request.rate) {
       throw new DeskError('conflict', `${this.#stalled} Replays that wait for a worker cannot keep to a rate.`);
     }
+    await this.#watch.onSelected?.(
+      picked.map(({ id }) => id),
+      this.#read(),
+    );
     await this.#work(picked, new Set([...stages].filter((stage) => !this.#unattended.has(stage))));
     return this.#read();
   }
@@ -96,7 +104,7 @@ export class Job {
       const why = this.#whyInapplicable(indexed.hold);
       if (why) throw invalid(`Cannot ${this.#action} hold ${id}: ${why}.`);
       if (value !== undefined) {
-        this.#ruling.supplied = checkSupplied(this.#reader.runtime.pipeline, indexed.hold, value, resolution);
+        Object.assign(this.#ruling, await checkValue(this.#reader.runtime, indexed.hold, value, resolution));
       }
       found.set(indexed.hold.id, indexed);
     }
@@ -150,7 +158,7 @@ export class Job {
       let objection = indexed ? await this.#objection(indexed) : 'closed';
       if (indexed && !objection) {
         if (indexed.hold.id === id && isGenuine(runtime, indexed))
-          return [signVerdict(runtime, indexed.hold, this.#ruling)];
+          return [signVerdict(runtime, indexed.hold, { ...this.#ruling, id: verdictIdOf(runtime.keys, this.#id, id) })];
         objection = { kind: 'altered', why: ALTERED };
       }
       this.#report.counts.unsent--;
@@ -174,26 +182,23 @@ export class Job {
   /** Counts the outcomes that have come in, and says whether there were any. */
   async #collect(): Promise<boolean> {
     const ids = [...this.#followed];
-    const outcomes = await this.#reader.lists.outcomes(ids);
-    const counting = outcomes.map(async (outcome, index) => {
-      if (!outcome) return;
-      this.#followed.delete(ids[index] as string);
-      if (outcome.outcome !== 'held') {
-        return this.#report.move('pending', outcome.outcome === 'recovered' ? 'recovered' : 'needless');
-      }
-      const next = (await this.#reader.runtime.holds.get(outcome.holdId))?.hold;
-      if (next && queueOf(next) === 'approvals') return this.#report.move('pending', 'awaitingApproval');
-      if (next) this.#report.countCause('failures', causeOf(next));
-      this.#report.move('pending', 'failedAgain');
-    });
-    await Promise.all(counting);
+    this.#followed = new Set(await countOutcomes(this.#reader, this.#report, ids));
     return this.#followed.size < ids.length;
   }
 
   #read(): JobReport {
-    const { dryRun = false } = this.#request;
+    const { dryRun = false, resolution, value } = this.#request;
     const interrupted = this.#watch.signal?.aborted ?? false;
-    return { action: this.#action, dryRun, ...this.#report.read(), stalled: this.#stalled, interrupted };
+    const corrected = value !== undefined && resolution !== 'done' ? true : undefined;
+    return {
+      action: this.#action,
+      resolution,
+      corrected,
+      dryRun,
+      ...this.#report.read(),
+      stalled: this.#stalled,
+      interrupted,
+    };
   }
 }
 

@@ -1,14 +1,15 @@
 import { CODES } from '../../schemas/index.ts';
 import { isGenuine, type IndexedHold } from '../state/holds.ts';
 import type { Group, Period, Place } from '../state/hold-lists.ts';
-import { causeOf, queueOf, type Queue } from '../core/holds.ts';
+import { causeOf, queueOf, shownBy, type Cause, type Queue } from '../core/holds.ts';
 import { stringifyJson } from '../core/json.ts';
-import { adviceFor } from './advice.ts';
+import { adviceFor, remediesFor } from './advice.ts';
 import type { CauseGroup, Filter, HoldPage, HoldSummary, PageRequest } from './api.ts';
 import type { HoldReader } from './hold-reader.ts';
 import { demandCount, invalid } from './refusals.ts';
 
 const PAGE = { usual: 50, most: 1000 };
+const MOST_IN_A_MILLISECOND = 100_000;
 const STAGES = ['decider', 'executor', 'indexer'];
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -54,11 +55,15 @@ export async function listCauses(reader: HoldReader, queue: Queue, filter: Filte
     .map(({ cause, count, first, last }) => ({
       ...cause,
       count,
+      remedies: remediesFor(cause).filter((remedy) => remedy !== 'correct'),
       firstSeen: new Date(first).toISOString(),
       lastSeen: new Date(last).toISOString(),
       ...adviceFor(cause.code),
     }));
 }
+
+const cursorOf = (place: Place | undefined) => place && `${place.time}-${place.id}`;
+const totalOf = (groups: Group[]) => groups.reduce((sum, { count }) => sum + count, 0);
 
 function placeOf(cursor: string): Place {
   const [, time, id] = /^(\d{1,15})-([0-9a-f]{32})$/.exec(cursor) ?? [];
@@ -73,18 +78,31 @@ export async function listHolds(reader: HoldReader, queue: Queue, request: PageR
   const causes = groups.map(({ cause }) => cause);
   const places = await reader.lists.places(causes, period, limit + 1, after ? placeOf(after) : undefined, newestFirst);
   const found = await Promise.all(places.slice(0, limit).map(({ id }) => reader.runtime.holds.get(id)));
-  const last = places.length > limit ? places[limit - 1] : undefined;
+  const [first] = places;
+  const total = totalOf(groups);
+  const earlier = after ? await reader.lists.places(causes, period, limit + 1, first, !newestFirst) : [];
   return {
     holds: found.flatMap((indexed) => (indexed ? [summaryOf(reader, indexed)] : [])),
-    total: groups.reduce((sum, { count }) => sum + count, 0),
-    next: last && `${last.time}-${last.id}`,
+    total,
+    offset: !after ? 0 : first ? await countBefore(reader, causes, period, first, newestFirst) : total,
+    next: cursorOf(places.length > limit ? places[limit - 1] : undefined),
+    previous: cursorOf(earlier[limit]),
   };
+}
+
+/** How many holds of a list come before a place. Those of its own millisecond are listed, and the rest only counted. */
+async function countBefore({ lists }: HoldReader, causes: Cause[], period: Period, place: Place, newestFirst = false) {
+  const [queue, { time }] = [queueOf(causes[0] as Cause), place];
+  const groups = await lists.groups(queue, newestFirst ? { ...period, from: time + 1 } : { ...period, to: time - 1 });
+  const ties = await lists.places(causes, { from: time, to: time }, MOST_IN_A_MILLISECOND, place, !newestFirst);
+  return totalOf(groups.filter(({ cause }) => causes.some(({ id }) => id === cause.id))) + ties.length;
 }
 
 export function summaryOf({ runtime }: HoldReader, indexed: IndexedHold): HoldSummary {
   const { hold } = indexed;
   const { id, time, origin, attempts, expiresAt } = hold;
   const summary = { id, queue: queueOf(hold), time, cause: causeOf(hold), origin };
-  if (!isGenuine(runtime, indexed)) return { ...summary, preview: 'null', altered: true };
-  return { ...summary, preview: stringifyJson(hold.preview), attempts, expiresAt };
+  if (!isGenuine(runtime, indexed)) return { ...summary, preview: 'null', shown: '{}', altered: true };
+  const shown = stringifyJson(shownBy(hold, runtime.pipeline.definition.show));
+  return { ...summary, preview: stringifyJson(hold.preview), shown, attempts, expiresAt };
 }

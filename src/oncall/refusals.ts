@@ -39,11 +39,14 @@ export function signedBy({ actor }: Operator, reason: string | undefined): { act
 
 export function demandCount(name: string, count: number | undefined, most = Number.MAX_SAFE_INTEGER): void {
   if (count === undefined || (Number.isInteger(count) && count >= 1 && count <= most)) return;
-  throw invalid(`The ${name} must be a whole number from 1${most < Number.MAX_SAFE_INTEGER ? ` to ${most}` : ''}.`);
+  throw invalid(
+    `The ${name} must be a whole number${most < Number.MAX_SAFE_INTEGER ? ` from 1 to ${most}` : ', 1 or more'}.`,
+  );
 }
 
 export function readSupplied(what: string, json: string, mostBytes: number): unknown {
   if (Buffer.byteLength(json) > mostBytes) throw invalid(`The ${what} is too large. The limit is ${mostBytes} bytes.`);
+  if (!json.trim()) throw invalid(`The ${what} is empty.`);
   try {
     return parseJson(json);
   } catch {

@@ -20,6 +20,22 @@ export class Report {
   readonly #causes = { causes: new Map<string, Counted>(), failures: new Map<string, Counted>() };
   readonly #setAside = new Map<string, SetAside>();
 
+  /** Goes on from an earlier report. */
+  static from(earlier: JobReport): Report {
+    const report = new Report();
+    for (const name of Object.keys(NOTHING) as Count[]) report.counts[name] = earlier[name];
+    for (const list of ['causes', 'failures'] as const)
+      report.#causes[list] = new Map(earlier[list].map((cause) => [cause.id, cause]));
+    for (const aside of earlier.setAside) report.#setAside.set(aside.why, aside);
+    return report;
+  }
+
+  /** Forgets what came of the holds, so that it can be counted again. */
+  restart(counts: Partial<Record<Count, number>>): void {
+    Object.assign(this.counts, NOTHING, counts);
+    this.#causes.failures.clear();
+  }
+
   move(from: Count, to: Count): void {
     this.counts[from]--;
     this.counts[to]++;

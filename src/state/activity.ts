@@ -25,7 +25,7 @@ export interface WorkerReport {
 
 export type OpenHolds = Record<Queue, { open: number; oldestAgeMs: number | null }>;
 
-/** What the fleet did in one step of time, and its lag at the last report in that step. */
+/** What the fleet did in one step of time, and the highest lag that was reported in it. */
 export interface Bucket {
   /** Steps since 1970. */
   index: number;
@@ -98,7 +98,7 @@ for _, series in ipairs(args.series) do
   local bucket = cjson.decode(redis.call('HGET', ring, index % series.steps) or '{}')
   if bucket.index ~= index then bucket = { index = index, counts = {}, lag = {} } end
   for name, count in pairs(args.counts) do bucket.counts[name] = (bucket.counts[name] or 0) + count end
-  for role, records in pairs(lag) do bucket.lag[role] = records end
+  for role, records in pairs(lag) do bucket.lag[role] = math.max(bucket.lag[role] or 0, records) end
   redis.call('HSET', ring, index % series.steps, cjson.encode(bucket))
   redis.call('PEXPIRE', ring, series.stepMs * series.steps)
 end

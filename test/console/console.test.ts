@@ -30,7 +30,7 @@ describe('a running console', () => {
   const NEEDS = {
     viewer: ['session', 'status', 'history', 'causes', 'list', 'show', 'jobs'],
     replayer: ['preview', 'start', 'stop', 'pause', 'resume'],
-    approver: ['proposal', 'approve', 'reject'],
+    approver: ['proposal', 'ruling', 'approve', 'reject'],
     revealer: ['reveal'],
   };
 
@@ -146,7 +146,7 @@ describe('a running console', () => {
     expect((await api('approver', 'reject', { id: approval.id, reason: 'too much' })).status).toBe(200);
     expect(await api('oncall', 'reject', { id: approval.id, reason: 'me too' })).toMatchObject({
       status: 409,
-      body: { error: 'Another verdict came first: reject, by approver.' },
+      body: { error: 'Someone else came first, so nothing of yours was used. Rejected by approver.' },
     });
   });
 

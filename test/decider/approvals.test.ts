@@ -138,7 +138,8 @@ test.concurrent('a review is closed with a person’s decision, through the gate
 
   const decide = (hold, cents) => approve(hold, { decision: JSON.stringify(refund(cents)) });
   expect(await decide(small, 700)).toMatchObject({ outcome: 'recovered' });
-  expect(await decide(large, 5_000_000)).toMatchObject({ next: { cause: { code: 'needs_review' } } });
+  await expect(decide(large, 5_000_000)).rejects.toThrow(/policy does not allow/);
+  expect((await desk.show(ME, large.id)).open).toBe(true);
   expect(await rig.records('intents')).toMatchObject([{ input: { cents: 700 } }]);
   expect(await rig.records('decisions')).toMatchObject([{ decision: refund(700), approval: { actor: 'on-call' } }]);
   expect(rig.asked).toHaveLength(2);

@@ -125,7 +125,7 @@ describe.concurrent('the on-call commands', () => {
     }
     expect(await rig.records('verdicts')).toEqual([]);
     const queued = await cli('dlq replay', [id, ...why]);
-    expect(queued).toMatchObject({ code: 0, stderr: 'No decider is running. Start one with `intentgate run`.\n' });
+    expect(queued).toMatchObject({ code: 1, stderr: 'No decider is running. Start one with `intentgate run`.\n' });
   });
 
   test('pause and resume each stage, across a wipe of Redis', async ({ expect, onTestFinished }) => {

@@ -14,17 +14,25 @@ export function addApprovalCommands(program: Command): void {
 
   withExample(showCommand(approvals, { withCalls: true }), 'intentgate approvals show pipeline.ts 3f9c2a71d0be')
     .summary('show the exact calls')
-    .description('Shows the exact calls that an approval would release. Seeing them is recorded.');
+    .description(
+      'Shows why approval is asked, the item’s showApprovers fields and the exact calls. Seeing them is recorded.',
+    );
 
   withExample(
     rulingCommand(approvals, 'approve'),
     'intentgate approvals approve pipeline.ts 3f9c2a71d0be --reason "checked the order"',
+    'intentgate approvals approve pipeline.ts 3f9c2a71d0be --input @refund.json --reason "only one chair broke"',
     'intentgate approvals approve pipeline.ts 3f9c2a71d0be --decision @decision.json --reason "outside the policy"',
   )
     .summary('release the calls, or close a review')
     .description('Releases the held calls without asking the model. The tools’ allow and rule are checked again.')
     .option('--calls <hash>', 'only if the calls are those that `approvals show` gave this hash for')
     .option('--decision <json>', 'your decision, or @file: a review needs it')
+    .option(
+      '--input <json>',
+      'another input for the call, or @file; with several calls, one for each',
+      (each: string, all?: string[]) => [...(all ?? []), each],
+    )
     .option('--no-follow', 'do not wait for the outcome');
 
   withExample(
@@ -32,7 +40,8 @@ export function addApprovalCommands(program: Command): void {
     'intentgate approvals reject pipeline.ts 3f9c2a71d0be --reason "fraud"',
   )
     .summary('refuse the calls')
-    .description('Closes an approval or a review for good. Nothing more is published for its item.');
+    .description('Closes an approval or a review for good. Without --message, nothing more is published for its item.')
+    .option('--message <text>', 'in a conversation: tell the model this, and let it answer');
 }
 
 function rulingCommand(approvals: Command, action: 'approve' | 'reject'): Command {

@@ -32,7 +32,7 @@ export function addDlqCommands(program: Command): void {
     .summary('send dead letters through the gate again')
     .description(
       'Replays dead letters, oldest first, and follows each to its outcome. It is safe to interrupt and to run again. ' +
-        'Exits with 1 if any failed again.',
+        'Exits with 1 if any failed again or waits for a worker, or if a hold that you named was not replayed.',
     )
     .option('--include-newer', 'also replay items whose key has had a newer write')
     .addOption(new Option('--value <json>', 'the corrected item, or @file').conflicts(['done', 'notDone']))

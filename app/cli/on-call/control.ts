@@ -29,7 +29,7 @@ export async function undo(file: string, itemId: string, options: UndoOptions): 
   const { steps, stalled } = report;
   const count = (state: string) => steps.filter((step) => step.state === state).length;
   if (signal.aborted) process.exitCode = 130;
-  else if (count('failed') > 0) process.exitCode = 1;
+  else if (count('failed') > 0 || stalled) process.exitCode = 1;
   if (stalled) remark(stalled);
   if (options.json) return printJson(report);
   if (steps.length === 0) return print('The item has no finished write of its own, so there is nothing to undo.');

@@ -4,7 +4,7 @@ import { counted, figure } from '../../wording/index.ts';
 import { startProgress, type Progress } from '../../terminal/progress.ts';
 import { interruption, print, printJson, printTable, remark } from '../../terminal/index.ts';
 import { atDesk, filterOf, jsonArgument, type DeskOptions } from './session.ts';
-import { shortId, whereOf } from '../../wording/holds.ts';
+import { recoveredText, shortId, whereOf } from '../../wording/holds.ts';
 
 export interface JobOptions
   extends DeskOptions, Filter, Pick<ReplayRequest, 'reason' | 'dryRun' | 'limit' | 'rate' | 'includeNewer' | 'follow'> {
@@ -17,7 +17,6 @@ export interface JobOptions
 }
 
 const ENDINGS = {
-  recovered: 'recovered',
   discarded: 'discarded',
   failedAgain: 'failed again',
   awaitingApproval: 'now awaiting approval',
@@ -39,7 +38,16 @@ export async function runJob(action: JobReport['action'], file: string, ids: str
   else printReport(report);
   if (report.stalled) remark(report.stalled);
   if (report.interrupted) process.exitCode = 130;
-  else if (!report.dryRun && report.failedAgain + report.unsent > 0) process.exitCode = 1;
+  else if (!report.dryRun && !hasSucceeded(report, ids.length > 0)) process.exitCode = 1;
+}
+
+/** A filter may match holds that are then left alone, but each hold that was named must have been acted on. */
+function hasSucceeded(
+  { total, failedAgain, unsent, pending, stalled, closedByOthers, setAside }: JobReport,
+  isNamed: boolean,
+) {
+  if (failedAgain + unsent > 0 || (stalled && pending > 0)) return false;
+  return isNamed ? closedByOthers + setAside.length === 0 : total > 0 || setAside.length === 0;
 }
 
 async function requestOf(action: string, ids: string[], options: JobOptions): Promise<ReplayRequest> {
@@ -95,8 +103,9 @@ function printReport(report: JobReport): void {
     printCauses(causes);
   } else {
     print(`${report.interrupted ? 'Interrupted. ' : ''}Of ${counted(total, 'dead letter')}:`);
-    const endings = Object.keys(ENDINGS) as (keyof typeof ENDINGS)[];
-    printTable(endings.filter((name) => report[name] > 0).map((name) => ['', report[name], ENDINGS[name]]));
+    const words = { recovered: recoveredText(report), ...ENDINGS };
+    const endings = Object.keys(words) as (keyof typeof words)[];
+    printTable(endings.filter((name) => report[name] > 0).map((name) => ['', report[name], words[name]]));
   }
   if (failures.length > 0) {
     print('The new dead letters:');

@@ -1,22 +1,26 @@
 import { UsageError } from '../../../src/core/errors.ts';
+import { parseJson, stringifyJson } from '../../../src/core/json.ts';
 import { adviceFor, type Ruled } from '../../desk.ts';
 import { interruption, print, printJson, remark } from '../../terminal/index.ts';
 import { atDesk, jsonArgument, type DeskOptions } from './session.ts';
-import { printProposal } from './show.ts';
-import { moment, shortId } from '../../wording/holds.ts';
+import { printCalls } from './show.ts';
+import { actionText, actorText, moment, shortId } from '../../wording/holds.ts';
 
 export interface RulingOptions extends DeskOptions {
   reason: string;
   calls?: string;
   decision?: string;
+  input?: string[];
+  message?: string;
   follow?: boolean;
 }
 
-const PAST = { approve: 'approved', reject: 'rejected', expire: 'expired', replay: 'replayed', discard: 'discarded' };
+const oneLine = (json: string) => stringifyJson(parseJson(json));
 
 export async function approve(file: string, id: string, options: RulingOptions): Promise<void> {
   const { reason, follow } = options;
   const decision = await jsonArgument(options.decision);
+  const inputs = options.input && ((await Promise.all(options.input.map(jsonArgument))) as string[]);
   const signal = interruption();
   const { proposal, ...ruled } = await atDesk(file, options, async (desk, me) => {
     // Without --calls, the calls are fetched here so that the approver at least sees afterwards what was approved.
@@ -25,14 +29,17 @@ export async function approve(file: string, id: string, options: RulingOptions):
       throw new UsageError(`Hold ${id} is a review. Give your decision with --decision.`);
     }
     const callsHash = options.calls ?? proposal?.callsHash ?? '';
-    return { proposal, ...(await desk.approve(me, id, { reason, callsHash, decision, follow }, signal)) };
+    return { proposal, ...(await desk.approve(me, id, { reason, callsHash, decision, inputs, follow }, signal)) };
   });
   tell(ruled, options.json && { ...ruled, proposal });
-  if (proposal?.calls.length && ruled.won && !options.json) printProposal(proposal);
+  if (!ruled.won || options.json) return;
+  if (decision !== undefined) print(`Decision  ${oneLine(decision)}`);
+  else if (proposal)
+    printCalls(proposal.calls.map((call, index) => ({ ...call, input: oneLine(inputs?.[index] ?? call.input) })));
 }
 
 export async function reject(file: string, id: string, options: RulingOptions): Promise<void> {
-  const ruled = await atDesk(file, options, (desk, me) => desk.reject(me, id, options.reason));
+  const ruled = await atDesk(file, options, (desk, me) => desk.reject(me, id, options.reason, options.message));
   tell(ruled, options.json && ruled);
 }
 
@@ -40,14 +47,17 @@ function tell(ruled: Ruled, json: object | undefined): void {
   if (json) printJson(json);
   else print(sentenceOf(ruled));
   if (ruled.stalled) remark(ruled.stalled);
-  if (!ruled.won || ruled.next?.queue === 'deadLetters') process.exitCode = 1;
+  if (!ruled.won || ruled.stalled || ruled.next) process.exitCode = 1;
 }
 
-function sentenceOf({ holdId, won, verdict: { action, actor, time }, outcome, next }: Ruled): string {
-  const hold = `Hold ${shortId(holdId)}`;
-  if (!won) return `${hold} was already ${PAST[action]} by ${actor} at ${moment(time)}. Nothing has changed.`;
-  if (action === 'reject') return `${hold} is rejected. Its calls will not run.`;
-  if (!next) return `${hold} is approved. ${outcome ? 'It passed the gate.' : 'It has yet to pass the gate.'}`;
+function sentenceOf({ holdId, won, verdict, outcome, next }: Ruled): string {
+  const ruled = { ...verdict, event: verdict.action };
+  const [hold, done] = [`Hold ${shortId(holdId)}`, actionText(ruled).toLowerCase() + actorText(ruled)];
+  if (!won) return `${hold} was already ${done} at ${moment(verdict.time)}. Nothing has changed.`;
+  if (verdict.action === 'reject') {
+    return `${hold} is ${done}. Its calls will not run${verdict.supplied ? ', and the model will be told' : ''}.`;
+  }
+  if (!next) return `${hold} is ${done}. ${outcome ? 'It passed the gate.' : 'It has yet to pass the gate.'}`;
   const { code } = next.cause;
-  return `${hold} is approved, but is now held as ${shortId(next.id)} for ${code}. ${adviceFor(code).why}`;
+  return `${hold} is ${done}, but is now held as ${shortId(next.id)} for ${code}. ${adviceFor(code).why}`;
 }

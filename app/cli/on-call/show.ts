@@ -1,9 +1,9 @@
 import { UsageError } from '../../../src/core/errors.ts';
-import type { Bytes, HoldDetail, Proposal, Remedy, Revealed } from '../../desk.ts';
+import type { Bytes, HoldDetail, Proposal, Remedy, Revealed, RulingDetail } from '../../desk.ts';
 import { dollars, issuesText, tokensText } from '../../wording/index.ts';
 import { print, printJson, printTable } from '../../terminal/index.ts';
 import { atDesk, type DeskOptions } from './session.ts';
-import { moment, quoted, shortId } from '../../wording/holds.ts';
+import { actionText, moment, quoted, shortId } from '../../wording/holds.ts';
 
 export type ShowOptions = DeskOptions & { reveal?: true; reason?: string };
 
@@ -21,16 +21,19 @@ const COMMANDS: Record<Remedy, [command: string, ...options: string[]]> = {
 
 export async function show(file: string, id: string, options: ShowOptions, withCalls: boolean): Promise<void> {
   if (options.reveal && !options.reason) throw new UsageError('--reveal goes on the record. Say why with --reason.');
-  const { hold, proposal, revealed } = await atDesk(file, options, async (desk, me) => {
+  const { hold, proposal, ruling, revealed } = await atDesk(file, options, async (desk, me) => {
     const hold = await desk.show(me, id);
-    const mayDecide = withCalls && hold.open && hold.queue === 'approvals' && me.roles.includes('approve');
+    const mayDecide = withCalls && hold.queue === 'approvals' && me.roles.includes('approve');
     const revealed = options.reveal && (await desk.reveal(me, hold.id, options.reason ?? ''));
-    return { hold, revealed, proposal: mayDecide ? await desk.proposal(me, hold.id) : undefined };
+    if (!mayDecide) return { hold, revealed };
+    if (hold.open) return { hold, revealed, proposal: await desk.proposal(me, hold.id) };
+    return { hold, revealed, ruling: await desk.ruling(me, hold.id) };
   });
-  if (options.json) return printJson({ ...hold, proposal, revealed });
+  if (options.json) return printJson({ ...hold, proposal, ruling, revealed });
 
   printFacts(hold);
   if (proposal) printProposal(proposal);
+  if (ruling) printRuling(ruling);
   if (revealed) printRevealed(revealed);
   const remedies = hold.remedies.map((remedy) => {
     const [command, ...flags] = COMMANDS[remedy];
@@ -57,13 +60,15 @@ function printFacts(hold: HoldDetail): void {
     ['Hold', `${hold.id} (${hold.open ? 'open' : 'closed'})`],
     ['Code', `${cause.code}, in the ${cause.stage}`],
     ['Why', hold.why],
-    ['Mend', hold.open && hold.mend],
+    ['Mend', hold.mend],
     ['Tool', cause.tool],
     ['Issues', issuesText(hold.issues)],
     ['Cause', cause.id],
     ['Contract', cause.contract],
     ['Origin', `${origin.topic}, partition ${origin.partition}, offset ${origin.offset}`],
+    ['Item', cause.stage === 'executor' && hold.shown !== '{}' && hold.shown],
     ['Preview', hold.preview],
+    ['Corrected to', hold.corrected],
     ['Answers', spent],
     ['Intent', hold.intentId],
     ['Idempotency key', hold.idempotencyKey],
@@ -81,23 +86,63 @@ function printFacts(hold: HoldDetail): void {
   print('');
   printTable([
     ['TIME', 'HOLD', 'EVENT', 'OUTCOME', 'ACTOR', 'REASON'],
-    ...hold.history.map(({ time, holdId, event, code, resolution, outcome = '', actor = '', reason = '' }) => {
-      return [moment(time), shortId(holdId), `${event} ${code ?? resolution ?? ''}`, outcome, actor, reason];
+    ...hold.history.map((each) => {
+      const { time, holdId, code, changed, times, outcome = '', actor = '', reason = '' } = each;
+      const event = [
+        actionText(each).toLowerCase(),
+        code,
+        changed?.length && `(${changed.join(', ')})`,
+        times && `${times} times`,
+      ];
+      return [moment(time), shortId(holdId), event.filter(Boolean).join(' '), outcome, actor, reason];
     }),
   ]);
 }
 
-export function printProposal({ calls, decision, decisionSchema, principal }: Proposal): void {
+function printProposal({
+  calls,
+  reasons,
+  objection,
+  item,
+  earlier,
+  decision,
+  decisionSchema,
+  principal,
+}: Proposal): void {
   print('');
   printFields([
+    ...reasons.map(({ call, reason }): Field => ['Asked because', reason && `${reason} (call ${call + 1})`]),
+    ['Last refused', objection],
+    ['Item', item ?? '(it cannot be decoded here)'],
     ['Principal', principal],
+    ...earlier.map(({ tool, input, status, result = '' }): Field => [
+      'Earlier',
+      `${tool} ${input} ${status} ${result}`,
+    ]),
     ['Decision', decision],
     ['Schema', decisionSchema],
-    ...calls.map(({ tool, input }, index): Field => [`Call ${index + 1}`, `${tool} ${input}`]),
+  ]);
+  printCalls(calls);
+}
+
+export function printCalls(calls: Proposal['calls']): void {
+  printFields(calls.map(({ tool, input }, index) => [`Call ${index + 1}`, `${tool} ${input}`]));
+}
+
+function printRuling({ decision, changes, message }: RulingDetail): void {
+  print('');
+  printFields([
+    ['Decided', decision],
+    ['Message', message],
+    ...changes.map(({ tool, field, from = 'nothing', to = 'nothing' }): Field => [
+      'Changed',
+      `${tool} ${field} from ${from} to ${to}`,
+    ]),
   ]);
 }
 
-function printRevealed({ key, headers, value, principal, corrected, answers }: Revealed): void {
+function printRevealed(revealed: Revealed): void {
+  const { key, headers, value, principal, corrected, call, message, supplied, answers } = revealed;
   const text = (bytes: Bytes | null) =>
     !bytes ? '(none)' : bytes.encoding === 'utf8' ? bytes.text : `(base64) ${bytes.text}`;
   print('');
@@ -107,6 +152,9 @@ function printRevealed({ key, headers, value, principal, corrected, answers }: R
     ['Principal', principal],
     ['Value', text(value)],
     ['Corrected', corrected],
+    ['Call', call && `${call.tool} ${call.input}`],
+    ['Handler said', message],
+    ['Closed with', supplied],
     ...answers.map(({ stopReason, content }, index): Field => [`Answer ${index + 1}`, `${stopReason} ${content}`]),
   ]);
 }

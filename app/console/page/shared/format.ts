@@ -1,6 +1,6 @@
 import { duration, printable } from '../../../wording/index.ts';
 
-export { counted, dollars, duration, issueText, tokensText } from '../../../wording/index.ts';
+export { capitalized, counted, dollars, duration, issueText, tokensText } from '../../../wording/index.ts';
 
 const LOCALE = 'en-US';
 
@@ -17,8 +17,6 @@ export function relative(time: string): string {
   if (Math.abs(ms) < 10_000) return 'just now';
   return ms > 0 ? `in ${duration(ms)}` : `${duration(-ms)} ago`;
 }
-
-export const capitalized = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** Escapes invisible characters as `printable` does, but keeps line breaks, which are harmless on a page. */
 export const visible = (text: string) => text.split('\n').map(printable).join('\n');
