@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
-import { DAY_MS, DEMAND_LIFE_MS, type Fleet, type QuotaReport } from '../adapters/claude/fleet.ts';
+import { DAY_MS, DEMAND_LIFE_MS, type Fleet, type QuotaReport, type SharedSpend } from '../adapters/claude/fleet.ts';
 import { LUA_NOW } from '../adapters/redis/script.ts';
+import { BATCH_REPORTS, LUA_RESERVED } from './batches.ts';
 
 /** Stores one worker's demand with its expiry time. Returns the longest rate-limit wait and the others' demands. */
 const SHARE_QUOTA = `${LUA_NOW}
@@ -19,8 +20,8 @@ for i = 1, #fields, 2 do
 end
 return { math.max(longestMs, retryAfterMs), others }`;
 
-/** Stores what one worker has spent today, until midnight. Returns Redis's time and the others' total. */
-const SHARE_SPEND = `${LUA_NOW}
+/** Stores what one worker has spent today, until midnight. Returns Redis's time, the others' total and the reserve. */
+const SHARE_SPEND = `${LUA_NOW}${LUA_RESERVED}
 local time, spend, worker, day, dollars = now(), KEYS[1], ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local today = math.floor(time / ${DAY_MS})
 if day == today and tonumber(dollars) > tonumber(redis.call('HGET', spend, worker) or 0) then
@@ -31,7 +32,7 @@ local others, fields = 0, redis.call('HGETALL', spend)
 for i = 1, #fields, 2 do
   if fields[i] ~= worker then others = others + fields[i + 1] end
 end
-return { time, tostring(others) }`;
+return { time, tostring(others), tostring(reservedIn(KEYS[2])) }`;
 
 /** Keeps the highest step reported. It expires after a day, in case the API has raised its limits since. */
 const SHARE_STRICT_STEP = `
@@ -62,10 +63,11 @@ export class RedisFleet implements Fleet {
     return { others: others.map((other) => other.split(',').map(Number)), retryAfterMs: longestMs };
   }
 
-  async shareSpend(worker: string, day: number, dollars: number): Promise<{ now: number; others: number }> {
-    const reply = await this.#redis.eval(SHARE_SPEND, 1, `${this.#pipelineKey}:spend`, worker, day, dollars);
-    const [now, others] = reply as [number, string];
-    return { now, others: Number(others) };
+  async shareSpend(worker: string, day: number, dollars: number): Promise<SharedSpend> {
+    const keys = ['spend', BATCH_REPORTS].map((name) => `${this.#pipelineKey}:${name}`);
+    const reply = await this.#redis.eval(SHARE_SPEND, 2, ...keys, worker, day, dollars);
+    const [now, others, reserved] = reply as [number, string, string];
+    return { now, others: Number(others), reserved: Number(reserved) };
   }
 
   async shareStrictStep(prefixHash: string, step: number): Promise<number> {

@@ -12,12 +12,20 @@ export interface QuotaReport {
   retryAfterMs: number;
 }
 
+export interface SharedSpend {
+  /** The fleet's clock. */
+  now: number;
+  others: number;
+  /** What the batches that are still running are expected to cost. */
+  reserved?: number;
+}
+
 /** State shared by a pipeline's workers. Any call may fail or find the state wiped, and is safe to repeat. */
 export interface Fleet {
   /** Returns the recent demands of the other workers, and the longest wait that the API has asked of any worker. */
   shareQuota(report: QuotaReport): Promise<{ others: Demand[]; retryAfterMs: number }>;
-  /** `dollars` is all that the worker has spent on `day` (UTC days since 1970). `now` is the fleet's clock. */
-  shareSpend(worker: string, day: number, dollars: number): Promise<{ now: number; others: number }>;
+  /** `dollars` is all that the worker has spent on `day` (UTC days since 1970). */
+  shareSpend(worker: string, day: number, dollars: number): Promise<SharedSpend>;
   /** Reports this worker's `StrictFallback` step for a prefix, and returns the highest that any worker reported. */
   shareStrictStep(prefixHash: string, step: number): Promise<number>;
 }

@@ -127,6 +127,11 @@ export class Claude {
     }
   }
 
+  /** The prefix that requests are sent with now. Batches use it too, since the API may have refused the pipeline's. */
+  get prefix(): RequestPrefix {
+    return this.#strict.current.params;
+  }
+
   /** Is set while so many of a share's questions wait for a slot that no more of its records should be read. */
   backpressure(share: string): Flag {
     return this.#slots.backpressure(share);

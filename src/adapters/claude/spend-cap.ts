@@ -10,6 +10,7 @@ export class SpendCap {
   #clockOffset = 0;
   #own = 0;
   #others = 0;
+  #reserved = 0;
   #usualCost: number | undefined;
   #unpriced = false;
   #sharedAt = -Infinity;
@@ -30,7 +31,7 @@ export class SpendCap {
     }
     if (now < this.#waitForFleetUntil) return this.#waitForFleetUntil - now;
     this.#resetIfNewDay();
-    const spent = this.#own + this.#others;
+    const spent = this.#own + this.#others + this.#reserved;
     if (spent >= this.#cap) {
       const why = `The daily spend cap of $${this.#cap} is reached. Raise it, or work resumes at 00:00 UTC.`;
       health.report('spend', why);
@@ -78,6 +79,7 @@ export class SpendCap {
       const day = Math.floor(shared.now / DAY_MS);
       // Keep the higher figure within a day, because a lower one can only mean that Redis was wiped.
       this.#others = day === this.#day ? Math.max(this.#others, shared.others) : shared.others;
+      this.#reserved = shared.reserved ?? 0;
       this.#day = day;
     }
     this.#waitForFleetUntil = 0;

@@ -12,7 +12,7 @@ export interface Spend {
 }
 
 export type ModelRequests = Record<RequestEvent['outcome'], number> & {
-  /** The mean time to an answer, not counting probes. It is null if there were no answers. */
+  /** The mean time to an answer, not counting probes and batches. It is null if there were no answers. */
   meanMs: number | null;
 };
 
@@ -34,7 +34,7 @@ export class Counter implements Observer {
     if (!answer) return;
     if (dollars === undefined) this.#add('unpriced', 1);
     else this.#add('dollars', dollars);
-    if (probe) return;
+    if (probe || answer.batch) return;
     this.#add('timed', 1);
     this.#add('ms', ms);
   }

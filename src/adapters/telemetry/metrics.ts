@@ -69,7 +69,7 @@ export class Metrics implements Observer {
     for (const [type, field] of TOKEN_TYPES) this.#tokens.inc({ type }, answer.usage[field]);
     if (dollars === undefined) this.#unpriced.inc({ model });
     else this.#cost.inc({ model }, dollars);
-    if (!probe) this.#latency.observe({ model }, ms / 1000);
+    if (!probe && !answer.batch) this.#latency.observe({ model }, ms / 1000);
   }
 
   render({ state, group, lag, troubles, holds }: Present): Promise<string> {
