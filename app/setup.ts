@@ -19,7 +19,7 @@ export function plannedTopics(pipeline: Pipeline, partitions = DEFAULT_PARTITION
 /** Creates the topics that are missing, and gives their names. Topics that exist are checked and never changed. */
 export async function setup(pipeline: Pipeline, options: SetupOptions = {}): Promise<string[]> {
   const { env = process.env, log = createLog(env, 'warn'), partitions } = options;
-  const kafka = new Kafka(kafkaSettings(env), log);
+  const kafka = new Kafka(kafkaSettings(env, pipeline.definition), log);
   try {
     const existing = await kafka.describeTopics(plannedTopics(pipeline).map(({ name }) => name));
     const missing = plannedTopics(pipeline, partitions, existing).filter(({ name }) => !existing.has(name));

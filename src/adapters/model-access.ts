@@ -2,13 +2,13 @@ import { costOfAnswer } from '../core/cost.ts';
 import { UsageError } from '../core/errors.ts';
 import type { Pipeline } from '../core/pipeline/index.ts';
 import type { ClaudeOptions } from './claude/index.ts';
-import type { Env } from './env.ts';
+import { secret, type Env } from './env.ts';
 
 export type ModelAccess = Pick<ClaudeOptions, 'apiKey' | 'baseURL' | 'client'>;
 
 export function modelAccess({ definition: { client } }: Pipeline, env: Env): ModelAccess {
   if (client) return { client: client as unknown as ClaudeOptions['client'] };
-  const [apiKey, baseURL] = [env.ANTHROPIC_API_KEY?.trim(), env.ANTHROPIC_BASE_URL?.trim() || undefined];
+  const [apiKey, baseURL] = [secret(env, 'ANTHROPIC_API_KEY')?.trim(), env.ANTHROPIC_BASE_URL?.trim() || undefined];
   if (!apiKey) {
     throw new UsageError('ANTHROPIC_API_KEY is not set. To work without a key, use what `intentgate simulate` prints.');
   }

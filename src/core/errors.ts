@@ -16,7 +16,7 @@ export function failure(code: Code, detail?: string, rest?: Partial<Failure>): F
 const BRAND = Symbol.for('intentgate.error');
 
 /** A pipeline file may load its own copy of this package, so `instanceof` compares a brand instead of the class. */
-function brandedError<Brand extends string>(brand: Brand) {
+export function brandedError<Brand extends string>(brand: Brand) {
   return class extends Error {
     override name: string = brand;
     readonly [BRAND] = brand;

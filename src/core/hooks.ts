@@ -10,6 +10,7 @@ import {
 import { LONG_WAIT_MS, type Health, type Log } from './health.ts';
 import { cloneData } from './json.ts';
 import type { Awaitable } from './pipeline/definition.ts';
+import { explanationOf } from './source-errors.ts';
 import { Trials } from './trials.ts';
 import { backoffMs, sleep } from './waiting.ts';
 
@@ -198,7 +199,8 @@ export class Hooks {
         if (!works && !isOutage(tried.error) && failures > 0) this.#seekGoodCall(label);
         if (!works || tried.error instanceof DeadlinePassed) {
           const { error: kind, at = 'an unknown place' } = describeError(tried.error);
-          report(`The ${label} hook is failing (${kind} at ${at}). Its items wait.`);
+          const why = explanationOf(tried.error) ?? `The ${label} hook is failing (${kind} at ${at}).`;
+          report(`${why} Its items wait.`);
         }
         await sleep(Math.max(backoffMs(works ? ownFailures : failures), retryAfterMs(tried.error)), signal);
         tried = await attempt(call);

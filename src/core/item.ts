@@ -6,10 +6,11 @@ import { isOutage, withDeadline, type RunHook } from './hooks.ts';
 import { copyJson, isObject, parseJsonBytes } from './json.ts';
 import { LIMITS } from './limits.ts';
 import { headerText, type Message } from './message.ts';
-import type { Awaitable, Source, SourceRecord } from './pipeline/definition.ts';
+import type { Awaitable, DecodeRecord, Source, SourceRecord } from './pipeline/definition.ts';
 import type { Pipeline } from './pipeline/index.ts';
 import { isPrincipal } from './pipeline/validate.ts';
 import { exceedsNesting } from './schema/checker.ts';
+import { Unreadable } from './source-errors.ts';
 
 export interface Item {
   value: unknown;
@@ -29,6 +30,8 @@ export interface BadItem extends Failure {
 interface Decoded {
   value: unknown;
   event?: { source: unknown; id: unknown };
+  /** What `decode` has said about the item's id. */
+  given?: { id: string; isChange: boolean };
 }
 
 /** What a replayed item has in addition to its original record. */
@@ -56,16 +59,25 @@ export async function readItem(
   const principal = source.principal ?? authenticated ?? (await authenticate(pipeline, source, message, hook));
   if (!principal) return failure('unauthenticated');
 
-  let decoded: Decoded | string;
-  if (corrected !== undefined) decoded = { value: corrected, event: eventOf(message) };
-  else decoded = source.decode ? await decodeWithHook(pipeline, source, message, hook) : decodeJson(message);
+  const isDecodable = source.decode && message.value.length <= LIMITS.itemBytes;
+  let decoded = isDecodable ? await decodeWithHook(pipeline, source, message, hook) : decodeJson(message);
+  // A corrected item keeps the id that its record gives it, so that another copy of the record is no new item.
+  if (corrected !== undefined) {
+    const given = typeof decoded === 'string' ? undefined : decoded.given;
+    decoded = { value: corrected, event: eventOf(message), given };
+  }
   if (typeof decoded === 'string') return { ...failure('item_unreadable', decoded), principal };
   if (decoded.value === undefined) return undefined;
 
   const checked = checkItem(pipeline, decoded.value);
   if ('code' in checked) return { ...checked, principal };
   const { value, id } = checked;
+  const { given } = decoded;
+  if (id !== undefined && given?.isChange) {
+    return { value, principal, id: `${id}@${given.id}`, identity: ['change', id, given.id] };
+  }
   if (id !== undefined) return { value, principal, id, identity: ['id', id] };
+  if (given) return { value, principal, id: given.id, identity: ['decoded', given.id] };
   const [eventSource, eventId] = [idText(decoded.event?.source), idText(decoded.event?.id)];
   if (eventSource && eventId) return { value, principal, id: eventId, identity: ['event', eventSource, eventId] };
   const place = `${message.topic}/${message.partition}/${message.offset}`;
@@ -121,9 +133,23 @@ function eventInHeaders(message: Message): Decoded['event'] {
 }
 
 async function decodeWithHook(pipeline: Pipeline, source: Source, message: Message, hook: RunHook) {
-  const decoded = await onRecord(pipeline, 'decode', message, hook, async (record) => {
-    const value = await source.decode?.(record.value, record);
-    return mayBeRounded(value) ? 'rounded_integer' : { value: copyJson(value), event: eventInHeaders(message) };
+  const decoded = await onRecord(pipeline, 'decode', message, hook, async (record): Promise<Decoded | string> => {
+    let given: Decoded['given'];
+    const setter = (isChange: boolean) => (id: string) => {
+      const text = idText(id);
+      if (text === undefined) throw new Unreadable('id');
+      given = { id: text, isChange };
+    };
+    const withSetters: DecodeRecord = Object.assign(record, { setId: setter(false), setChangeId: setter(true) });
+    try {
+      const value = await source.decode?.(record.value, withSetters);
+      return mayBeRounded(value)
+        ? 'rounded_integer'
+        : { value: copyJson(value), event: eventInHeaders(message), given };
+    } catch (error) {
+      if (error instanceof Unreadable) return error.message;
+      throw error;
+    }
   });
   return decoded ?? 'decode';
 }
@@ -143,12 +169,13 @@ async function authenticate(pipeline: Pipeline, source: Source, message: Message
 function onRecord<T>(
   pipeline: Pipeline,
   name: string,
-  { topic, key, value, headers, timestamp }: Message,
+  { topic, partition, offset, key, value, headers, timestamp }: Message,
   hook: RunHook,
   code: (record: SourceRecord) => Awaitable<T>,
 ): Promise<T | undefined> {
   const texts = Object.fromEntries(headers.map(([header, bytes]) => [header, bytes?.toString()]));
-  const record = { topic, key, value: value as Buffer, headers: texts, timestamp };
+  const headerBytes = Object.fromEntries(headers.map(([header, bytes]) => [header, bytes ?? undefined]));
+  const record = { topic, partition, offset, key, value: value as Buffer, headers: texts, headerBytes, timestamp };
   const attempt = async () => {
     try {
       return await withDeadline(pipeline.settings.hookTimeoutMs, code, record);

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { DESK_ROLES } from '../../src/oncall/api.ts';
-import { openDesk, publish, run } from '../../app/index.ts';
+import { definePipeline, openDesk, publish, run, setup } from '../../app/index.ts';
 import { plannedAcls } from '../../app/setup.ts';
 import { readStatus } from '../../app/status.ts';
 import { reply } from '../../app/testing.ts';
@@ -13,7 +13,8 @@ import { RecordTooLarge } from '../../src/adapters/kafka/index.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import { rig, texts, unique, valuesOf } from '../support/kafka-rig.ts';
 import { startRig, until } from '../support/rig.ts';
-import { refund, ticket } from '../support/support-pipeline.ts';
+import { refund, support, ticket } from '../support/support-pipeline.ts';
+import { jwt, startTokenServer } from '../support/token-server.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'intentgate-tls-'));
 const file = (name: string) => join(dir, name);
@@ -30,14 +31,8 @@ function selfSigned(name: string) {
   execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', ...subject, ...output], { stdio: 'pipe' });
 }
 
-/** An unsigned JWT, which is what Kafka's built-in validator takes. */
 function writeToken(name: string, secondsLeft: number) {
-  const part = (value: object) => Buffer.from(JSON.stringify(value)).toString('base64url');
-  const now = Math.floor(Date.now() / 1000);
-  writeFileSync(
-    file(name),
-    `${part({ alg: 'none' })}.${part({ sub: 'admin', iat: now - 600, exp: now + secondsLeft })}.\n`,
-  );
+  writeFileSync(file(name), `${jwt(secondsLeft)}\n`);
   return file(name);
 }
 
@@ -78,8 +73,7 @@ beforeAll(async () => {
         'oauthbearer.OAuthBearerLoginModule',
         'unsecuredLoginStringClaim_sub="broker"',
       ),
-      // Clients log in again 10 s before their session reaches this age.
-      'listener.name.client.oauthbearer.connections.max.reauth.ms': 12_000,
+      'listener.name.client.oauthbearer.connections.max.reauth.ms': 3000,
       'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
       'super.users': 'User:ANONYMOUS;User:admin;User:CN=admin',
     },
@@ -156,6 +150,34 @@ test('reads the token file again when a session is renewed', async () => {
   writeToken('rotating', 3600);
   await sent;
   await expect.poll(() => [values(), troubles()]).toEqual([['before', 'after rotation'], '']);
+});
+
+test('gets tokens with client credentials, under its own client id, and waits while the token server is down', async () => {
+  const server = await startTokenServer({ seconds: 2 });
+  onTestFinished(server.close);
+  const env = { KAFKA_CLIENT_ID: 'refunds-eu', KAFKA_SASL_EXTENSIONS: 'logicalCluster=lkc-1, identityPoolId=pool-1' };
+  const { topic, put, join, troubles, logged } = rig({ ...tls('sasl'), ...server.env, ...env });
+  const name = await topic();
+  const { values, group } = await join(name);
+  const admin = await rig({ KAFKA_BROKERS: at.plain }).otherAdmin();
+  expect((await admin.describeGroups([group])).groups[0].members[0].clientId).toBe('refunds-eu');
+
+  server.down = true;
+  await expect.poll(troubles).toContain(`The token server at ${server.url} answered 503`);
+  const sent = put(name, ['after the outage']);
+  server.down = false;
+  await sent;
+  await expect.poll(() => [values(), troubles()]).toEqual([['after the outage'], '']);
+  for (const issued of server.issued) expect(logged.join()).not.toContain(issued);
+});
+
+test("logs in with the pipeline's kafkaToken", async () => {
+  const env = { ...tls('sasl'), KAFKA_SASL_MECHANISM: 'OAUTHBEARER' };
+  const signing = (seconds) => definePipeline({ ...support(unique('p')), kafkaToken: async () => jwt(seconds) });
+  const pipeline = signing(900);
+  await setup(pipeline, { env, partitions: 1 });
+  expect(await publish(pipeline, [ticket(1)], { env })).toMatchObject({ items: 1 });
+  await expect(setup(signing(-300), { env })).rejects.toThrow("Check the token that the pipeline's kafkaToken gives");
 });
 
 test('waits for missing ACLs and says which, and needs only Write and Read', async () => {

@@ -9,13 +9,15 @@ import { record, rig, texts, unique, valuesOf } from '../support/kafka-rig.ts';
 describe('settings', () => {
   test('reads a list of brokers and a login', () => {
     const env = { KAFKA_BROKERS: 'a.example:1, [::1]:9092,', KAFKA_TLS: 'TRUE', KAFKA_SASL_MECHANISM: 'plain' };
-    expect(kafkaSettings({ ...env, KAFKA_SASL_USERNAME: 'u', KAFKA_SASL_PASSWORD: 'p' })).toEqual({
+    const settings = kafkaSettings({ ...env, KAFKA_SASL_USERNAME: 'u', KAFKA_SASL_PASSWORD: 'p' });
+    expect(settings.sasl.password()).toBe('p');
+    expect(settings).toMatchObject({
       brokers: [
         { host: 'a.example', port: 1 },
         { host: '::1', port: 9092 },
       ],
       tls: {},
-      sasl: { mechanism: 'PLAIN', username: 'u', password: 'p' },
+      sasl: { mechanism: 'PLAIN', username: 'u' },
     });
   });
 

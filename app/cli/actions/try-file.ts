@@ -1,3 +1,4 @@
+import { secret } from '../../../src/adapters/env.ts';
 import type { Principal } from '../../../schemas/index.ts';
 import { demandChecked } from '../../../src/core/check/index.ts';
 import { UsageError } from '../../../src/core/errors.ts';
@@ -31,7 +32,7 @@ export async function tryFile(file: string, itemsFile: string, given: TryArgumen
   const pipeline = await loadPipeline(file);
   const { decision, client } = pipeline.definition;
   demandChecked(pipeline);
-  if (!simulate && !client && !process.env.ANTHROPIC_API_KEY?.trim()) {
+  if (!simulate && !client && !secret(process.env, 'ANTHROPIC_API_KEY')?.trim()) {
     throw new UsageError('ANTHROPIC_API_KEY is not set. Set it, or add --simulate to try without a key.');
   }
   const signal = interruption();

@@ -1,4 +1,5 @@
 import { InvalidArgumentError, type Command } from 'commander';
+import { secret } from '../../../src/adapters/env.ts';
 import {
   interruption,
   print,
@@ -47,7 +48,7 @@ async function serve(file: string, { host, port, allowHost: allowHosts, json }: 
   const { freshGrant, parseGrants } = await import('../../console/access.ts');
   const { startConsole } = await import('../../console/server.ts');
   await atDesk(file, {}, async (desk, me) => {
-    const named = parseGrants(process.env.INTENTGATE_CONSOLE_TOKENS);
+    const named = parseGrants(secret(process.env, 'INTENTGATE_CONSOLE_TOKENS'));
     const fresh = named.length === 0 ? freshGrant(me) : undefined;
     const grants = fresh ? [fresh] : named;
     const served = await startConsole(desk, { grants, host, port, allowHosts });

@@ -9,6 +9,7 @@ import {
   withNextKeysActive,
   type Role,
 } from '../../../src/adapters/keys/format.ts';
+import { secret } from '../../../src/adapters/env.ts';
 import { UsageError } from '../../../src/core/errors.ts';
 import type { MonitoringOptions } from '../../monitoring.ts';
 import type { Running } from '../../run.ts';
@@ -105,7 +106,7 @@ function keygen({ role, rotate, promote }: { role?: Role | 'subscriber'; rotate?
     );
   }
   loadDotEnv();
-  let keys = role || rotate || promote ? parseKeys(process.env.INTENTGATE_KEYS) : generateKeys();
+  let keys = role || rotate || promote ? parseKeys(secret(process.env, 'INTENTGATE_KEYS')) : generateKeys();
   if (rotate) keys = withNextKeys(keys);
   if (promote) keys = withNextKeysActive(keys);
   printSettings({ INTENTGATE_KEYS: formatKeys(role ? keysOfRole(keys, role) : keys) });

@@ -31,7 +31,7 @@ export class Connection {
     const socketFactory = ({ onConnect }: { onConnect: () => void }) => this.#openSocket(address, onConnect);
     this.#send = this.#withTimeout(
       HANDSHAKE_MS,
-      handshake({ address, sasl: loginFor(settings.sasl), log, socketFactory }),
+      handshake({ address, clientId: settings.clientId, sasl: loginFor(settings.sasl), log, socketFactory }),
     );
     this.#send.then(
       () => (this.#stage = 'connected'),
@@ -116,9 +116,7 @@ export class Connection {
       return login(`does not offer SASL ${mechanism} on this port. Check KAFKA_SASL_MECHANISM and the port`);
     }
     if (type === 'SASL_AUTHENTICATION_FAILED' || name === 'KafkaJSSASLAuthenticationError') {
-      const check =
-        mechanism === 'OAUTHBEARER' ? 'KAFKA_SASL_TOKEN_FILE' : 'KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD';
-      return login(`refused the SASL ${mechanism} login. Check ${check}`);
+      return login(`refused the SASL ${mechanism} login. Check ${this.#settings.sasl?.toCheck}`);
     }
     if (this.#settings.tls && typeof code === 'string' && this.#stage !== 'working') {
       const remedy = code.includes('ALERT')

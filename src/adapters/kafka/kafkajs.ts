@@ -14,6 +14,8 @@ interface Exchange {
 interface Connection {
   requestQueue: { pending: unknown[]; scheduleCheckPendingRequests(): void };
   socket: Socket;
+  /** In milliseconds, or 0 if the broker never ends the session. */
+  sessionLifetime: { toNumber(): number };
   processData(bytes: Buffer): void;
   send(exchange: Exchange): Promise<unknown>;
 }
@@ -58,6 +60,7 @@ export type Send = <Name extends keyof Api>(name: Name, request: Request<Name>) 
 /** Connects, negotiates API versions and logs in. The caller enforces timeouts, by destroying the socket. */
 export async function handshake(options: {
   address: Address;
+  clientId: string;
   sasl: Sasl | undefined;
   log: Log;
   socketFactory: (options: { onConnect: () => void }) => Socket;
@@ -68,7 +71,7 @@ export async function handshake(options: {
     sasl: options.sasl,
     socketFactory: options.socketFactory,
     logger,
-    clientId: 'intentgate',
+    clientId: options.clientId,
     connectionTimeout: 60_000,
     // kafkajs would check for timeouts ten times a second on each connection, even an idle one.
     enforceRequestTimeout: false,
@@ -92,6 +95,8 @@ export async function handshake(options: {
     }
   };
 
+  Object.defineProperty(connection, 'reauthenticationThreshold', { get: () => renewalMarginMs(connection) });
+
   const broker = new Broker({ connectionPool, logger });
   await broker.connect();
 
@@ -102,6 +107,16 @@ export async function handshake(options: {
     const decode = (bytes: Buffer) => (name === 'Fetch' ? decodeFetch(bytes) : response.decode(bytes));
     return (await connection.send({ request, response: { decode, parse: (reply) => reply } })) as Reply<Name>;
   };
+}
+
+/**
+ * How long before a session's end kafkajs logs in again. With its fixed ten seconds, a token that is about to expire
+ * would make it do so before every request, and a broker refuses a second login within a second. A very short session
+ * is left for the broker to end, and we then reconnect.
+ */
+function renewalMarginMs({ sessionLifetime }: Connection): number {
+  const lifetimeMs = sessionLifetime.toNumber();
+  return lifetimeMs < 1500 ? -1500 : Math.min(10_000, Math.floor(0.15 * lifetimeMs));
 }
 
 /** Encodes a Produce request (versions 3 to 7). kafkajs's encoder cannot take batches that are already encoded. */

@@ -1,35 +1,48 @@
 import { X509Certificate } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import { UsageError } from '../../core/errors.ts';
-import type { Env } from '../env.ts';
+import type { PipelineDefinition } from '../../core/pipeline/definition.ts';
+import { readSettingFile, secret, type Env } from '../env.ts';
+import { serviceUrl } from '../json-service.ts';
+import { callbackTokens, clientCredentials, isToken, type Tokens } from '../tokens.ts';
 
 export interface Address {
   host: string;
   port: number;
 }
 
+interface PasswordLogin {
+  mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512';
+  username: string;
+  /** Read at each login, so that a password in a file can be rotated. */
+  password(): string | undefined;
+}
+
+export interface TokenLogin {
+  mechanism: 'OAUTHBEARER';
+  tokens: Tokens;
+  /** Each is `name=value`. */
+  extensions: string[];
+}
+
 export interface KafkaSettings {
   brokers: Address[];
+  clientId: string;
   /** Each value is PEM text, not a path. Without `ca`, Node's built-in certificate authorities are trusted. */
   tls?: { ca?: string; cert?: string; key?: string };
-  sasl?:
-    | { mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512'; username: string; password: string }
-    | { mechanism: 'OAUTHBEARER'; tokenFile: string };
+  /** `toCheck` names the settings that an operator should look at if the login is refused. */
+  sasl?: (PasswordLogin | TokenLogin) & { toCheck: string };
 }
 
-export function kafkaSettings(env: Env): KafkaSettings {
-  return { brokers: brokers(env), tls: tls(env), sasl: sasl(env) };
+type KafkaToken = PipelineDefinition['kafkaToken'];
+
+export function kafkaSettings(env: Env, { kafkaToken }: { kafkaToken?: KafkaToken } = {}): KafkaSettings {
+  return { brokers: brokers(env), clientId: clientId(env), tls: tls(env), sasl: sasl(env, kafkaToken) };
 }
 
-export function readSettingFile(setting: string, path: string): string {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch (error) {
-    // The message leaves out the path, because a user may have put the secret itself in the setting by mistake.
-    const { code } = error as NodeJS.ErrnoException;
-    throw new UsageError(`${setting} names a file that cannot be read (${code}). Set it to the file's path.`);
-  }
+function clientId({ KAFKA_CLIENT_ID: id }: Env): string {
+  if (!id || /^[ -~]{1,255}$/.test(id)) return id || 'intentgate';
+  throw new UsageError('KAFKA_CLIENT_ID must be at most 255 printable ASCII characters.');
 }
 
 function brokers(env: Env): Address[] {
@@ -80,21 +93,73 @@ function mustLoad(load: () => unknown, otherwise: string): void {
   }
 }
 
-function sasl(env: Env): KafkaSettings['sasl'] {
-  const { KAFKA_SASL_USERNAME: username, KAFKA_SASL_PASSWORD: password, KAFKA_SASL_TOKEN_FILE: tokenFile } = env;
+const TOKEN_SETTING = /^KAFKA_(OAUTH_|SASL_TOKEN_FILE$|SASL_EXTENSIONS$)/;
+
+function sasl(env: Env, kafkaToken: KafkaToken): KafkaSettings['sasl'] {
+  const username = env.KAFKA_SASL_USERNAME;
+  const password = () => secret(env, 'KAFKA_SASL_PASSWORD');
   const mechanism = env.KAFKA_SASL_MECHANISM?.toUpperCase();
-  if (!mechanism && !username && !password && !tokenFile) return undefined;
+  const forTokens = Object.keys(env).find((name) => env[name] && TOKEN_SETTING.test(name));
+  if (!mechanism && !username && !password() && !forTokens) return undefined;
   switch (mechanism) {
     case 'PLAIN':
     case 'SCRAM-SHA-256':
     case 'SCRAM-SHA-512':
-      if (username && password) return { mechanism, username, password };
+      if (username && password()) {
+        return { mechanism, username, password, toCheck: 'KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD' };
+      }
       throw new UsageError(`SASL ${mechanism} needs KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD. Set both.`);
-    case 'OAUTHBEARER':
-      if (!tokenFile) throw new UsageError('SASL OAUTHBEARER needs a token. Set KAFKA_SASL_TOKEN_FILE to its path.');
-      readSettingFile('KAFKA_SASL_TOKEN_FILE', tokenFile);
-      return { mechanism, tokenFile };
+    case 'OAUTHBEARER': {
+      const [tokens, origin] = tokenSource(env, kafkaToken);
+      const extensions = saslExtensions(env);
+      return {
+        mechanism,
+        tokens,
+        extensions,
+        toCheck: extensions.length > 0 ? `${origin}, and KAFKA_SASL_EXTENSIONS` : origin,
+      };
+    }
     default:
       throw new UsageError('Set KAFKA_SASL_MECHANISM to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.');
   }
+}
+
+function tokenSource(env: Env, kafkaToken: KafkaToken): [Tokens, origin: string] {
+  const { KAFKA_SASL_TOKEN_FILE: file, KAFKA_OAUTH_TOKEN_URL: url } = env;
+  if ([file, url, kafkaToken].filter(Boolean).length !== 1) {
+    throw new UsageError(
+      "SASL OAUTHBEARER needs a token from one place. Set KAFKA_SASL_TOKEN_FILE, KAFKA_OAUTH_TOKEN_URL or the pipeline's kafkaToken, and no other.",
+    );
+  }
+  if (kafkaToken) return [callbackTokens('kafkaToken', kafkaToken), "the token that the pipeline's kafkaToken gives"];
+  if (!file) return [oauthTokens(env), 'that the broker trusts the token server, and the scope and audience'];
+  readSettingFile('KAFKA_SASL_TOKEN_FILE', file);
+  async function get(): Promise<string> {
+    const token = readSettingFile('KAFKA_SASL_TOKEN_FILE', file as string).trim();
+    if (isToken(token)) return token;
+    throw new UsageError('KAFKA_SASL_TOKEN_FILE must contain a token and nothing else.');
+  }
+  return [{ get }, 'KAFKA_SASL_TOKEN_FILE'];
+}
+
+function oauthTokens(env: Env): Tokens {
+  const { KAFKA_OAUTH_CLIENT_ID: id, KAFKA_OAUTH_SCOPE: scope, KAFKA_OAUTH_AUDIENCE: audience } = env;
+  const url = serviceUrl(env.KAFKA_OAUTH_TOKEN_URL);
+  if (!url) throw new UsageError('KAFKA_OAUTH_TOKEN_URL must be an https:// or http:// address without a login.');
+  const clientSecret = () => secret(env, 'KAFKA_OAUTH_CLIENT_SECRET') ?? '';
+  if (!id || !clientSecret()) {
+    throw new UsageError('KAFKA_OAUTH_TOKEN_URL needs KAFKA_OAUTH_CLIENT_ID and KAFKA_OAUTH_CLIENT_SECRET. Set both.');
+  }
+  const ca = env.KAFKA_OAUTH_CA ? readSettingFile('KAFKA_OAUTH_CA', env.KAFKA_OAUTH_CA) : undefined;
+  mustLoad(() => ca === undefined || new X509Certificate(ca), 'KAFKA_OAUTH_CA must be a file of PEM certificates.');
+  return clientCredentials({ url, clientId: id, clientSecret, scope, audience, tls: { ca } });
+}
+
+/** RFC 7628 allows only letters in a name, and keeps `auth` for the token. */
+function saslExtensions({ KAFKA_SASL_EXTENSIONS: text }: Env): string[] {
+  const extensions = text ? text.split(',').map((each) => each.trim()) : [];
+  if (extensions.every((each) => /^(?!auth=)[A-Za-z]+=[ -~]+$/.test(each))) return extensions;
+  throw new UsageError(
+    'KAFKA_SASL_EXTENSIONS must be name=value pairs with commas between them. A name has only letters, and is not auth.',
+  );
 }

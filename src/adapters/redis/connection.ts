@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { networkCode, UsageError } from '../../core/errors.ts';
-import type { Env } from '../env.ts';
+import { secret, type Env } from '../env.ts';
 
 export type Connection = Redis | Cluster;
 
@@ -23,8 +23,9 @@ const reconnectAfterMs = (failures: number) => Math.min(failures * 100, 1000);
 
 /** Not yet connected. */
 export function createConnection(env: Env): Connection {
-  if (!env.REDIS_URL) throw new UsageError('REDIS_URL is not set. For a local Redis, run `intentgate stack up`.');
-  const [, secure, layout, login = '', hosts, path, sentinelDb] = URL_PARTS.exec(env.REDIS_URL.trim()) ?? [];
+  const url = secret(env, 'REDIS_URL');
+  if (!url) throw new UsageError('REDIS_URL is not set. For a local Redis, run `intentgate stack up`.');
+  const [, secure, layout, login = '', hosts, path, sentinelDb] = URL_PARTS.exec(url.trim()) ?? [];
   if (!hosts || (layout === 'sentinel' ? !path : /\D/.test(path ?? ''))) {
     throw new UsageError(`REDIS_URL is not a Redis address. Write it as ${FORMS}.`);
   }
@@ -52,7 +53,7 @@ export function createConnection(env: Env): Connection {
     sentinels: nodes,
     name: path,
     db: Number(sentinelDb ?? 0),
-    sentinelPassword: env.REDIS_SENTINEL_PASSWORD,
+    sentinelPassword: secret(env, 'REDIS_SENTINEL_PASSWORD'),
     sentinelRetryStrategy: reconnectAfterMs,
     enableTLSForSentinelMode: Boolean(tls),
     sentinelTLS: tls,

@@ -64,12 +64,25 @@ type Unwidened = '' | 0 | {} | null | undefined | Unwidened[] | { [name: string]
 /** A record as `decode` and `authenticate` see it. If a header is repeated, its last value is used. */
 export interface SourceRecord {
   topic: string;
+  partition: number;
+  /** Offsets are 64-bit, so they are kept as decimal text. */
+  offset: string;
   key: Buffer | null;
   value: Buffer;
   headers: Record<string, string | undefined>;
+  /** The same headers as they were sent, for those that are not UTF-8 text. */
+  headerBytes: Record<string, Buffer | undefined>;
   /** Milliseconds since 1970. The producer chooses it, so it may be wrong, unless the topic uses `LogAppendTime`. */
   timestamp: number;
   signal: AbortSignal;
+}
+
+/** A record as `decode` sees it. A decoder can say what identifies the item, which its content may not show. */
+export interface DecodeRecord extends SourceRecord {
+  /** Gives the item this id, unless the pipeline has an `id` function. */
+  setId(id: string): void;
+  /** Says that the item is one change of something that changes. This is added to what `id` gives, or else is the id. */
+  setChangeId(id: string): void;
 }
 
 export type Source = {
@@ -77,7 +90,9 @@ export type Source = {
   /** Where a new consumer group starts. Default: earliest. */
   from?: 'earliest' | 'latest';
   /** Returns the item, or `undefined` to skip the record. Default: JSON, plain or as a CloudEvent. */
-  decode?(value: Buffer, record: SourceRecord): unknown;
+  decode?(value: Buffer, record: DecodeRecord): unknown;
+  /** Set by `decisionsOf`: another pipeline owns the topic, and keeps its records this long. */
+  upstream?: { retentionMs: number };
 } & (
   | { principal: Principal; authenticate?: undefined }
   | { principal?: undefined; authenticate(record: SourceRecord): Awaitable<Principal | undefined> }
@@ -190,6 +205,8 @@ export interface PipelineDefinition<
   /** Property names, enum values, consts and patterns that look like identifiers of people, and are not. */
   notPersonal?: readonly (string | number | RegExp)[];
   client?: ModelClient;
+  /** Returns a token for Kafka, such as one for MSK IAM. It is used if KAFKA_SASL_MECHANISM is OAUTHBEARER. */
+  kafkaToken?: () => Awaitable<string>;
   topics?: Partial<Topics>;
   /** A prefix for every consumer group, or each one's whole name. Default: the pipeline's name. */
   group?: string | Partial<Record<'decider' | 'executor' | 'indexer', string>>;

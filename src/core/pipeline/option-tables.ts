@@ -85,6 +85,7 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
   compliance: oneOf('hipaa'),
   notPersonal: listOf(LITERAL),
   client: CLIENT,
+  kafkaToken: FUNCTION,
   topics: optionsOf<Topics>({
     intents: KAFKA_NAME,
     results: KAFKA_NAME,
@@ -100,6 +101,7 @@ export const SOURCE_OPTIONS: OptionTable<Source> = {
   topic: required(KAFKA_NAME),
   from: oneOf('earliest', 'latest'),
   decode: FUNCTION,
+  upstream: optionsOf({ retentionMs: required(COUNT) }),
   principal: PRINCIPAL,
   authenticate: FUNCTION,
 };
