@@ -1,7 +1,8 @@
 import { TypeCompiler } from '@sinclair/typebox/compiler';
 import { RECORD_SCHEMAS, type RecordKind, type RecordOf } from '../schemas/index.ts';
 import type { Role } from '../src/adapters/keys/format.ts';
-import type { Keyring, Signed } from '../src/adapters/keys/index.ts';
+import type { Keyring } from '../src/adapters/keys/index.ts';
+import type { Signed, Verifiers } from '../src/adapters/keys/verifiers.ts';
 import { queueOf } from '../src/core/holds.ts';
 import { isObject, parseJsonBytes, stringifyJson } from '../src/core/json.ts';
 import { lazy } from '../src/core/lazy.ts';
@@ -84,7 +85,7 @@ type Received = Signed & Partial<Pick<Message, 'headers'>>;
 
 /** The record, if the role that may write it signed it for this topic and key. */
 export function verifyRecord(
-  { pipeline, keys }: Signer,
+  { pipeline, keys }: { pipeline: Pick<Pipeline, 'topics'>; keys: Verifiers },
   message: Received,
   signature = headerText({ headers: message.headers ?? [] }, HEADERS.signature),
 ): SignedRecord | undefined {
@@ -102,7 +103,7 @@ export function verifyRecords({ pipeline, keys }: Signer, messages: readonly Mes
 }
 
 function readSigned(
-  pipeline: Pipeline,
+  pipeline: Pick<Pipeline, 'topics'>,
   message: Received,
   signature?: string,
   signer?: Role,

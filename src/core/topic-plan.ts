@@ -17,7 +17,12 @@ export interface TopicNeeds {
 
 export function sourceNeeds(pipeline: Pipeline): TopicNeeds[] {
   const retentionMs = Math.min(7 * DAY_MS, Math.ceil(pipeline.settings.dedupeWindowMs / 2));
-  return pipeline.definition.sources.map(({ topic }) => ({ name: topic, retentionMs, maxMessageBytes: SOURCE_BYTES }));
+  return pipeline.definition.sources.map(({ topic: name, upstream }) =>
+    // Another pipeline's topic is planned as that pipeline would plan it, so that either can be set up first.
+    upstream
+      ? { name, ...upstream, maxMessageBytes: RECORD_BYTES }
+      : { name, retentionMs, maxMessageBytes: SOURCE_BYTES },
+  );
 }
 
 /** Redis is rebuilt from these topics, so they keep records for the dedupe window, and holds and verdicts for ever. */

@@ -28,14 +28,14 @@ const USES = new Set<string>(Object.values(USES_BY_ROLE).flat());
 
 const KEY = /^([a-z-]+)\.([0-9a-f]{8})\.([\w-]{43})$/;
 
-export function parseKeys(text: string | undefined): Key[] {
+export function parseKeys(text: string | undefined, setting = 'INTENTGATE_KEYS'): Key[] {
   if (!text?.trim()) {
     throw new UsageError('INTENTGATE_KEYS is not set. Make keys once with `intentgate keygen`, and keep them secret.');
   }
   return text.split(',').map((part, index) => {
     const [, use = '', id = '', material = ''] = KEY.exec(part.trim()) ?? [];
     if (!USES.has(use)) {
-      throw new UsageError(`Key ${index + 1} of INTENTGATE_KEYS is damaged. Copy the whole line that keygen printed.`);
+      throw new UsageError(`Key ${index + 1} of ${setting} is damaged. Copy the whole line that keygen printed.`);
     }
     return { use: use as Use, id, material: Buffer.from(material, 'base64url') };
   });

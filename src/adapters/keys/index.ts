@@ -1,25 +1,22 @@
-import { sign, verify, type KeyObject } from 'node:crypto';
-import { promisify } from 'node:util';
+import { sign, type KeyObject } from 'node:crypto';
 import { UsageError } from '../../core/errors.ts';
 import { parseJson, stringifyJson } from '../../core/json.ts';
-import type { Message } from '../../core/message.ts';
-import { privateKeyOf, publicKeyOf, ROLES, SEALS, type Key, type Role, type Seal, type Use } from './format.ts';
+import { privateKeyOf, ROLES, SEALS, type Key, type Role, type Seal, type Use } from './format.ts';
 import { hmacSha256 } from './hmac.ts';
 import { Sealer } from './sealing.ts';
+import { signedBytes, Verifiers, type Signed } from './verifiers.ts';
 
-export type Signed = Pick<Message, 'topic' | 'key' | 'value'>;
-
-const verifyInPool = promisify(verify);
+export type { Signed };
 
 /** Hashes, seals and signs, with whichever of the keys this process was given. */
-export class Keyring {
+export class Keyring extends Verifiers {
   readonly #keys: readonly Key[];
   readonly #hmac: (text: string) => string;
   readonly #sealers: Record<Seal, Sealer>;
   readonly #signers = new Map<Role, { id: string; key: KeyObject }>();
-  readonly #verifiers = new Map<string, { role: Role; key: KeyObject }>();
 
   constructor(keys: readonly Key[]) {
+    super(keys);
     this.#keys = keys;
     const of = (use: Use) => keys.filter((key) => key.use === use);
     const [idKey, ...others] = of('id');
@@ -31,8 +28,6 @@ export class Keyring {
     for (const role of ROLES) {
       const [signer] = of(`sign-${role}`);
       if (signer) this.#signers.set(role, { id: signer.id, key: privateKeyOf(signer.material) });
-      for (const { id, material } of of(`verify-${role}`))
-        this.#verifiers.set(id, { role, key: publicKeyOf(material) });
     }
   }
 
@@ -72,34 +67,4 @@ export class Keyring {
   get setId(): string {
     return this.#keys.find(({ use }) => use === 'id')?.id ?? '';
   }
-
-  /** Returns the key id in a signature if this set lacks that key, and undefined for a known or malformed id. */
-  unknownSigner(signature: string | undefined): string | undefined {
-    const id = /^[0-9a-f]{8}(?=\.)/.exec(signature ?? '')?.[0];
-    return id && !this.#verifiers.has(id) ? id : undefined;
-  }
-
-  /** The role that signed the record, if the signature is good. */
-  signerOf(record: Signed, signature: string | undefined): Role | undefined {
-    const known = this.#verifierOf(signature);
-    return known && verify(null, signedBytes(record), known.key, known.bytes) ? known.role : undefined;
-  }
-
-  /** Like `signerOf`, but on Node's thread pool. That is faster for many records at once, and slower for one. */
-  async signerInPool(record: Signed, signature: string | undefined): Promise<Role | undefined> {
-    const known = this.#verifierOf(signature);
-    return known && (await verifyInPool(null, signedBytes(record), known.key, known.bytes)) ? known.role : undefined;
-  }
-
-  #verifierOf(signature: string | undefined) {
-    const [id = '', bytes = ''] = signature?.split('.') ?? [];
-    const verifier = this.#verifiers.get(id);
-    return verifier && { role: verifier.role, key: verifier.key, bytes: Buffer.from(bytes, 'base64url') };
-  }
-}
-
-/** Topic names have no newlines and the key's length is included, so different records never give the same bytes. */
-function signedBytes({ topic, key, value }: Signed): Buffer {
-  const head = Buffer.from(`intentgate.v1\n${topic}\n${key?.length ?? -1}\n`);
-  return Buffer.concat([head, key ?? Buffer.alloc(0), value ?? Buffer.alloc(0)]);
 }

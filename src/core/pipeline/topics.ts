@@ -1,6 +1,6 @@
 import type { PipelineDefinition, Topics } from './definition.ts';
 
-export function topicsOf({ name, topics }: PipelineDefinition): Topics {
+export function topicsOf({ name, topics }: Pick<PipelineDefinition, 'name' | 'topics'>): Topics {
   return {
     intents: `${name}.intents`,
     results: `${name}.results`,
