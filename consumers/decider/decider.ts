@@ -16,6 +16,7 @@ import { holdEvent, holdBadRecord } from '../holding.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Reopened } from '../verdicts.ts';
 import { ItemIo } from './item-io.ts';
+import { SkippedSources } from './skipped-sources.ts';
 import { UnfinishedIds } from './unfinished-ids.ts';
 
 const DUPLICATE: OutcomeEvent = { stage: 'decider', outcome: 'duplicate' };
@@ -35,6 +36,7 @@ export class Decider {
   readonly #claude: Claude;
   readonly #hooks: Hooks;
   readonly #breaker: Breaker;
+  readonly #skipped: SkippedSources;
   readonly #pause = new Flag();
   readonly #ids = new UnfinishedIds();
 
@@ -43,6 +45,7 @@ export class Decider {
     this.#runtime = runtime;
     this.#claude = claude;
     this.#hooks = new Hooks(pipeline.settings.hookTimeoutMs, runtime);
+    this.#skipped = new SkippedSources(health);
     this.#breaker = new Breaker((tripped) => {
       claude.trickle(tripped);
       if (!tripped) return health.clear('answers');
@@ -76,6 +79,7 @@ export class Decider {
       if (error instanceof HookFailed) return error.failure;
       throw error;
     });
+    this.#skipped.record(delivery.message.topic, !read);
     if (!read) return { stage: 'decider', outcome: 'skipped' };
 
     // An item that was held keeps the identity that it had, whatever a deploy has changed since.

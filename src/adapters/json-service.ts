@@ -1,7 +1,7 @@
 import { describeError } from '../core/errors.ts';
 import { isObject } from '../core/json.ts';
 import { lazy } from '../core/lazy.ts';
-import { ServiceDown } from '../core/source-errors.ts';
+import { ServiceDown } from '../core/service-down.ts';
 
 /** Each value is PEM text, not a path. Without `ca`, Node's built-in certificate authorities are trusted. */
 export interface TlsOptions {

@@ -1,6 +1,6 @@
 import { describeError } from '../core/errors.ts';
 import type { Awaitable } from '../core/pipeline/definition.ts';
-import { explanationOf, ServiceDown } from '../core/source-errors.ts';
+import { explanationOf, ServiceDown } from '../core/service-down.ts';
 import { unlessAborted } from '../core/waiting.ts';
 import { basicAuthorization, jsonService, type TlsOptions } from './json-service.ts';
 

@@ -16,7 +16,7 @@ export function failure(code: Code, detail?: string, rest?: Partial<Failure>): F
 const BRAND = Symbol.for('intentgate.error');
 
 /** A pipeline file may load its own copy of this package, so `instanceof` compares a brand instead of the class. */
-export function brandedError<Brand extends string>(brand: Brand) {
+function brandedError<Brand extends string>(brand: Brand) {
   return class extends Error {
     override name: string = brand;
     readonly [BRAND] = brand;
@@ -52,6 +52,9 @@ export function retryAfterMs(error: unknown): number {
  * The message is published on the results topic and shown to the model.
  */
 export class ToolError extends brandedError('ToolError') {}
+
+/** Thrown by a built-in decoder to reject a record. Its message is the dead letter's issue code, so it quotes no data. */
+export class Unreadable extends brandedError('Unreadable') {}
 
 /** A mistake that the person running the program can fix. The message gives the cause and the remedy. */
 export class UsageError extends brandedError('UsageError') {}

@@ -10,7 +10,7 @@ import {
 import { LONG_WAIT_MS, type Health, type Log } from './health.ts';
 import { cloneData } from './json.ts';
 import type { Awaitable } from './pipeline/definition.ts';
-import { explanationOf } from './source-errors.ts';
+import { explanationOf } from './service-down.ts';
 import { Trials } from './trials.ts';
 import { backoffMs, sleep } from './waiting.ts';
 

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { Principal } from '../../schemas/index.ts';
-import { DeadlinePassed, failure, type Failure } from './errors.ts';
+import { DeadlinePassed, failure, Unreadable, type Failure } from './errors.ts';
 import { idText } from './gate/admit.ts';
 import { isOutage, withDeadline, type RunHook } from './hooks.ts';
 import { copyJson, isObject, parseJsonBytes } from './json.ts';
@@ -10,7 +10,6 @@ import type { Awaitable, DecodeRecord, Source, SourceRecord } from './pipeline/d
 import type { Pipeline } from './pipeline/index.ts';
 import { isPrincipal } from './pipeline/validate.ts';
 import { exceedsNesting } from './schema/checker.ts';
-import { Unreadable } from './source-errors.ts';
 
 export interface Item {
   value: unknown;

@@ -1,4 +1,4 @@
-import { explanationOf } from '../../core/source-errors.ts';
+import { explanationOf } from '../../core/service-down.ts';
 import { KafkaFault } from './faults.ts';
 import type { Sasl } from './kafkajs.ts';
 import type { KafkaSettings, TokenLogin } from './settings.ts';

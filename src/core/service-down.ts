@@ -1,7 +1,4 @@
-import { brandedError, Unavailable } from './errors.ts';
-
-/** Thrown by a built-in decoder to reject a record. Its message is the dead letter's issue code, so it quotes no data. */
-export class Unreadable extends brandedError('Unreadable') {}
+import { Unavailable } from './errors.ts';
 
 /** An outage whose message was written here and quotes no item, so operators may be shown it. */
 export class ServiceDown extends Unavailable {
