@@ -5,13 +5,14 @@ import { text } from 'node:stream/consumers';
 /** An HTTP server on loopback. `answer` returns `[status, body]`, and may take as long as it likes. */
 export async function startJsonServer(answer) {
   const requests = [];
-  const server = createServer(async (incoming, response) => {
+  async function respond(incoming, response) {
     const { method, headers } = incoming;
     const request = { method, headers, url: new URL(incoming.url, 'http://server'), body: await text(incoming) };
     requests.push(request);
     const [status, body] = await answer(request);
     response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));
-  });
+  }
+  const server = createServer((...exchange) => void respond(...exchange));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {
     url: `http://127.0.0.1:${server.address().port}`,

@@ -14,7 +14,8 @@ export function jwt(secondsLeft, privateKey?) {
 }
 
 /** An OAuth server that grants client credentials to `CLIENT`. Set `down` to make it answer 503. */
-export async function startTokenServer({ seconds = 3600, keyPair = undefined } = {}) {
+export async function startTokenServer(options = {}) {
+  const { seconds = 3600, keyPair } = options;
   const state = { down: false, issued: [] };
   const server = await startJsonServer(({ url, headers, body }) => {
     if (url.pathname === '/keys')
