@@ -1,4 +1,4 @@
-export { Type, type Static } from '@sinclair/typebox';
+export { FormatRegistry, Type, type Static } from '@sinclair/typebox';
 export type { Decision, Hold, Intent, Principal, Result, Verdict } from '../schemas/index.ts';
 export type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 export { webhook, type WebhookOptions } from '../src/adapters/webhook.ts';

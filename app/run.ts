@@ -11,7 +11,7 @@ import { notifyTarget } from '../src/adapters/notify-target.ts';
 import type { WorkerReport } from '../src/state/activity.ts';
 import { Counter } from '../src/adapters/telemetry/counter.ts';
 import { Telemetry, type OutcomeEvent } from '../src/adapters/telemetry/index.ts';
-import { demandChecked } from '../src/core/check/index.ts';
+import { demandChecked, demandUsableTools } from '../src/core/check/index.ts';
 import type { Executor } from '../src/core/execute/definition.ts';
 import { Health } from '../src/core/health.ts';
 import { lazy } from '../src/core/lazy.ts';
@@ -44,10 +44,11 @@ export interface Running {
 
 /** Runs a pipeline's decider. Resolves once it is consuming. */
 export async function run(pipeline: Pipeline, options: RunOptions = {}): Promise<Running> {
-  demandChecked(pipeline);
+  const notes = demandChecked(pipeline);
   const access = modelAccess(pipeline, options.env ?? process.env);
   const target = notifyTarget(pipeline);
   return serve(pipeline, { role: 'decider', group: pipeline.groups.decider, tools: [] }, options, async (runtime) => {
+    for (const note of notes) runtime.log.warn({ pipeline: pipeline.name }, note);
     const decider = startDecider(runtime, access);
     const notifier = target ? [Promise.resolve(startNotifier(runtime, target))] : [];
     const all = await startTogether(() => [decider, startHousekeeping(runtime), ...notifier]);
@@ -57,7 +58,8 @@ export async function run(pipeline: Pipeline, options: RunOptions = {}): Promise
 }
 
 /** Runs an executor. Resolves once it is consuming. */
-export function execute(executor: Executor, options: RunOptions = {}): Promise<Running> {
+export async function execute(executor: Executor, options: RunOptions = {}): Promise<Running> {
+  demandUsableTools(executor.pipeline, executor.handlers.keys());
   const identity: Identity = { role: 'executor', group: executorGroup(executor), tools: [...executor.handlers.keys()] };
   return serve(executor.pipeline, identity, options, (runtime) => startExecutor(runtime, executor));
 }

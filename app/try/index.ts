@@ -77,7 +77,7 @@ export async function tryPipeline<ItemSchema>(
 function checkOptions(pipeline: Pipeline, options: TryOptions): Principal {
   const { principal = pipeline.definition.sources[0]?.principal, results = {}, labels, field } = options;
   const where = `Trying ${pipeline.name}`;
-  demandChecked(pipeline);
+  for (const note of demandChecked(pipeline)) options.onNotice?.(note);
   demand(principal, where, 'its source authenticates each record, so give a principal for the items (--principal).');
   demand(isPrincipal(principal), where, 'give the principal as { id, scopes }.');
   demand(field === undefined || labels, where, 'a field is compared with a label, so give one (--label).');

@@ -40,7 +40,6 @@ describe('what the API would refuse', () => {
     ['tool tool_search_tool_bm25', undefined, /rename it/, calling({ name: 'tool_search_tool_bm25', defer: true })],
     ['tool look_up_order', '/$filter', /rename it/, calling({ input: object({ $filter: { type: 'string' } }) })],
     ['tool look_up_order', undefined, /only an object/, calling({ input: Type.String() })],
-    ['tool look_up_order', undefined, /add type: "object"/, calling({ input: Type.Union(branches) })],
     ['request.effort', undefined, /use one of/, { request: { effort: 'great' } }],
     ['request.effort', undefined, /takes no effort/, { ...haiku, request: { effort: 'low' } }],
     ['request.effort', undefined, /at most "high"/, { request: { effort: 'max', thinking: { type: 'disabled' } } }],
@@ -105,12 +104,12 @@ describe('notes', () => {
   test('name each bound that only the gate enforces, and each keyword that nothing does', () => {
     const overrides = deciding({
       a: { type: 'string', maxLength: 5, pattern: '^(?!x)' },
-      b: { type: 'integer', maximun: 3 },
+      b: { type: 'integer', unit: 'cents' },
     });
     expect(notes(overrides, 'local_only')).toMatchObject([
       { path: '/a', message: expect.stringContaining('maxLength, pattern') },
     ]);
-    expect(notes(overrides, 'ignored')).toMatchObject([{ path: '/b', message: expect.stringContaining('maximun') }]);
+    expect(notes(overrides, 'ignored')).toMatchObject([{ path: '/b', message: expect.stringContaining('unit') }]);
   });
 
   test('say when strict may be dropped, which is no refusal', () => {

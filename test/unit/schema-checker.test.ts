@@ -289,7 +289,7 @@ describe('plain JSON Schema', () => {
     [{ allOf: [{ $ref: '#' }] }, /leads back to itself/],
     [{ unevaluatedItems: false }, /not supported: use items/],
     [{ if: { properties: { a: text } }, unevaluatedProperties: false }, /not supported together with if/],
-    [{ pattern: '(' }, /pattern must be a valid/],
+    [{ pattern: '(' }, /pattern is not a valid/],
     [{ minimum: '1' }, /minimum must be a number/],
     [{ properties: { a: { required: true } } }, /required must be a list/],
     [{ properties: { a: 'string' } }, /a schema must be an object/],

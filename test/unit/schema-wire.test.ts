@@ -38,6 +38,7 @@ describe('toWire', () => {
         { path: '/cents', keyword: 'maximum' },
       ],
       ignored: [],
+      withheld: [],
       optionals: 1,
       unions: 1,
     });
@@ -136,11 +137,10 @@ describe('toWire', () => {
   });
 
   it('lists the keywords that nothing enforces', () => {
-    const wire = toWire({ ...holding({ ...text, format: 'emial', maxlength: 3 }), additionalProperties: true });
-    expect(wire.schema).toEqual(closed({ a: { ...text, description: 'Format: "emial".' } }, ['a']));
+    const wire = toWire({ ...holding({ ...text, 'x-order': 3 }), additionalProperties: true });
+    expect(wire.schema).toEqual(closed({ a: text }, ['a']));
     expect(wire.ignored.map(({ path, keyword }) => `${path} ${keyword}`)).toEqual([
-      '/a format',
-      '/a maxlength',
+      '/a x-order',
       ' additionalProperties',
     ]);
   });

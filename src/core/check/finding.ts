@@ -8,6 +8,7 @@ export type FindingCode =
   | 'not_eligible'
   | 'local_only'
   | 'ignored'
+  | 'withheld'
   | 'reasoning'
   | 'uncached';
 

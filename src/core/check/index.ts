@@ -1,11 +1,12 @@
 import { UsageError } from '../errors.ts';
+import type { ToolDefinition } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
-import type { Wire } from '../schema/wire.ts';
+import type { Wire, WireUse } from '../schema/wire.ts';
 import { describeFinding, note, refusal, type Finding } from './finding.ts';
 import { literalsOf, wordedLiterals, type Literal } from './literals.ts';
 import { optionFindings } from './options.ts';
 import { protectedDataFindings, withoutIdentifiers } from './protected-data.ts';
-import { localSchemaFindings, sentSchemaFindings, toolFindings } from './schemas.ts';
+import { localSchemaFindings, sentSchemaFindings, storedValueFindings, toolFindings } from './schemas.ts';
 import { prefixFindings, strictLimitFindings } from './size.ts';
 import { storageOf, type StoragePlace } from './storage.ts';
 
@@ -28,21 +29,22 @@ export function checkPipeline(pipeline: Pipeline): CheckReport {
   ];
   const sent: CheckReport['sent'] = [];
 
-  function send(where: string, schema: object): Wire | undefined {
-    const { findings, wire } = sentSchemaFindings(where, schema);
+  function send(where: string, schema: object, use: WireUse): Wire | undefined {
+    const { findings, wire } = sentSchemaFindings(where, schema, use);
     const literals = wire ? [...literalsOf(wire.schema), ...wordedLiterals(wire)] : [];
     sent.push({ where, literals });
     groups.push(findings, protectedDataFindings(definition, where, literals));
     return wire;
   }
 
-  const decision = definition.decision && send('decision', definition.decision);
+  const decision = definition.decision && send('decision', definition.decision, 'decision');
+  if (definition.decision) groups.push(storedValueFindings('decision', definition.decision));
   const inputs: Wire[] = [];
   for (const { definition: tool } of pipeline.tools.values()) {
     const where = `tool ${tool.name}`;
-    const wire = flow.offersTools ? send(where, tool.input) : undefined;
+    const wire = flow.offersTools ? send(where, tool.input, 'input') : undefined;
     groups.push(flow.offersTools ? toolFindings(where, tool, wire) : localSchemaFindings(where, tool.input));
-    if (tool.result) groups.push(localSchemaFindings(`result of ${tool.name}`, tool.result));
+    groups.push(storedValueFindings(where, tool.input), resultFindings(tool));
     if (wire) inputs.push(wire);
   }
   groups.push(strictLimitFindings(decision, inputs));
@@ -56,6 +58,11 @@ export function checkPipeline(pipeline: Pipeline): CheckReport {
     sent,
     storage: storageOf(pipeline),
   };
+}
+
+function resultFindings({ name, result }: ToolDefinition): Finding[] {
+  const where = `result of ${name}`;
+  return result ? [...localSchemaFindings(where, result), ...storedValueFindings(where, result)] : [];
 }
 
 function deferFindings({ definition, flow, tools }: Pipeline): Finding[] {
@@ -72,16 +79,40 @@ function approverFindings({ definition: { show, showApprovers, act }, tools }: P
   return [note('option', 'showApprovers', `approvers would see ${seen} of the item: list the fields that they need`)];
 }
 
-const MOST_REFUSALS_IN_AN_ERROR = 10;
+const MOST_LINES = 10;
 
-/** Throws if `check` refuses the pipeline. The message may reach a log, so personal identifiers are masked in it. */
-export function demandChecked(pipeline: Pipeline): void {
-  const { refusals } = checkPipeline(pipeline);
-  if (refusals.length === 0) return;
-  const lines = refusals
-    .slice(0, MOST_REFUSALS_IN_AN_ERROR)
+/**
+ * Throws if `check` refuses the pipeline. Otherwise it gives the notes that say that something the author wrote has
+ * no effect. The text may reach a log, so personal identifiers are masked in it.
+ */
+export function demandChecked(pipeline: Pipeline): string[] {
+  const { refusals, notes } = checkPipeline(pipeline);
+  refuse(pipeline, refusals);
+  const ineffective = notes.filter(({ code }) => code === 'ignored' || code === 'withheld');
+  return linesOf(pipeline, ineffective);
+}
+
+/** An executor checks inputs and results too, so it must not start with a schema that would fail at the first intent. */
+export function demandUsableTools(pipeline: Pipeline, names: Iterable<string>): void {
+  const findings = [...names].flatMap((name) => {
+    const tool = pipeline.tools.get(name)?.definition as ToolDefinition;
+    return [...localSchemaFindings(`tool ${name}`, tool.input), ...resultFindings(tool)];
+  });
+  refuse(
+    pipeline,
+    findings.filter(({ severity }) => severity === 'refusal'),
+  );
+}
+
+function refuse(pipeline: Pipeline, refusals: Finding[]): void {
+  if (refusals.length > 0) throw new UsageError(linesOf(pipeline, refusals).join('\n'));
+}
+
+function linesOf(pipeline: Pipeline, findings: Finding[]): string[] {
+  const lines = findings
+    .slice(0, MOST_LINES)
     .map((finding) => `Pipeline ${pipeline.name}, ${describeFinding(withoutIdentifiers(finding))}`);
-  const rest = refusals.length - lines.length;
+  const rest = findings.length - lines.length;
   if (rest > 0) lines.push(`\`intentgate check\` lists ${rest} more.`);
-  throw new UsageError(lines.join('\n'));
+  return lines;
 }

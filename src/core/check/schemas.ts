@@ -1,14 +1,14 @@
 import { UsageError } from '../errors.ts';
 import type { ToolDefinition } from '../pipeline/definition.ts';
 import { SEARCH_TOOL, wireOf } from '../pipeline/request.ts';
-import { pointer, type Plain } from '../schema/keywords.ts';
+import type { Plain } from '../schema/keywords.ts';
+import { transformProblems } from '../schema/standard-check.ts';
 import { readTree, type KeywordAt, type Problem } from '../schema/tree.ts';
-import { placesOf, type Wire } from '../schema/wire.ts';
+import { placesOf, type Wire, type WireUse } from '../schema/wire.ts';
 import { note, refusal, type Finding } from './finding.ts';
 import { wordsOf } from './literals.ts';
 
 const TOOL_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
-const PROPERTY_NAME = /^[a-zA-Z0-9_.-]{1,64}$/;
 
 const REASONING_NAME = /(?:^| )(?:reasoning|thinking|thoughts?|scratch ?pad|monologue)(?: (?:steps|trace|process))?$/;
 const REASONING_REQUEST =
@@ -21,14 +21,34 @@ export function localSchemaFindings(where: string, schema: object): Finding[] {
 }
 
 /** Checks a schema that is sent to the API. There is no `wire` if the schema could not be read at all. */
-export function sentSchemaFindings(where: string, schema: object): { findings: Finding[]; wire?: Wire } {
-  const wire = orProblem(() => wireOf(schema));
+export function sentSchemaFindings(where: string, schema: object, use: WireUse): { findings: Finding[]; wire?: Wire } {
+  const wire = orProblem(() => wireOf(schema, use));
   if (!('schema' in wire)) return { findings: refusals(where, wire.problems) };
   const localOnly = byPath(wire.localOnly).map(([path, keywords]) =>
     note('local_only', where, `only the gate enforces ${keywords}; an answer that breaks it costs an attempt`, path),
   );
-  const notes = [...localOnly, ...ignoredNotes(where, wire.ignored), ...reasoningNotes(where, wire.schema)];
+  const withheld = wire.withheld.map(({ part, path, message }) =>
+    note(
+      'withheld',
+      where,
+      `the model is not offered ${part === 'branch' ? 'one of its alternatives' : 'this property'}, because ${message}`,
+      path,
+    ),
+  );
+  const notes = [
+    ...localOnly,
+    ...withheld,
+    ...ignoredNotes(where, wire.ignored),
+    ...reasoningNotes(where, wire.schema),
+  ];
   return { findings: [...refusals(where, wire.problems), ...notes], wire };
+}
+
+/** Checks the schema of a value that is stored and checked again: a decision, or a tool's input or result. */
+export function storedValueFindings(where: string, schema: object): Finding[] {
+  const found = orProblem(() => transformProblems(schema));
+  // A schema that cannot be read at all is reported by the other checks.
+  return Array.isArray(found) ? refusals(where, found) : [];
 }
 
 /** Checks the API's extra requirements for tools: legal names, and an input that is an object. */
@@ -39,13 +59,7 @@ export function toolFindings(where: string, { name }: ToolDefinition, wire: Wire
   if (name === SEARCH_TOOL.name) refuseName('the tool search has this name');
   if (!wire || wire.problems.length > 0) return findings;
   if (wire.schema.type !== 'object') {
-    const mend = wire.schema.anyOf ? 'if each branch is an object, add type: "object" beside them, or else ' : '';
-    findings.push(refusal('schema', where, `the API takes only an object as input: ${mend}put it in a property`));
-  }
-  for (const property of Object.keys(wire.schema.properties ?? {}).filter((each) => !PROPERTY_NAME.test(each))) {
-    const message =
-      'at the top of an input, the API takes 1 to 64 letters, digits, "_", "." and "-" as a name: rename it';
-    findings.push(refusal('schema', where, message, pointer('', property)));
+    findings.push(refusal('schema', where, 'the API takes only an object as input: put it in a property'));
   }
   return findings;
 }
@@ -54,7 +68,15 @@ function orProblem<T>(read: () => T): T | { problems: Problem[] } {
   try {
     return read();
   } catch (error) {
-    if (error instanceof UsageError) return { problems: [{ path: '', message: error.message.replace(/\.$/, '') }] };
+    if (error instanceof UsageError)
+      return {
+        problems: [
+          {
+            path: '',
+            message: error.message.replace(/\.$/, '').replace(/^(?:It|This|A) /, (word) => word.toLowerCase()),
+          },
+        ],
+      };
     throw error;
   }
 }
@@ -67,7 +89,8 @@ function ignoredNotes(where: string, ignored: readonly KeywordAt[]): Finding[] {
   return ignored.map(({ path, keyword }) => {
     const special: Record<string, string> = {
       additionalProperties: 'it allows other properties, but answers are closed: list each one that the model may give',
-      format: 'its format is unknown, so nothing checks it: use a pattern, or register it in FormatRegistry',
+      anyOf:
+        'its bounds apply only to a number, and it may also be a string, such as "5000": remove the string type, or check it in a rule',
     };
     const unknown = `${keyword} is not a JSON Schema keyword, so nothing checks it: correct its spelling, or remove it`;
     return note('ignored', where, Object.hasOwn(special, keyword) ? (special[keyword] as string) : unknown, path);

@@ -43,11 +43,12 @@ export function reportResults(
   const content: Anthropic.ToolResultBlockParam[] = [];
   const past: PastCall[] = [];
   for (const [index, { tool, input, uses }] of calls.entries()) {
-    const { status, result, code, message } = results[index] as CallResult;
+    const { status, result: published, code, message } = results[index] as CallResult;
     if (status === 'unknown') return failure('result_unknown', undefined, { tool });
     if (code === 'turn_conflict') return failure(code, undefined, { tool });
-    const checked = result === undefined ? undefined : pipeline.tools.get(tool)?.result()?.check(result);
+    const checked = published === undefined ? undefined : pipeline.tools.get(tool)?.result()?.check(published);
     if (checked?.ok === false) return { code: 'schema_invalid', tool, issues: checked.issues };
+    const result = checked ? checked.value : published;
 
     const done = result === undefined ? 'Done. No result was recorded.' : stringifyJson(result);
     const failed =

@@ -48,7 +48,7 @@ export class Runner {
   async check(): Promise<Settlement | undefined> {
     const { intent, undoes } = this.#task;
     const { definition } = this.#tool;
-    const checked = this.#tool.input().check(intent.input);
+    const checked = this.#tool.input().recheck(intent.input);
     if (!checked.ok) return refusal('schema_invalid', checked.issues);
     this.#input = checked.value;
     if (undoes) return this.#handler.compensate ? undefined : refusal('no_compensation');

@@ -6,7 +6,7 @@ import type { PastCall, ToolDefinition } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { shorten } from '../schema/words.ts';
 import { failure, isFailure, type Failure } from './failure.ts';
-import { readCalls, readDecision, type Call, type Proposal } from './read.ts';
+import { readCalls, readDecision, type Call, type Proposal, type Reading } from './read.ts';
 
 /** What hooks may know of an item. */
 export interface ItemFacts {
@@ -74,10 +74,11 @@ function actedAsJson(acted: unknown): string | undefined {
 }
 
 /** Checks a stored proposal against the current schemas, which a deploy may have changed. */
-export function reread(pipeline: Pipeline, stored: Proposal): Proposal | Failure {
-  const decided = stored.decision === undefined ? { text: stored.text } : readDecision(pipeline, stored.decision);
+export function reread(pipeline: Pipeline, stored: Proposal, reading: Reading = 'recheck'): Proposal | Failure {
+  const decided =
+    stored.decision === undefined ? { text: stored.text } : readDecision(pipeline, stored.decision, reading);
   if (isFailure(decided)) return decided;
-  const called = readCalls(pipeline, stored.calls);
+  const called = readCalls(pipeline, stored.calls, reading);
   return isFailure(called) ? called : { ...decided, calls: called.calls };
 }
 

@@ -29,10 +29,8 @@ export function readSuppliedProposal(
   if (inputs.length !== pending.calls.length) {
     return failure('schema_invalid', undefined, { feedback: 'Give one input for each call.' });
   }
-  return reread(pipeline, {
-    ...pending,
-    calls: pending.calls.map((call, index) => ({ ...call, input: inputs[index] })),
-  });
+  const calls = pending.calls.map((call, index) => ({ ...call, input: inputs[index] }));
+  return reread(pipeline, { ...pending, calls }, 'check');
 }
 
 /**

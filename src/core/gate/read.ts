@@ -59,20 +59,23 @@ export function readRejection({ rejected, errorCode }: Rejection): Failure {
   return { code: 'model_rejected', issues: causes.map((code) => ({ path: '', code })) };
 }
 
-export function readDecision(pipeline: Pipeline, decision: unknown): Proposal | Failure {
-  const checked = check(pipeline.decision(), decision);
+/** A value that was accepted before is read with `recheck`, so that no default or transform can change it. */
+export type Reading = keyof Checker;
+
+export function readDecision(pipeline: Pipeline, decision: unknown, reading: Reading = 'check'): Proposal | Failure {
+  const checked = check(pipeline.decision()?.[reading], decision);
   return isFailure(checked) ? checked : { calls: [], decision: checked.value };
 }
 
 /** Checks calls from the model or from `act` against their tools' schemas. Identical calls count once. */
-export function readCalls(pipeline: Pipeline, calls: readonly Call[]): Proposal | Failure {
+export function readCalls(pipeline: Pipeline, calls: readonly Call[], reading: Reading = 'check'): Proposal | Failure {
   if (calls.length > LIMITS.callsPerTurn) return failure('answer_too_large', 'calls');
   if (calls.some(({ tool }) => !pipeline.tools.has(tool))) {
     return failure('unknown_tool', undefined, { feedback: 'Call only the tools that are defined.' });
   }
   const distinct = new Map<string, Call>();
   for (const { tool, input, uses } of calls) {
-    const checked = check(pipeline.tools.get(tool)?.input(), input, tool);
+    const checked = check(pipeline.tools.get(tool)?.input()[reading], input, tool);
     if (isFailure(checked)) return checked;
     const identity = calls.length === 1 ? '' : canonicalJson([tool, checked.value]);
     distinct.set(identity, { tool, input: checked.value, uses: [...(distinct.get(identity)?.uses ?? []), ...uses] });
@@ -80,10 +83,10 @@ export function readCalls(pipeline: Pipeline, calls: readonly Call[]): Proposal 
   return { calls: [...distinct.values()] };
 }
 
-function check(checker: Checker | undefined, value: unknown, tool?: string): { value: unknown } | Failure {
+function check(checker: Checker[Reading] | undefined, value: unknown, tool?: string): { value: unknown } | Failure {
   if (!checker) return failure('no_decision');
   if (exceedsNesting(value, LIMITS.nesting)) return failure('answer_too_large', 'nesting', { tool });
-  const checked = checker.check(value);
+  const checked = checker(value);
   if (checked.ok) return { value: checked.value };
   const feedback = `${tool ? `The input for ${tool}` : 'The answer'} does not fit its schema: ${checked.explanation}`;
   return { code: 'schema_invalid', tool, issues: checked.issues, feedback };

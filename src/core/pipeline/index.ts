@@ -72,7 +72,7 @@ export function definePipeline<
     groups: groupsOf(definition),
     tools: new Map(tools.map((tool) => [tool.name, compileTool(tool)])),
     flow,
-    item: lazy(() => compileChecker(definition.item, 'data')),
+    item: lazy(() => compileChecker(definition.item, 'item')),
     decision: lazy(() => decision && compileChecker(decision, 'answer')),
     prefix,
     contract: lazy(() => contractOf(definition, tools, prefix())),

@@ -2,7 +2,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import { stringifyJson } from '../json.ts';
 import { cached } from '../lazy.ts';
 import type { RequestPrefix } from '../model.ts';
-import { toWire, type Wire } from '../schema/wire.ts';
+import { toWire, type Wire, type WireUse } from '../schema/wire.ts';
 import type { PipelineDefinition, ToolDefinition } from './definition.ts';
 
 const ITEM_IS_DATA =
@@ -12,10 +12,11 @@ const SEARCH_FOR_TOOLS = 'More tools can be found with the tool search.';
 
 export const SEARCH_TOOL = { type: 'tool_search_tool_bm25_20251119', name: 'tool_search_tool_bm25' } as const;
 
-const wires = new WeakMap<object, Wire>();
+const wires = { decision: new WeakMap<object, Wire>(), input: new WeakMap<object, Wire>() };
 
 /** The schema as it is sent to the API. It is cached because both `check` and the request need it. */
-export const wireOf = (schema: object): Wire => cached(wires, schema, () => toWire(schema));
+export const wireOf = (schema: object, use: WireUse = 'decision'): Wire =>
+  cached(wires[use], schema, () => toWire(schema, use));
 
 /** Builds the fixed part of every request. The API puts tools before instructions, so one cache marker covers both. */
 export function buildPrefix(
@@ -44,7 +45,7 @@ export function buildPrefix(
 }
 
 function wireTool({ name, description, input, defer }: ToolDefinition): Anthropic.Tool {
-  const schema = wireOf(input).schema as Anthropic.Tool.InputSchema;
+  const schema = wireOf(input, 'input').schema as Anthropic.Tool.InputSchema;
   return { name, description, input_schema: schema, strict: true, ...(defer && { defer_loading: true }) };
 }
 

@@ -1,7 +1,9 @@
-import { Kind, TypeRegistry } from '@sinclair/typebox';
+import { FormatRegistry, Kind, TypeRegistry } from '@sinclair/typebox';
 import { canonicalJson, isObject } from '../json.ts';
+import { findFormats, isAsync, passes } from './formats.ts';
 import { isWithin, NUMBER_BOUNDS, typeOf, type JsonType, type Plain } from './keywords.ts';
-import { compilePattern, findFormat } from './strings.ts';
+import { patternProblem, regExpProblem } from './patterns.ts';
+import { ASYNC_CHECK } from './unrun-checks.ts';
 
 /** A keyword that limits a value and contains no other schema, such as `minimum`. */
 export interface Bound {
@@ -16,6 +18,8 @@ export interface Bound {
 export interface Report {
   invalid(message: string): void;
   ignored(keyword: string): void;
+  /** Whether a library's own validator runs too. It checks the formats that only that library knows. */
+  hasValidator: boolean;
 }
 
 type Numeric = number | bigint;
@@ -23,14 +27,6 @@ type Expected = [what: string, isValid: (limit: unknown) => boolean];
 
 export const isNames = (list: unknown): list is string[] =>
   Array.isArray(list) && list.every((name) => typeof name === 'string');
-
-export function isPattern(pattern: unknown): boolean {
-  try {
-    return typeof pattern === 'string' && Boolean(compilePattern(pattern));
-  } catch {
-    return false;
-  }
-}
 
 const NUMBER: Expected = ['a number', Number.isFinite];
 const COUNT: Expected = ['a whole number, 0 or more', (limit) => Number.isInteger(limit) && Number(limit) >= 0];
@@ -43,7 +39,7 @@ const BOUNDS: Record<string, [on: JsonType, ...Expected]> = {
   multipleOf: ['number', 'a number above 0', (limit) => Number.isFinite(limit) && Number(limit) > 0],
   minLength: ['string', ...COUNT],
   maxLength: ['string', ...COUNT],
-  pattern: ['string', 'a valid ECMAScript regular expression', isPattern],
+  pattern: ['string', 'a regular expression, written as a string', (limit) => typeof limit === 'string'],
   format: ['string', 'a string', (limit) => typeof limit === 'string'],
   minItems: ['array', ...COUNT],
   maxItems: ['array', ...COUNT],
@@ -77,16 +73,19 @@ export function readBounds(schema: Plain, report: Report): Bound[] {
     const limit = schema[keyword];
     if (limit === undefined) continue;
     const numeric = NUMBER_BOUNDS.find((name) => name === keyword);
+    const unclear = keyword === 'pattern' && typeof limit === 'string' && patternProblem(limit);
     if (!isValid(limit)) {
       report.invalid(`${keyword} must be ${what}`);
+    } else if (unclear) {
+      report.invalid(`its pattern ${unclear}`);
     } else if (numeric && (exact || numeric === 'multipleOf')) {
       const digits = exact?.[keyword];
       const precise = typeof digits === 'string' && /^-?\d+$/.test(digits) ? BigInt(digits) : (limit as number);
       tested(keyword, precise, on, (value: Numeric) => COMPARE[numeric](value, precise));
     } else if (keyword === 'format') {
-      const format = findFormat(limit as string);
-      if (format) tested(keyword, limit, format.on, (value) => typeof value === 'bigint' || format.test(value));
-      else report.ignored(keyword);
+      for (const format of readFormats(limit as string, schema, report)) {
+        tested(keyword, limit, format.on, (value) => typeof value === 'bigint' || format.test(value));
+      }
     } else if (keyword === 'uniqueItems') {
       if (limit) tested(keyword, limit, on, (list: unknown[]) => new Set(list.map(canonicalJson)).size === list.length);
     } else if (!keyword.endsWith('Contains')) {
@@ -97,15 +96,35 @@ export function readBounds(schema: Plain, report: Report): Bound[] {
   const { 'x-regexp': flagged, 'x-kind': kind } = schema;
   if (isObject(flagged)) {
     const expression = new RegExp(String(flagged.source), String(flagged.flags));
+    const misread = regExpProblem(expression);
+    if (misread) report.invalid(`its pattern ${misread}`);
     // With the `g` flag, `test` would resume where the last match ended. `search` always starts at the beginning.
     tested('pattern', expression, 'string', (text: string) => text.search(expression) >= 0);
   }
   if (typeof kind === 'string') {
     const check = TypeRegistry.Get(kind);
-    if (check) tested('kind', kind, undefined, (value) => check({ ...schema, [Kind]: kind }, value));
-    else report.ignored('x-kind');
+    if (check)
+      tested(
+        'kind',
+        kind,
+        undefined,
+        passes((value) => check({ ...schema, [Kind]: kind }, value)),
+      );
+    else report.invalid(`its kind ${kind} is not in TypeBox’s TypeRegistry, so nothing would check it: remove x-kind`);
   }
   return bounds;
+}
+
+function readFormats(name: string, { type }: Plain, report: Report) {
+  const types = [type].flat();
+  const isNumeric = !types.includes('string') && (types.includes('number') || types.includes('integer'));
+  const formats = findFormats(name, isNumeric ? 'number' : 'string');
+  if (isAsync(FormatRegistry.Get(name))) report.invalid(ASYNC_CHECK);
+  if (formats.length === 0 && !report.hasValidator) {
+    const mend = 'correct its spelling, use a pattern, or register it with FormatRegistry.Set';
+    report.invalid(`its format ${JSON.stringify(name)} is unknown, so nothing would check it: ${mend}`);
+  }
+  return formats;
 }
 
 /** Divides in decimal, because in floating point 19.99 would not be a multiple of 0.01. */

@@ -1,10 +1,13 @@
 import type { Issue } from '../../../schemas/issue.ts';
+import { lazy } from '../lazy.ts';
 import { LIMITS } from '../limits.ts';
 import { Conformer, type Fault } from './conform.ts';
 import { engineFor } from './engine.ts';
 import { pointer } from './keywords.ts';
 import { exceedsNesting } from './nesting.ts';
-import { shapeOf, type Shape } from './shape.ts';
+import { shapeOf } from './shape.ts';
+import { CHANGED, demandJson, isSame, settle, validate, type Verdict } from './standard-check.ts';
+import { hasOwnKeywords, standardOf } from './standard.ts';
 import { readRoot } from './tree.ts';
 import { shorten } from './words.ts';
 
@@ -22,40 +25,66 @@ export type Checked =
 
 export interface Checker {
   /** Never changes its argument. The value that it returns is a copy wherever something was corrected or converted. */
-  check(value: unknown): Checked;
+  check: (value: unknown) => Checked;
+  /** Checks a value that was accepted earlier. It is refused if a default or a transform would now change it. */
+  recheck: (stored: unknown) => Checked;
 }
 
 const MAX_ISSUES = 10;
 const MAX_EXPLANATION = 4000;
+const UNEXPLAINED: Fault = { segments: [], code: 'schema', message: 'must match the schema' };
 
 /**
- * Compiles a TypeBox type or plain JSON Schema, and throws a UsageError if it is not valid. An `answer` may have no
- * undeclared properties, and its enum values are corrected if only their case is wrong. `data` gets neither treatment.
+ * Compiles a schema, and throws a UsageError if it is not valid. An `answer` may have no undeclared properties, and its
+ * enum values are corrected if only their case is wrong. `data` gets neither treatment. An `item` is data that is
+ * always read afresh from its record, so a Standard Schema may transform it freely.
  */
-export function compileChecker(schema: object, kind: 'answer' | 'data'): Checker {
+export function compileChecker(schema: object, kind: 'answer' | 'data' | 'item'): Checker {
   const root = readRoot(schema);
   const engine = engineFor(schema);
+  const standard = standardOf(schema);
   const isAnswer = kind === 'answer';
-  let shape: Shape | undefined;
+  const shape = lazy(() => shapeOf(root, isAnswer));
 
+  function byKeywords(value: unknown): Verdict {
+    const conformer = new Conformer(engine, isAnswer);
+    const fit = conformer.fit(shape(), value, false);
+    if (fit.faults.length === 0 && engine(root, fit.value)) return { value: fit.value };
+    return { faults: conformer.fit(shape(), value, true).faults };
+  }
+  if (!standard) return { check: reporting(byKeywords), recheck: reporting(byKeywords) };
+
+  // The model is held to the JSON Schema that it was sent. Other data is left to the library, which may coerce it.
+  const needsKeywords = isAnswer || hasOwnKeywords(schema);
+  const byLibrary = (value: unknown): Verdict => {
+    const fitted: Verdict = needsKeywords ? byKeywords(value) : { value };
+    if (fitted.faults) return fitted;
+    const parsed = validate(standard, fitted.value, shape(), () => byKeywords(value).faults ?? []);
+    return parsed.faults ? parsed : demandJson(parsed.value, kind === 'item');
+  };
   return {
-    check(value) {
-      if (exceedsNesting(value, LIMITS.nesting)) {
-        return refuse([{ segments: [], code: 'nesting', message: `must not nest more than ${LIMITS.nesting} deep` }]);
-      }
-      shape ??= shapeOf(root, isAnswer);
-      const conformer = new Conformer(engine, isAnswer);
-      const fit = conformer.fit(shape, value, false);
-      if (fit.faults.length === 0 && engine(root, fit.value)) return { ok: true, value: fit.value };
-      const { faults } = conformer.fit(shape, value, true);
-      return refuse(faults.length > 0 ? faults : [{ segments: [], code: 'schema', message: 'must match the schema' }]);
-    },
+    check: reporting(kind === 'item' ? byLibrary : (value) => settle(value, byLibrary)),
+    recheck: reporting((stored) => {
+      const verdict = byLibrary(stored);
+      return verdict.faults || isSame(verdict.value, stored) ? verdict : CHANGED;
+    }),
+  };
+}
+
+function reporting(judge: (value: unknown) => Verdict): (value: unknown) => Checked {
+  return (value) => {
+    if (exceedsNesting(value, LIMITS.nesting)) {
+      return refuse([{ segments: [], code: 'nesting', message: `must not nest more than ${LIMITS.nesting} deep` }]);
+    }
+    const verdict = judge(value);
+    if (!verdict.faults) return { ok: true, value: verdict.value };
+    return refuse(verdict.faults.length > 0 ? verdict.faults : [UNEXPLAINED]);
   };
 }
 
 /** Restores the types that a trip through JSON loses: a small `Type.BigInt()` comes back from storage as a number. */
 export function restoreTypes(checker: Checker | undefined, stored: unknown): unknown {
-  const checked = checker?.check(stored);
+  const checked = checker?.recheck(stored);
   return checked?.ok ? checked.value : stored;
 }
 

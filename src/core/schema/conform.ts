@@ -2,6 +2,7 @@ import { canonicalJson, isObject } from '../json.ts';
 import { cached } from '../lazy.ts';
 import { admits } from './alternatives.ts';
 import type { Engine } from './engine.ts';
+import { lacksTimeZone } from './formats.ts';
 import { isScalar, isWithin, typeOf, type JsonType, type Plain } from './keywords.ts';
 import type { Form, Shape } from './shape.ts';
 import { demand } from './words.ts';
@@ -106,6 +107,7 @@ export class Conformer {
       if ((rule.on && !isWithin(type, rule.on)) || (rule.composite && faults.length > 0)) continue;
       if (this.#engine(rule.probe, value)) continue;
       if (rule.keyword === 'unevaluatedProperties') faults.push(...under('*', false, [EXTRA]));
+      else if (rule.keyword === 'format' && lacksTimeZone(rule.limit, value)) faults.push(NO_ZONE);
       else faults.push({ segments: [], code: rule.keyword, message: `must ${demand(rule)}` });
     }
   }
@@ -164,6 +166,11 @@ export class Conformer {
 
 const MISSING: Fault = { segments: [], code: 'required', message: 'is required' };
 const EXTRA: Fault = { segments: [], code: 'additionalProperties', message: 'is not an allowed property' };
+const NO_ZONE: Fault = {
+  segments: [],
+  code: 'format',
+  message: 'is missing its time zone: end it with Z for UTC, or with an offset such as +02:00',
+};
 const TOO_LARGE = 'is an integer beyond 2^53, which a number cannot hold exactly: declare Type.BigInt() or a string';
 const IN_DIGITS = 'is beyond 2^53 and may have been rounded: write it in plain digits, or pass a bigint';
 

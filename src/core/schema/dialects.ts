@@ -1,17 +1,18 @@
 import { isObject } from '../json.ts';
 import type { Plain } from './keywords.ts';
 
+/** OpenAPI 3.0 and Swagger allow null with a flag, whatever the schema's other keywords say. */
+export function isNullable(schema: Plain): boolean {
+  return schema.nullable === true || schema['x-nullable'] === true;
+}
+
 /** Rewrites the keywords of drafts 04 to 07 and OpenAPI as draft 2020-12 has them. Subschemas are left as they are. */
 export function respell(schema: Plain): Plain {
-  const { additionalItems, dependencies, dependentSchemas, ...modern } = schema;
+  const { additionalItems, dependencies, dependentSchemas, nullable: _, 'x-nullable': __, ...modern } = schema;
 
   if (Array.isArray(modern.items)) {
     modern.prefixItems = modern.items;
     modern.items = additionalItems;
-  }
-  if (modern.nullable === true && modern.type !== undefined) {
-    modern.type = [modern.type, 'null'].flat();
-    modern.nullable = undefined;
   }
   for (const [flag, bound] of [
     ['exclusiveMinimum', 'minimum'],

@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import type { Ajv2020 } from 'ajv/dist/2020.js';
 import { hasSimpleValues, ownTests, tagsFirst, type Test } from './engine-shared.ts';
 import { LIST_KEYWORDS, SCHEMA_KEYWORDS, mapValues, type Plain } from './keywords.ts';
-import { compilePattern } from './strings.ts';
+import { compilePattern } from './patterns.ts';
 import { allowsNothing, type Node } from './tree.ts';
 
 const require = createRequire(import.meta.url);

@@ -11,7 +11,8 @@ import { TypeCompiler } from '@sinclair/typebox/compiler';
 import type { Bound } from './bounds.ts';
 import { hasSimpleValues, ownTests, tagsFirst, type Test } from './engine-shared.ts';
 import type { JsonType } from './keywords.ts';
-import { compilePattern, countCodePoints } from './strings.ts';
+import { compilePattern } from './patterns.ts';
+import { countCodePoints } from './strings.ts';
 import { allowsNothing, hasOnly, type Node } from './tree.ts';
 
 /** A custom TypeBox kind that calls a test function. The registry is global, so the name is one that no author uses. */

@@ -2,8 +2,8 @@ import { cached } from '../lazy.ts';
 import { admits, alternativesOf, type Alternative } from './alternatives.ts';
 import { isOneOf } from './engine-shared.ts';
 import { JSON_TYPES, typeOf, type JsonType } from './keywords.ts';
+import { compilePattern, textsOfPattern } from './patterns.ts';
 import { rulesOf, type Rule } from './rules.ts';
-import { compilePattern } from './strings.ts';
 import { allowsAnything, allowsNothing, makeNode, NOTHING, reachable, type Node } from './tree.ts';
 
 /** The forms that a value may take at one place, one for each union branch. An empty list allows no value. */
@@ -67,6 +67,8 @@ export class Form {
   readonly structure: string;
 
   readonly #maybe: Node[];
+  /** The only names that `propertyNames` allows, if it lists them. */
+  readonly #listed: string[] | undefined;
   readonly #shapes: Shapes;
   readonly #patterns = new Map<Node, [RegExp, Node][]>();
   readonly #members = new Map<string | number | undefined, Shape>();
@@ -88,10 +90,16 @@ export class Form {
     this.types = commonTypes(parts, this.values) ?? (shapes.closed ? impliedTypes(parts) : undefined);
     this.bigint = parts.some((part) => part.bigint);
     this.required = [...new Set(parts.flatMap((part) => part.required ?? []))];
-    this.names = new Set(all.flatMap((node) => Object.keys(node.properties ?? {})));
+    const declared = new Set(all.flatMap((node) => Object.keys(node.properties ?? {})));
+    const byPattern = all.flatMap((node) =>
+      Object.keys(node.patternProperties ?? {}).flatMap((text) => textsOfPattern(text) ?? []),
+    );
+    this.#listed = parts.map(({ propertyNames }) => propertyNames && listedNames(propertyNames)).find(Boolean);
+    // Assigning to a property named __proto__ would change the object's prototype.
+    this.names = new Set([...declared, ...byPattern, ...(this.#listed ?? [])].filter((name) => name !== '__proto__'));
     this.rules = rulesOf(alternative);
     this.positions = Math.max(0, ...all.map((node) => node.prefixItems?.length ?? 0));
-    this.open = !shapes.closed || isMap(all, this.names);
+    this.open = !shapes.closed || isMap(all, declared);
     this.structure = keyOf(parts.filter(hasMembers), this.#maybe.filter(hasMembers));
   }
 
@@ -104,7 +112,10 @@ export class Form {
 
   /** Whether any name but the declared ones can be used. */
   get takesOtherNames(): boolean {
-    const byPattern = [...this.#patterns.values()].flat().some(([, member]) => !allowsNothing(member));
+    if (this.#listed) return false;
+    const isOpen = ([pattern, member]: [RegExp, Node]) =>
+      !allowsNothing(member) && (pattern.ignoreCase || !textsOfPattern(pattern.source));
+    const byPattern = [...this.#patterns.values()].flat().some(isOpen);
     return byPattern || this.#findProperty(undefined).length > 0;
   }
 
@@ -141,6 +152,14 @@ function isMap(nodes: Node[], names: Set<string>): boolean {
   if (names.size > 0) return false;
   if (nodes.some(({ additionalProperties: others }) => others && allowsAnything(others))) return true;
   return !nodes.some((node) => node.properties ?? node.patternProperties);
+}
+
+function listedNames(propertyNames: Node): string[] | undefined {
+  const lists = alternativesOf([propertyNames]).map(({ parts }) => {
+    const patterns = parts.flatMap(({ source }) => (typeof source.pattern === 'string' ? source.pattern : []));
+    return commonValues(parts) ?? patterns.map(textsOfPattern).find(Boolean);
+  });
+  return lists.includes(undefined) ? undefined : lists.flat().filter((name) => typeof name === 'string');
 }
 
 function commonValues(parts: Node[]): unknown[] | undefined {

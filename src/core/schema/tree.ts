@@ -1,8 +1,9 @@
 import { UsageError } from '../errors.ts';
 import { canonicalJson, isObject } from '../json.ts';
 import { cached } from '../lazy.ts';
-import { isBound, isNames, isPattern, readBounds, type Bound, type Report } from './bounds.ts';
-import { respell } from './dialects.ts';
+import { isBound, isNames, readBounds, type Bound, type Report } from './bounds.ts';
+import { isNullable, respell } from './dialects.ts';
+import { idleKeywordProblems, isNoSchema, leavesTextUnbounded } from './idle-keywords.ts';
 import {
   LIST_KEYWORDS,
   MAP_KEYWORDS,
@@ -13,8 +14,12 @@ import {
   pointer,
 } from './keywords.ts';
 import type { JsonType, Plain } from './keywords.ts';
+import { patternProblem } from './patterns.ts';
 import { toJsonSchema } from './plain.ts';
 import { resolverFor } from './references.ts';
+import { standardOf } from './standard.ts';
+import { strayKeywordProblem } from './stray-keywords.ts';
+import { REFUSED } from './unrun-checks.ts';
 
 type Subschemas = { [Keyword in (typeof SCHEMA_KEYWORDS)[number]]?: Node } & {
   [Keyword in (typeof LIST_KEYWORDS)[number]]?: Node[];
@@ -49,7 +54,7 @@ export interface Tree {
   root: Node;
   /** Why this is not a usable schema. */
   problems: Problem[];
-  /** Keywords and formats that nothing checks. */
+  /** Harmless keywords that nothing checks, and bounds that a union lets a value avoid. */
   ignored: KeywordAt[];
 }
 
@@ -63,6 +68,7 @@ const UNSUPPORTED = new Map([
   ['$recursiveRef', '$ref'],
   ['unevaluatedItems', 'items'],
 ]);
+const NO_SCHEMA = 'it is not a schema, so every value would pass: give it a type, as Type.Object does';
 const DESCENDS = new Set(['items', 'prefixItems', 'contains', 'additionalProperties', 'patternProperties']);
 
 let nodeCount = 0;
@@ -100,7 +106,9 @@ export function reachable(nodes: Node[], ...extra: ('not' | 'if')[]): Node[] {
 
 const trees = new WeakMap<object, Tree>();
 
-export const readTree = (schema: object): Tree => cached(trees, schema, () => buildTree(toJsonSchema(schema)));
+export function readTree(schema: object): Tree {
+  return cached(trees, schema, () => buildTree(toJsonSchema(schema), standardOf(schema) !== undefined));
+}
 
 /** Reads a schema and returns its root, or throws a UsageError that names its first problem. */
 export function readRoot(schema: object): Node {
@@ -110,7 +118,7 @@ export function readRoot(schema: object): Node {
   return root;
 }
 
-function buildTree(document: Plain): Tree {
+function buildTree(document: Plain, hasValidator: boolean): Tree {
   const problems: Problem[] = [];
   const ignored: KeywordAt[] = [];
   const nodes = new Map<Plain, Node>();
@@ -121,6 +129,7 @@ function buildTree(document: Plain): Tree {
     const report: Report = {
       invalid: (message) => problems.push({ path, message }),
       ignored: (keyword) => ignored.push({ path, keyword }),
+      hasValidator,
     };
     if (written === false) return NOTHING;
     if (!isObject(written)) {
@@ -132,7 +141,8 @@ function buildTree(document: Plain): Tree {
 
     const source = respell(written);
     const node = makeNode({ source, bounds: readBounds(source, report) });
-    nodes.set(written, node);
+    const whole = isNullable(written) ? orNull(node) : node;
+    nodes.set(written, whole);
     reports.set(node, report);
     readOwnKeywords(node, report);
     readSubschemas(node, path, report);
@@ -146,7 +156,7 @@ function buildTree(document: Plain): Tree {
       }
     }
     if (isObject(source.not) && Object.keys(source.not).length === 0) node.type = [];
-    return node;
+    return whole;
   }
 
   function readSubschemas(node: Node, path: string, report: Report): void {
@@ -167,15 +177,29 @@ function buildTree(document: Plain): Tree {
       else if (named !== undefined) report.invalid(`${keyword} must be an object of schemas`);
     }
     if (Object.hasOwn(node.properties ?? {}, '__proto__')) report.invalid('__proto__ cannot be a property: rename it');
-    if (!Object.keys(node.patternProperties ?? {}).every(isPattern)) {
-      report.invalid('each name in patternProperties must be a valid ECMAScript regular expression');
+    const unclear = Object.keys(node.patternProperties ?? {})
+      .map(patternProblem)
+      .find(Boolean);
+    if (unclear) {
+      report.invalid(`a name in patternProperties ${unclear}`);
       delete node.patternProperties;
     }
   }
 
   const root = read(document, '');
   for (const [node, report] of reports) checkSurroundings(node, report);
+  if (problems.length === 0 && isNoSchema(root)) problems.push({ path: '', message: NO_SCHEMA });
   return { root, problems, ignored };
+}
+
+/** The annotations move to the union, so that they are sent once for both branches. */
+function orNull(node: Node): Node {
+  const { title, description, default: fallback, examples, ...rest } = node.source;
+  node.source = rest;
+  return makeNode({
+    source: { title, description, default: fallback, examples },
+    anyOf: [node, makeNode({ type: ['null'] })],
+  });
 }
 
 function readOwnKeywords(node: Node, report: Report): void {
@@ -205,13 +229,17 @@ function readOwnKeywords(node: Node, report: Report): void {
   for (const [keyword, value] of Object.entries(source)) {
     if (value === undefined || UNDERSTOOD.has(keyword) || isBound(keyword) || hasSubschemas(keyword)) continue;
     const instead = UNSUPPORTED.get(keyword);
+    const stray = keyword === REFUSED ? (value as string) : strayKeywordProblem(keyword, value);
     if (instead) report.invalid(`${keyword} is not supported: use ${instead}`);
+    else if (stray) report.invalid(stray);
     else report.ignored(keyword);
   }
 }
 
 /** The checks that must wait until every reference has been followed. */
 function checkSurroundings(node: Node, report: Report): void {
+  for (const problem of idleKeywordProblems(node)) report.invalid(problem);
+  if (leavesTextUnbounded(node)) report.ignored('anyOf');
   const inPlace = (start: Node) => reachable([start], 'not', 'if');
   if (node.$ref && inPlace(node.$ref).includes(node)) {
     report.invalid('$ref leads back to itself without entering a property or an item: remove the loop');

@@ -45,7 +45,12 @@ export function possibilities(engine: Engine): (shape: Shape) => Possible {
   }
 
   function judge(form: Form, type: JsonType | undefined): Variant | Problem {
-    const rules = form.rules.filter(({ on }) => !on || isWithin(type, on));
+    // A closed object can have only its listed names. If they all pass `propertyNames`, that rule is left with no work.
+    const isMet = ({ keyword, probe }: Rule) =>
+      keyword === 'propertyNames' &&
+      !form.takesOtherNames &&
+      [...form.names].every((name) => engine(probe, { [name]: null }));
+    const rules = form.rules.filter((rule) => (!rule.on || isWithin(type, rule.on)) && !isMet(rule));
     const values = (form.values ?? (type === 'null' ? [null] : undefined))?.filter(
       (value) => type && isWithin(typeOf(value), type) && rules.every(({ probe }) => engine(probe, value)),
     );

@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { compilePattern } from './strings.ts';
+import { translatePattern } from './patterns.ts';
 
 const require = createRequire(import.meta.url);
 
@@ -8,17 +8,18 @@ const MAX_REPEAT = 64;
 /** The API's documentation does not mention Unicode escapes and properties, named groups or inline flags. */
 const UNDOCUMENTED = /\\[pPuck]|\(\?[^:]/;
 
-/** Whether the API can compile a pattern. A doubtful one counts as unsupported, since the gate still enforces it. */
-export function isWirePattern(pattern: string): boolean {
-  if (UNDOCUMENTED.test(pattern)) return false;
+/** A pattern as the API can compile it. A doubtful one gives `undefined`, since the gate still enforces it. */
+export function wirePattern(written: string): string | undefined {
+  const { source, flags } = translatePattern(written);
+  if (flags !== 'u' || UNDOCUMENTED.test(source)) return undefined;
   const { parseRegExpLiteral, visitRegExpAST } =
     require('@eslint-community/regexpp') as typeof import('@eslint-community/regexpp');
   let supported = true;
-  visitRegExpAST(parseRegExpLiteral(compilePattern(pattern)), {
+  visitRegExpAST(parseRegExpLiteral(new RegExp(source, flags)), {
     onBackreferenceEnter: () => (supported = false),
     onAssertionEnter: ({ kind }) => (supported &&= kind === 'start' || kind === 'end'),
     onQuantifierEnter: ({ min, max }) => (supported &&= (max === Infinity ? min : max) <= MAX_REPEAT),
     onCharacterClassRangeEnter: ({ min, max }) => (supported &&= max.value - min.value <= 0xff),
   });
-  return supported;
+  return supported ? source : undefined;
 }

@@ -6,7 +6,8 @@ import type { Rule } from './rules.ts';
 import { shapeOf, type Form, type Shape } from './shape.ts';
 import { allowsAnything, readTree, type KeywordAt, type Node, type Problem } from './tree.ts';
 import { possibilities, type Possible, type Variant } from './variants.ts';
-import { isWirePattern } from './wire-pattern.ts';
+import { wirePattern } from './wire-pattern.ts';
+import { canMakeDoWith } from './withholding.ts';
 import { demand } from './words.ts';
 
 /** A schema as it is sent to the API. Paths are JSON Pointers into the answer, with `*` for any element. */
@@ -18,11 +19,19 @@ export interface Wire {
   localOnly: KeywordAt[];
   /** The rules that are sent as words in a description, with their limits. */
   worded: Worded[];
-  /** Keywords with no effect anywhere: unknown ones, unknown formats, and `additionalProperties: true`. */
+  /** Keywords with no effect anywhere: unknown ones, and `additionalProperties: true`. */
   ignored: KeywordAt[];
+  /** The parts of a tool's input that the API cannot express and a call can do without. They are not sent. */
+  withheld: Withheld[];
   /** The numbers of optional properties and of unions, counted as the API counts them towards its limits. */
   optionals: number;
   unions: number;
+}
+
+export type WireUse = 'decision' | 'input';
+
+interface Withheld extends Problem {
+  part: 'property' | 'branch';
 }
 
 type Worded = KeywordAt & Pick<Rule, 'limit'>;
@@ -38,26 +47,44 @@ const PROBLEMS = {
   map: 'it is an open map, and the API takes only closed objects: list its properties, or use an array of { key, value }',
   blank: 'it lists no properties, so only {} could be sent: list them, or confirm it with additionalProperties: false',
   values: 'its enum or const holds an object or an array, and the API takes only scalars: describe the structure',
-  size: `it has over ${MAX_PLACES} parts once its references and unions are written out: simplify it or split it`,
+  name: 'at the top of an input, the API takes 1 to 64 letters, digits, "_", "." and "-" as a name: rename it',
 };
+/** These are limits of the API. Any other problem is a fault of the schema, which withholding a part must not hide. */
+const INEXPRESSIBLE = new Set(Object.values(PROBLEMS));
+const TOO_LARGE = `it has over ${MAX_PLACES} parts once its references and unions are written out: simplify it or split it`;
+const INPUT_NAME = /^[a-zA-Z0-9_.-]{1,64}$/;
 
 /**
- * The schema in the subset that structured outputs and strict tools accept. It allows every answer that the gate allows.
- * A union at the root stays an `anyOf`, unless the root says `type: 'object'` as a tool's input must: its branches are
- * then merged into one object.
+ * The schema in the subset that structured outputs and strict tools accept. It allows every answer that the gate allows,
+ * apart from what is withheld from a tool's input. A union at the root stays an `anyOf`, unless the root says
+ * `type: 'object'` as a tool's input must: its branches are then merged into one object.
  */
-export function toWire(schema: object): Wire {
+export function toWire(schema: object, use: WireUse = 'decision'): Wire {
   const { root, problems, ignored } = readTree(schema);
-  const writer = new Writer(possibilities(engineFor(schema)));
-  const wire = problems.length > 0 ? {} : writer.write([shapeOf(root, true)], '', root.type?.join() === 'object');
+  const writer = new Writer(possibilities(engineFor(schema)), use === 'input');
+  const wire = problems.length > 0 ? {} : writeRoot(writer, root, use);
   return {
     schema: wire,
     problems: distinct([...problems, ...writer.problems]),
     localOnly: distinct(writer.localOnly),
     worded: distinct(writer.worded),
     ignored: distinct([...ignored, ...writer.ignored]),
+    withheld: distinct(writer.withheld),
     ...countParameters(wire),
   };
+}
+
+/** Zod and others write a union of objects with no `type` beside it, so an input's branches are looked at too. */
+function writeRoot(writer: Writer, root: Node, use: WireUse): Plain {
+  const shape = shapeOf(root, true);
+  const isObjects = use === 'input' && shape.every(({ types }) => types?.join() === 'object');
+  return writer.write([shape], '', isObjects || root.type?.join() === 'object');
+}
+
+interface Draft {
+  schema: Plain;
+  /** Why the API cannot take it. It is empty if the part can be sent, or must be refused whatever is around it. */
+  obstacles: Problem[];
 }
 
 class Writer {
@@ -65,19 +92,22 @@ class Writer {
   readonly localOnly: KeywordAt[] = [];
   readonly worded: Worded[] = [];
   readonly ignored: KeywordAt[] = [];
+  readonly withheld: Withheld[] = [];
+  readonly #isInput: boolean;
   readonly #possible: (shape: Shape) => Possible;
   readonly #enclosing = new Set<string>();
   #places = 0;
 
-  constructor(possible: (shape: Shape) => Possible) {
+  constructor(possible: (shape: Shape) => Possible, isInput: boolean) {
     this.#possible = possible;
+    this.#isInput = isInput;
   }
 
   /** Writes a schema that allows a value of any of these shapes. */
   write(shapes: Shape[], path: string, asOneObject = false): Plain {
     const possible = [...new Set(shapes)].map(this.#possible);
     const variants = possible.flatMap((one) => one.variants);
-    if ((this.#places += variants.length) > MAX_PLACES) return this.#refuse('', PROBLEMS.size);
+    if ((this.#places += variants.length) > MAX_PLACES) return this.#refuse('', TOO_LARGE);
     const [first] = variants;
     if (!first) {
       const reason = possible.find(({ impossible }) => impossible)?.impossible;
@@ -88,12 +118,35 @@ class Writer {
     // Descriptions that all the variants share are written once, on the union, instead of on each branch.
     const shared = first.form.parts.filter((part) => variants.every(({ form }) => form.parts.includes(part)));
     if (asOneObject && variants.length > 1) return annotate(this.#writeMerged(variants, path), shared, variants);
-    const branches = variants.map((variant) => {
+    const drafts = variants.map((variant) => {
       const own = variant.form.parts.filter((part) => !shared.includes(part));
-      return annotate(this.#writeVariant(variant, path), own, [variant]);
+      return { variant, ...this.#draft(() => annotate(this.#writeVariant(variant, path), own, [variant])) };
     });
-    const anyOf = joinEnums(distinct(branches));
-    return annotate(anyOf.length === 1 ? (anyOf[0] as Plain) : { anyOf }, shared, variants);
+    const sent = drafts.filter(({ obstacles }) => obstacles.length === 0);
+    for (const draft of drafts) this.#record(draft, sent.length > 0 && 'branch', path);
+    const anyOf = joinEnums(distinct(sent.map(({ schema }) => schema)));
+    const offered = sent.map(({ variant }) => variant);
+    return annotate(anyOf.length === 1 ? (anyOf[0] as Plain) : { anyOf }, shared, offered);
+  }
+
+  /** Writes a part that an input might do without. If the API cannot express it, what was noted of it is taken back. */
+  #draft(write: () => Plain): Draft {
+    const lists = [this.problems, this.localOnly, this.worded, this.ignored, this.withheld];
+    const lengths = lists.map((list) => list.length);
+    const schema = write();
+    const obstacles = this.problems.slice(lengths[0]);
+    const isWithholdable = this.#isInput && obstacles.every(({ message }) => INEXPRESSIBLE.has(message));
+    if (!isWithholdable || obstacles.length === 0) return { schema, obstacles: [] };
+    for (const [index, list] of lists.entries()) list.length = lengths[index] as number;
+    return { schema, obstacles };
+  }
+
+  /** Records that a draft is withheld as this part, or else that its obstacles stand. */
+  #record({ obstacles }: Draft, part: Withheld['part'] | false, path: string): void {
+    const [first] = obstacles;
+    if (!part) this.problems.push(...obstacles);
+    else if (first)
+      this.withheld.push({ part, path, message: `${first.path === path ? '' : `at ${first.path} `}${first.message}` });
   }
 
   #writeVariant({ form, type, values, rules }: Variant, path: string): Plain {
@@ -128,19 +181,35 @@ class Writer {
     const required = names.filter((name) => forms.every((form) => form.required.includes(name)));
     // Required properties come first, because the API may lose an optional property that comes before a required one.
     const ordered = [...new Set([...required, ...names])];
-    return this.#inside(forms, path, () => ({
-      properties: Object.fromEntries(ordered.map((name) => [name, this.write(shapesOf(name), pointer(path, name))])),
-      required,
-      additionalProperties: false,
-    }));
+    const writeProperty = (name: string) =>
+      this.#isInput && path === '' && !INPUT_NAME.test(name)
+        ? this.#refuse(pointer(path, name), PROBLEMS.name)
+        : this.write(shapesOf(name), pointer(path, name));
+    return this.#inside(forms, path, () => {
+      const drafts = ordered.map((name) => ({ name, ...this.#draft(() => writeProperty(name)) }));
+      const sent = drafts.filter(({ obstacles }) => obstacles.length === 0);
+      const offered = new Set(sent.map(({ name }) => name));
+      const isEnough = sent.length === drafts.length || forms.some((form) => canMakeDoWith(form, offered));
+      // If the object cannot do without them, the required properties are the ones to mend first.
+      const missing = required.filter((name) => !offered.has(name));
+      for (const draft of drafts) {
+        const isToBlame = !isEnough && (missing.length === 0 || missing.includes(draft.name));
+        this.#record(draft, !isToBlame && 'property', pointer(path, draft.name));
+      }
+      const properties = Object.fromEntries(sent.map(({ name, schema }) => [name, schema]));
+      return { properties, required, additionalProperties: false };
+    });
   }
 
   #writeMerged(variants: Variant[], path: string): Plain {
     const forms = variants.map(({ form }) => form);
-    const cases = variants.map(({ form, rules }) => {
+    const merged = this.#writeProperties(forms, path);
+    const offered = new Set(Object.keys(merged.properties ?? {}));
+    const cases = variants.flatMap(({ form, rules }) => {
+      if (!canMakeDoWith(form, offered)) return [];
       const fields = [...form.names].flatMap((name) => {
         const [only, another] = this.#possible(form.property(name)).variants;
-        if (!only) return [];
+        if (!only || !offered.has(name)) return [];
         const fixed = !another && only.values?.length === 1 ? ` = ${stringifyJson(only.values[0])}` : '';
         return `${name}${fixed}${form.required.includes(name) ? '' : ' (optional)'}`;
       });
@@ -152,7 +221,7 @@ class Writer {
     });
     if (forms.some(({ parts }) => parts.some((part) => part.anyOf))) this.localOnly.push({ path, keyword: 'anyOf' });
     const description = `Must have the properties of one of these, and no others: ${[...new Set(cases)].join('; ')}.`;
-    return { type: 'object', ...this.#writeProperties(forms, path), description };
+    return { type: 'object', ...merged, description };
   }
 
   /** The API has no tuples, so each element may match any position's schema, and the description gives the order. */
@@ -225,8 +294,8 @@ function carry({ keyword, limit }: Rule, schema: Plain): boolean {
     return limit === 0 || limit === schema[keyword];
   }
   if (typeof limit !== 'string') return false;
-  const fits = keyword === 'format' ? FORMATS.has(limit) : keyword === 'pattern' && isWirePattern(limit);
-  return fits && (schema[keyword] ??= limit) === limit;
+  const sent = keyword === 'pattern' ? wirePattern(limit) : keyword === 'format' && FORMATS.has(limit) && limit;
+  return typeof sent === 'string' && (schema[keyword] ??= sent) === sent;
 }
 
 /** Adds the author's description, default and examples. The description goes before the sentences about rules. */
