@@ -12,6 +12,8 @@ const REPORT_LIFE_MS = DAY_MS + 3_600_000;
 export interface PartitionReport {
   topic: string;
   partition: number;
+  /** Milliseconds since 1970. */
+  time: number;
   /** The batches that have not ended, their requests, and the estimate of their cost in US dollars. */
   running: number;
   requests: number;
