@@ -99,7 +99,7 @@ function itemDecider(around: Surroundings, principal: Principal) {
 
     const { value, id } = item;
     if (id !== undefined) {
-      const [content, earlier] = [hash('sha256', canonicalJson(value)), contentById.get(id)];
+      const [content, earlier] = [hash('sha256', canonicalJson(parseJson(json))), contentById.get(id)];
       if (earlier === content) return { id, outcome: 'duplicate', calls: [], ...EMPTY_TALLY };
       if (earlier) return { id, ...deadLetter(failure('id_reused')) };
       contentById.set(id, content);

@@ -10,6 +10,7 @@ import { queueOf } from '../../src/core/holds.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { Flag } from '../../src/core/flag.ts';
 import type { Answer, Question, Rejection } from '../../src/core/model.ts';
+import { asWritten } from '../../src/core/item.ts';
 import { preview, shownFields } from '../../src/core/schema/preview.ts';
 import type { Trials } from '../../src/core/trials.ts';
 import type { Delivery } from '../consume/index.ts';
@@ -34,7 +35,7 @@ export interface Work {
   itemRef: string;
   fingerprint: string;
   lane: Lane | undefined;
-  item: { id: string; value: unknown; principal: Principal };
+  item: { id: string; value: unknown; written?: unknown; principal: Principal };
   corrected: unknown;
   wasRejected: boolean | undefined;
   /** The hold that is being replayed. */
@@ -134,7 +135,7 @@ export class ItemIo implements DecideIo {
     const expiresAt = new Date(now + this.#runtime.pipeline.settings.intentTtlMs).toISOString();
     const origin = originOf(delivery.message);
     const { definition } = this.#runtime.pipeline;
-    const shown = outcome.calls.length > 0 ? shownFields(definition.item, item.value, definition.show) : undefined;
+    const shown = outcome.calls.length > 0 ? shownFields(definition.item, asWritten(item), definition.show) : undefined;
     return {
       turn: outcome,
       stamp: { time, expiresAt, itemId: item.id, principal: item.principal, origin, lane, shown, resolves },
@@ -149,7 +150,7 @@ export class ItemIo implements DecideIo {
       ...failure,
       stage: 'decider' as const,
       origin: originOf(delivery.message),
-      preview: preview(pipeline.definition.item, item.value, pipeline.definition.show ?? []),
+      preview: preview(pipeline.definition.item, asWritten(item), pipeline.definition.show ?? []),
       itemRef,
       fingerprint,
       lane,

@@ -12,7 +12,10 @@ import { isPrincipal } from './pipeline/validate.ts';
 import { exceedsNesting } from './schema/checker.ts';
 
 export interface Item {
+  /** What the prompt and the hooks get. A Standard Schema may have filled in defaults or transformed it. */
   value: unknown;
+  /** The item as it was sent. Fingerprints and holds use this, so that a deploy which changes a default changes neither. */
+  written: unknown;
   principal: Principal;
   /** The item's own id, as subscribers see it. */
   id: string;
@@ -72,15 +75,21 @@ export async function readItem(
   if ('code' in checked) return { ...checked, principal };
   const { value, id } = checked;
   const { given } = decoded;
+  const item = { value, written: decoded.value, principal };
   if (id !== undefined && given?.isChange) {
-    return { value, principal, id: `${id}@${given.id}`, identity: ['change', id, given.id] };
+    return { ...item, id: `${id}@${given.id}`, identity: ['change', id, given.id] };
   }
-  if (id !== undefined) return { value, principal, id, identity: ['id', id] };
-  if (given) return { value, principal, id: given.id, identity: ['decoded', given.id] };
+  if (id !== undefined) return { ...item, id, identity: ['id', id] };
+  if (given) return { ...item, id: given.id, identity: ['decoded', given.id] };
   const [eventSource, eventId] = [idText(decoded.event?.source), idText(decoded.event?.id)];
-  if (eventSource && eventId) return { value, principal, id: eventId, identity: ['event', eventSource, eventId] };
+  if (eventSource && eventId) return { ...item, id: eventId, identity: ['event', eventSource, eventId] };
   const place = `${message.topic}/${message.partition}/${message.offset}`;
-  return { value, principal, id: place, identity: ['offset', place] };
+  return { ...item, id: place, identity: ['offset', place] };
+}
+
+/** The decoded value of a record, valid or not, as it was before its schema could change it. */
+export function asWritten(item: { value?: unknown; written?: unknown }): unknown {
+  return 'written' in item ? item.written : item.value;
 }
 
 /** Checks a decoded value against the item schema, and gets its id from the pipeline's `id` function. */

@@ -1,7 +1,7 @@
 import { toMessage, type HoldContents } from '../../producers/holds.ts';
 import type { Hold } from '../../schemas/index.ts';
 import { HookFailed } from '../core/hooks.ts';
-import { readItem } from '../core/item.ts';
+import { asWritten, readItem } from '../core/item.ts';
 import { canonicalJson, isObject } from '../core/json.ts';
 import type { Pipeline } from '../core/pipeline/index.ts';
 import { runOnce } from '../core/run-once.ts';
@@ -14,7 +14,8 @@ export const deskHook = ({ settings }: Pipeline) => runOnce(settings.hookTimeout
 export async function heldItem(pipeline: Pipeline, { stage, origin }: Hold, contents: HoldContents): Promise<unknown> {
   if (stage !== 'decider') return undefined;
   try {
-    return (await readItem(pipeline, toMessage(origin, contents.original), deskHook(pipeline), contents))?.value;
+    const read = await readItem(pipeline, toMessage(origin, contents.original), deskHook(pipeline), contents);
+    return read && asWritten(read);
   } catch (error) {
     if (error instanceof HookFailed) return undefined;
     throw error;

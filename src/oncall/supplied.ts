@@ -106,7 +106,9 @@ async function demandAdmitted(
 
 async function factsOf(pipeline: Pipeline, hold: Hold, contents: HoldContents): Promise<ItemFacts | undefined> {
   const { principal, turns = [], pending } = contents;
-  const item = await heldItem(pipeline, hold, contents);
+  const written = await heldItem(pipeline, hold, contents);
+  const checked = written === undefined ? undefined : pipeline.item().check(written);
+  const item = checked?.ok ? checked.value : written;
   // A hold from version 0.1.0 lacks the last turn's results, and a rule could wrongly object without them.
   if (item === undefined || !principal || (turns.length > 0 && !pending?.before)) return undefined;
   const facts = { item, principal, history: earlierCalls(contents).map((call) => retyped(pipeline, call)) };
