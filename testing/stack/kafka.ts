@@ -129,7 +129,7 @@ function defaults(replicas: number): Properties {
   };
 }
 
-function writeProperties(file: string, properties: Properties): Promise<void> {
+export function writeProperties(file: string, properties: Properties): Promise<void> {
   // Java reads the file as Latin-1, with backslash escapes.
   const escape = (text: string) =>
     text.replace(/[^ -~]|\\/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);

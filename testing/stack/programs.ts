@@ -10,16 +10,18 @@ const KAFKA_VERSION = '4.4.0';
 // The plugin is named in full, because with its short name Maven reports a network failure as an unknown plugin.
 const COPY_JARS = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies';
 
-// Kafka's jars include no logger, so slf4j-simple is added. Its version must match Kafka's slf4j-api.
-const POM = `<project>
+/** Each artifact is `group:name:version`. The jars include no logger, so slf4j-simple is added, in Kafka's version. */
+function pomOf(artifacts: string[]): string {
+  const dependencies = [...artifacts, 'org.slf4j:slf4j-simple:1.7.36'].map((artifact) => {
+    const [group, name, version] = artifact.split(':');
+    return `<dependency><groupId>${group}</groupId><artifactId>${name}</artifactId><version>${version}</version></dependency>`;
+  });
+  return `<project>
   <modelVersion>4.0.0</modelVersion>
-  <groupId>intentgate</groupId><artifactId>local-kafka</artifactId><version>1</version>
-  <dependencies>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>${KAFKA_VERSION}</version></dependency>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-tools</artifactId><version>${KAFKA_VERSION}</version></dependency>
-    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
-  </dependencies>
+  <groupId>intentgate</groupId><artifactId>local-jars</artifactId><version>1</version>
+  <dependencies>${dependencies.join('')}</dependencies>
 </project>`;
+}
 
 /** What a program prints, or undefined if it is missing, fails or hangs. */
 export async function outputOf(program: string, ...args: string[]): Promise<string | undefined> {
@@ -37,18 +39,23 @@ export async function findRedis(options: StartOptions): Promise<string> {
     : fromCondaForge('redis-server', 'redis-server', ['redis-server'], options);
 }
 
-/** The Java program, and its arguments for running a class from Kafka's jars. */
-export async function findKafka(options: StartOptions): Promise<{ java: string; args: string[] }> {
+export function findKafka(options: StartOptions) {
+  const artifacts = ['kafka_2.13', 'kafka-tools'].map((name) => `org.apache.kafka:${name}:${KAFKA_VERSION}`);
+  return findJars(`Kafka ${KAFKA_VERSION}`, artifacts, options);
+}
+
+/** The Java program, and its arguments for running a class from these Maven artifacts. */
+export async function findJars(title: string, artifacts: string[], options: StartOptions) {
   const javaHome = await findJavaHome(options);
-  const entry = await cached(`kafka-${KAFKA_VERSION}`, async (workspace) => {
+  const entry = await cached(title.toLowerCase().replaceAll(' ', '-'), async (workspace) => {
     const mvn = (await outputOf('mvn', '--version'))
       ? 'mvn'
       : await fromCondaForge('Maven', 'mvn', ['maven', '--no-deps'], options);
-    options.onProgress?.(`Downloading Kafka ${KAFKA_VERSION} with Maven (first run only)`);
+    options.onProgress?.(`Downloading ${title} with Maven (first run only)`);
     const pom = join(workspace.dir, 'pom.xml');
     // Use a private repository, as the shared one is not safe for concurrent runs. The user's mirrors still apply.
     const repository = join(workspace.dir, 'repository');
-    await writeFile(pom, POM);
+    await writeFile(pom, pomOf(artifacts));
     const args = [
       ['--batch-mode', '--quiet', '--strict-checksums', '--file', pom, `-Dmaven.repo.local=${repository}`],
       [COPY_JARS, `-DoutputDirectory=${join(workspace.dir, 'libs')}`],
@@ -83,8 +90,15 @@ async function javaHomeOf(java: string): Promise<string | undefined> {
   return version >= 17 ? /java\.home = (.+)/.exec(settings)?.[1] : undefined;
 }
 
-async function fromCondaForge(title: string, program: string, spec: string[], options: StartOptions): Promise<string> {
-  const entry = await cached(program, async (workspace) => {
+/** `entryName` tells versions of one program apart in the cache. */
+export async function fromCondaForge(
+  title: string,
+  program: string,
+  spec: string[],
+  options: StartOptions,
+  entryName = program,
+): Promise<string> {
+  const entry = await cached(entryName, async (workspace) => {
     if (!(await outputOf('micromamba', '--version'))) {
       throw new UsageError(
         `${title} is not on PATH. Install Docker, or micromamba, or all of Java 17+, Maven and redis-server; or set KAFKA_BROKERS and REDIS_URL.`,

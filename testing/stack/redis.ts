@@ -6,6 +6,8 @@ import { Workspace, type StartOptions } from './workspace.ts';
 export interface RedisOptions extends StartOptions {
   /** More arguments for redis-server, which win over the defaults. With `--appendonly no`, a restart wipes it. */
   args?: string[];
+  /** The path of another server, such as Valkey. */
+  program?: string;
   /** A Sentinel's configuration file, to start one in place of a server. */
   sentinelConfig?: string;
 }
@@ -24,7 +26,7 @@ export function startRedis(options: RedisOptions = {}): Promise<LocalRedis> {
 }
 
 export async function startRedisIn(workspace: Workspace, options: RedisOptions): Promise<LocalRedis> {
-  const program = await findRedis(options);
+  const program = options.program ?? (await findRedis(options));
   const port = await freePort();
   options.onProgress?.('Starting Redis');
   const args = [
