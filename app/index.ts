@@ -1,12 +1,14 @@
 export { FormatRegistry, Type, type Static } from '@sinclair/typebox';
 export type { Decision, Hold, Intent, Principal, Result, Verdict } from '../schemas/index.ts';
+export { debezium, type Change, type DebeziumOptions } from '../src/adapters/sources/debezium.ts';
+export { schemaRegistry, type SchemaRegistryOptions } from '../src/adapters/sources/schema-registry.ts';
 export type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 export { webhook, type WebhookOptions } from '../src/adapters/webhook.ts';
 export { ToolError, Unavailable } from '../src/core/errors.ts';
 export { defineExecutor, type Executor, type Handler } from '../src/core/execute/definition.ts';
 export { parseJsonBytes } from '../src/core/json.ts';
 // A project that emits declarations must be able to name every part of a pipeline's type.
-export type { ToolDefinition } from '../src/core/pipeline/definition.ts';
+export type { DecodeRecord, Source, SourceRecord, ToolDefinition } from '../src/core/pipeline/definition.ts';
 export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
 export { fromMcp, type McpTool } from '../src/core/pipeline/mcp.ts';
 export type { Desk, Operator } from '../src/oncall/api.ts';
