@@ -87,7 +87,7 @@ export class Decider {
     if (isFailure(read)) return this.#holdBadRecord(arrival, read);
     const separate = reopened?.verdict.resolution === 'new_key' ? [reopened.hold.id] : [];
     const itemRef = items.ref(read.principal.id, [...read.identity, ...separate]);
-    return this.#work(arrival, read, itemRef, items.fingerprint(read.value));
+    return this.#work(arrival, read, itemRef, items.fingerprint(read.written));
   }
 
   async #work(arrival: Arrival, read: Item | BadItem, itemRef: string, fingerprint: string): Promise<OutcomeEvent> {
