@@ -1,22 +1,41 @@
 import { existsSync, fstatSync, readFileSync, statSync } from 'node:fs';
-import { parseEnv } from 'node:util';
+import { UsageError } from '../../src/core/errors.ts';
+import { lazy } from '../../src/core/lazy.ts';
 import { print, remark } from '../terminal/index.ts';
+import { readSettings } from './dot-env-syntax.ts';
 
-// A Python virtual environment is often a folder named .env, so only a file counts.
-const dotEnv = () => (existsSync('.env') && statSync('.env').isFile() ? statSync('.env') : undefined);
+/** A fault in one of our own settings stops the command. Other programs may share the file, so theirs only warn. */
+const OUR_SETTING = /KAFKA_|REDIS_|INTENTGATE_|ANTHROPIC_|_PROXY|\0/i;
+
+// A Python virtual environment is often a folder named .env.
+const dotEnv = () => (existsSync('.env') && !statSync('.env').isDirectory() ? statSync('.env') : undefined);
+
+function readDotEnv(): string {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync('.env'));
+  } catch (error) {
+    if (error instanceof TypeError) throw new UsageError('.env is not UTF-8 text. Save it as UTF-8.');
+    throw new UsageError(`Cannot read .env (${(error as NodeJS.ErrnoException).code}). Check its permissions.`);
+  }
+}
 
 /** Loads .env if there is one. A variable that is already set keeps its value. */
-export function loadDotEnv(): void {
-  if (dotEnv()) process.loadEnvFile('.env');
-}
+export const loadDotEnv = lazy((): void => {
+  if (!dotEnv()) return;
+  const { settings, faults } = readSettings(readDotEnv());
+  const messages = faults.map(({ line, problem }) => `.env, line ${line}: ${problem}.`);
+  if (faults.some(({ text }) => OUR_SETTING.test(text))) throw new UsageError(messages.join('\n'));
+  remark(...messages);
+  for (const [name, value] of Object.entries(settings)) process.env[name] ??= value;
+});
 
 /** Returns the text of .env if standard output is redirected to that file, and an empty string otherwise. */
 function appendedTo(): string {
   const [file, output] = [dotEnv(), fstatSync(1)];
-  return file?.ino === output.ino && file.dev === output.dev ? readFileSync('.env', 'utf8') : '';
+  return file?.ino === output.ino && file.dev === output.dev ? readDotEnv() : '';
 }
 
-const earlierSettings = () => parseEnv(appendedTo()) as NodeJS.Dict<string>;
+const earlierSettings = () => readSettings(appendedTo()).settings;
 
 /** Whether printing this setting would override a value in .env, where the last line wins. */
 export function wouldOverride(name: string): boolean {

@@ -1,6 +1,4 @@
 import { existsSync, statSync } from 'node:fs';
-import { extname, resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { UsageError } from '../../src/core/errors.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
 import { isObject } from '../../src/core/json.ts';
@@ -17,19 +15,7 @@ async function defaultExport(file: string, mend: string): Promise<unknown> {
   if (statSync(file).isDirectory()) throw new UsageError(`${file} is a folder. ${mend}`);
   // A file of items passed here by mistake is refused early, because the parser's error would quote its data.
   if (!/\.[cm]?[jt]sx?$/.test(file)) throw new UsageError(`${file} is not TypeScript or JavaScript. ${mend}`);
-  const { createJiti } = await import('jiti');
-  // Point the file's imports of intentgate at the running copy, so that it loads even where none is installed.
-  const own = (path: string) => fileURLToPath(new URL(path + extname(import.meta.url), import.meta.url));
-  const alias = { 'intentgate/testing': own('../testing'), intentgate: own('../index') };
-  try {
-    return await createJiti(import.meta.url, { alias }).import(resolve(file), { default: true });
-  } catch (error) {
-    if (error instanceof UsageError) throw error;
-    const cause = String((error as Error).message ?? error).split('\nRequire stack')[0];
-    throw new UsageError(
-      `Cannot load ${file}: ${cause?.replaceAll(/\s*\n\s*/g, ' ').trim()} (mend the file, or install what it imports)`,
-    );
-  }
+  return (await import('./import-file.ts')).importDefault(file);
 }
 
 export async function loadScript(file: string): Promise<Script> {

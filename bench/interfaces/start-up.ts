@@ -14,7 +14,8 @@ export const startUp: Part = async (setting) => {
   await row('floor: node, with nothing to run', [process.execPath, '-e', '0']);
   await row('--help', cli('--help'));
   await row('check, 1 tool', cli('check', REFUNDS));
-  await row('check, 1 tool, the file never seen before', cli('check', REFUNDS), { JITI_FS_CACHE: 'false' });
+  // Compiled files are cached in TMPDIR, so nothing is cached if that is no folder.
+  await row('check, 1 tool, the file never seen before', cli('check', REFUNDS), { TMPDIR: '/dev/null' });
   for (const tools of [100, 1000]) {
     await row(`check, ${figure(tools)} tools`, cli('check', subject('catalogue')), { TOOLS: String(tools) });
   }
