@@ -192,6 +192,16 @@ describe('stackUp and stackDown', () => {
     expect(readdirSync(scratch)).toEqual([expect.stringMatching(/^intentgate-/), 'stack.json']);
   });
 
+  test('down leaves the stack of another project, unless it is told to stop all', async () => {
+    const of = (project) => ({ env: { KAFKA_BROKERS }, docker: false, stateDir: scratch, project });
+    const [a, b] = await Promise.all([stackUp(of('/a')), stackUp(of('/b'))]);
+    expect([await stackDown(of('/a')), await stackDown(of('/a'))]).toEqual([true, false]);
+    await expectClosed({ REDIS_URL: a.env.REDIS_URL });
+    expect(await redisAt(b.env.REDIS_URL).ping()).toBe('PONG');
+    expect(await stackDown({ ...of('/a'), all: true })).toBe(true);
+    expect(readdirSync(scratch)).toEqual([]);
+  });
+
   test('down spares a process that has since been given a recorded id', async () => {
     await up();
     const stranger = spawn(process.execPath, ['--eval', 'process.stdin.resume()'], { detached: true });

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { printSettings } from '../../project/dot-env.ts';
 import { loadScript } from '../../project/load.ts';
+import { projectRoot } from '../../project/root.ts';
 import { interruption, remark, untilAborted, wholeNumber, withExample } from '../../terminal/index.ts';
 
 export function addLocalCommands(program: Command): void {
@@ -10,18 +11,24 @@ export function addLocalCommands(program: Command): void {
 
   withExample(stack.command('up'), 'intentgate stack up >> .env')
     .summary('start them, and print their settings')
-    .description('Starts Kafka and Redis on loopback, and returns once they answer. They run until `stack down`.')
+    .description(
+      'Starts this project’s Kafka and Redis on loopback, and returns once they answer. They run until `stack down`.',
+    )
     .option('--no-docker', 'start plain processes even if a Docker engine answers')
     .action(async ({ docker }: { docker: boolean }) => {
       const { stackUp } = await import('../../../testing/stack/index.ts');
-      printSettings((await stackUp({ docker, onProgress: remark, signal: interruption() })).env);
+      printSettings(
+        (await stackUp({ project: projectRoot(), docker, onProgress: remark, signal: interruption() })).env,
+      );
     });
 
   withExample(stack.command('down'), 'intentgate stack down')
-    .description('stop what `stack up` started, and delete its data')
-    .action(async () => {
+    .description('stop what `stack up` started for this project, and delete its data')
+    .option('--all', 'stop the stacks of all your projects')
+    .action(async ({ all }: { all?: true }) => {
       const { stackDown } = await import('../../../testing/stack/index.ts');
-      remark((await stackDown()) ? 'The local stack is stopped.' : 'No local stack is running.');
+      const none = `No local stack is running${all ? '.' : ' for this project. --all stops those of other projects.'}`;
+      remark((await stackDown({ project: projectRoot(), all })) ? 'The local stack is stopped.' : none);
     });
 
   withExample(program.command('simulate'), 'intentgate simulate --port 4010 >> .env')
