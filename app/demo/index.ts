@@ -12,7 +12,7 @@ import { loadExecutor } from '../project/load.ts';
 import { startProgress } from '../terminal/progress.ts';
 import { remark } from '../terminal/index.ts';
 import { itemsOfFile, withCheckedItems } from '../files/checked-items.ts';
-import type { DecimalMark } from '../files/index.ts';
+import { tableOptionsOf, type TableOptions } from '../files/index.ts';
 import { countLineEnds } from '../files/text.ts';
 import { packageRoot } from '../project/package.ts';
 import { publish } from '../publish.ts';
@@ -30,21 +30,21 @@ const EXAMPLE = join(packageRoot, 'examples', 'support');
 /** How long the demo waits without progress. Workers would wait for ever, but a person is watching the demo. */
 const PATIENCE_MS = { inTrouble: 15_000, otherwise: 180_000 };
 
-export interface DemoOptions {
+export interface DemoOptions extends TableOptions {
   /** The path of a file of items. By default, the example's own file is used. */
   items?: string;
-  decimal?: DecimalMark;
   live?: boolean;
   docker?: boolean;
   signal: AbortSignal;
 }
 
 /** Takes a file of items through the example pipeline twice, and reports what the topics then hold. */
-export async function runDemo({ items: file, decimal, live = false, docker, signal }: DemoOptions): Promise<Report> {
+export async function runDemo(options: DemoOptions): Promise<Report> {
+  const { items: file, live = false, docker, signal } = options;
   const executor = underUniqueName(await loadExecutor(join(EXAMPLE, 'executor.ts')));
   const { pipeline } = executor;
   if (live) modelAccess(pipeline, process.env);
-  const items = await readAll(pipeline, file ?? join(EXAMPLE, 'items.jsonl'), { decimal, signal });
+  const items = await readAll(pipeline, file ?? join(EXAMPLE, 'items.jsonl'), { ...tableOptionsOf(options), signal });
 
   return withCleanUp(async (defer) => {
     const stack = await startStack({ docker, signal, onProgress: remark });
@@ -106,7 +106,7 @@ export async function runDemo({ items: file, decimal, live = false, docker, sign
 }
 
 /** Reads and checks every item. Doing so before Kafka and Redis start lets a bad file be refused at once. */
-async function readAll(pipeline: Pipeline, file: string, options: Pick<DemoOptions, 'decimal' | 'signal'>) {
+async function readAll(pipeline: Pipeline, file: string, options: TableOptions & { signal: AbortSignal }) {
   const items: unknown[] = [];
   const input = itemsOfFile(pipeline, file, { ...options, onNote: remark });
   await withCheckedItems(pipeline, input, options, async ({ batches }) => {

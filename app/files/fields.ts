@@ -2,7 +2,8 @@ import type { Shape } from '../../src/core/schema/shape.ts';
 import { allowsNothing } from '../../src/core/schema/tree.ts';
 
 export interface Field {
-  path: string[];
+  /** The names of properties, and the indexes of elements. */
+  path: (string | number)[];
   shape: Shape;
   /** This is false if the schema allows the name without listing it, as `Type.Record` does. */
   declared: boolean;
@@ -30,6 +31,11 @@ export function memberOf(shape: Shape, name: string): Shape {
   return (listing.length > 0 ? listing : objectForms(shape)).flatMap((form) => form.property(name));
 }
 
+export const arrayForms = (shape: Shape) => shape.filter(({ types }) => types?.includes('array'));
+
+export const elementOf = (shape: Shape, index: number): Shape =>
+  arrayForms(shape).flatMap((form) => form.element(index));
+
 /** Whether the schema expects unlisted names, as a record does. Merely not forbidding them is not enough. */
 function invitesOtherNames(shape: Shape): boolean {
   return objectForms(shape).some(
@@ -41,7 +47,7 @@ function invitesOtherNames(shape: Shape): boolean {
   );
 }
 
-/** Finds the field that a column's heading names. A heading such as `customer.name` names a nested field. */
+/** Finds the field that a column's heading names. A heading such as `customer.name` or `tags[0]` names a nested one. */
 export function fieldOf(shape: Shape, heading: string): Field | undefined {
   const names = namesOf(shape);
   const listed = (text: string) => {
@@ -51,10 +57,12 @@ export function fieldOf(shape: Shape, heading: string): Field | undefined {
   const whole = listed(heading);
   if (whole !== undefined) return { path: [whole], shape: memberOf(shape, whole), declared: true };
 
-  const [first = '', ...rest] = heading.split('.');
-  const parent = rest.length > 0 ? listed(first) : undefined;
+  const [first = '', ...rest] = heading.replaceAll(/\[(\d+)\]/g, '.$1').split('.');
+  const isIndex = /^\d{1,4}$/.test(first) && arrayForms(shape).length > 0;
+  const parent = isIndex ? Number(first) : rest.length > 0 ? listed(first) : undefined;
   if (parent !== undefined) {
-    const inner = fieldOf(memberOf(shape, parent), rest.join('.').trim());
+    const member = typeof parent === 'number' ? elementOf(shape, parent) : memberOf(shape, parent);
+    const inner = rest.length > 0 ? fieldOf(member, rest.join('.').trim()) : { path: [], shape: member };
     return inner && { ...inner, path: [parent, ...inner.path], declared: true };
   }
   const other = heading && heading !== '__proto__' && invitesOtherNames(shape) ? memberOf(shape, heading) : [];

@@ -3,12 +3,13 @@ import { isObject, stringifyJson } from '../../src/core/json.ts';
 import { shapeOf } from '../../src/core/schema/shape.ts';
 import { readRoot } from '../../src/core/schema/tree.ts';
 import { typesOf } from './cells.ts';
+import { fold } from './fields.ts';
 import { jsonRows } from './json-rows.ts';
 import { Unreadable, type BadRow, type ReadOptions, type Row, type Rows } from './rows.ts';
 import { tableRows } from './table-rows.ts';
 import { readText, STANDARD_INPUT } from './text.ts';
 
-export type { DecimalMark, ReadOptions, Row, Rows } from './rows.ts';
+export { tableOptionsOf, type ReadOptions, type Row, type Rows, type TableOptions } from './rows.ts';
 
 /** How much of a file is read to tell its format and find its header. */
 const HEAD_CHARACTERS = 32 * 1024;
@@ -42,9 +43,9 @@ export async function* readRows(file: string, options: ReadOptions): AsyncIterab
     const isJson = /\.(jsonl?|ndjson)$/i.test(file) || (/^\s*[{[]/.test(head) && !/\.[ct]sv$/i.test(file));
     if (takesObjects && !isJson) return yield* tableRows(head, pieces, shape, options);
 
-    const { label } = options;
+    const { labels } = options;
     for await (const rows of jsonRows(startingWith(head, pieces), typesOf(shape).includes('array'))) {
-      yield label === undefined ? rows : rows.map((row) => withLabel(row, label));
+      yield labels ? rows.map((row) => withLabels(row, labels)) : rows;
     }
   } catch (error) {
     if (!(error instanceof Unreadable)) throw error;
@@ -70,9 +71,12 @@ async function* startingWith(head: string, rest: AsyncIterable<string>): AsyncIt
   yield* rest;
 }
 
-function withLabel(row: Row | BadRow, name: string): Row | BadRow {
-  if ('problem' in row || !isObject(row.value) || !Object.hasOwn(row.value, name)) return row;
-  const { [name]: label, ...value } = row.value;
-  const text = typeof label === 'string' ? label : label === null ? '' : stringifyJson(label);
-  return { line: row.line, value, label: text || undefined };
+function withLabels(row: Row | BadRow, names: readonly string[]): Row | BadRow {
+  if ('problem' in row || !isObject(row.value)) return row;
+  const [entries, folded] = [Object.entries(row.value), names.map(fold)];
+  const labels = folded.map((name) => {
+    const label = entries.find(([key]) => fold(key) === name)?.[1] ?? '';
+    return (typeof label === 'string' ? label : stringifyJson(label)) || undefined;
+  });
+  return { line: row.line, value: Object.fromEntries(entries.filter(([key]) => !folded.includes(fold(key)))), labels };
 }

@@ -1,44 +1,17 @@
-import { CsvError, Parser, type Options } from 'csv-parse';
-import { LIMITS } from '../../src/core/limits.ts';
 import type { Shape } from '../../src/core/schema/shape.ts';
 import { rowReader } from './columns.ts';
-import { findHeader, type Header } from './header.ts';
-import { Unreadable, type ReadOptions, type Rows } from './rows.ts';
-import { countLineEnds } from './text.ts';
+import { Conventions } from './conventions.ts';
+import { demandRequired, findHeader, laterHeaderTest } from './header.ts';
+import { OtherRows } from './other-rows.ts';
+import type { BadRow, ReadOptions, Rows } from './rows.ts';
+import { RecordParser } from './table-records.ts';
 
-const MISPLACED_QUOTE = 'a cell has a stray quote. Put the whole cell in quotes, and double each quote inside it';
-const PROBLEMS: Partial<Record<string, string>> = {
-  CSV_QUOTE_NOT_CLOSED: 'a quote is opened and never closed. Close it, and double each quote inside the cell',
-  CSV_MAX_RECORD_SIZE: 'the row is over 1 MiB, or a quote in it is never closed',
-};
-
-/** Passes each record straight to a callback. Read as a stream, the parser would drop buffered records on an error. */
-class RecordParser extends Parser {
-  readonly #onRecord: (cells: string[]) => void;
-
-  constructor(options: Options, onRecord: (cells: string[]) => void) {
-    super(options);
-    this.#onRecord = onRecord;
-    this.on('error', () => {});
-  }
-
-  override push(cells: string[] | null): boolean {
-    if (cells) this.#onRecord(cells);
-    return true;
-  }
-
-  /** Parses a chunk of text. Call it with no argument to end the input. */
-  feed(text?: string): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const done = (error?: Error | null) => (error ? reject(error) : resolve());
-      if (text === undefined) this.end(done);
-      else this.write(text, done);
-    });
-  }
-}
+/** How far the reading goes on past an ambiguous cell, in search of one that settles it. The rows wait in memory. */
+const LOOK_AHEAD_CHARACTERS = 16 * 1024 * 1024;
+const MOST_NOTES = 20;
 
 /** Returns a check for rows whose cells do not line up with the headings, as happens after an unquoted delimiter. */
-function alignmentCheck({ headings }: Header): (cells: string[]) => string | undefined {
+function alignmentCheck(headings: string[]): (cells: string[]) => string | undefined {
   // Unnamed columns on the left are allowed, because spreadsheets use them for margins and row numbers.
   const [first, named] = [headings.findIndex(Boolean), headings.findLastIndex(Boolean) + 1];
   const lacksHeading = (cell: string, index: number) => cell !== '' && index > first && !headings[index];
@@ -55,6 +28,51 @@ function alignmentCheck({ headings }: Header): (cells: string[]) => string | und
   };
 }
 
+/** Quoted cells are trimmed too, so that an item does not depend on whether the saving program chose to quote. */
+function tidy(written: string): string {
+  const cell = written.trim();
+  // Exports write ="007" to stop a spreadsheet from reading the text as a number.
+  return cell.startsWith('="') ? cell.replace(/^="([^"]*)"$/, '$1') : cell;
+}
+
+/** Keeps rows in order while one of them waits for a later row to show what it means. */
+class RowQueue {
+  readonly #rows: Rows = [];
+  readonly #readAgain = new Map<Rows[number], () => Rows[number]>();
+
+  add(row: Rows[number], readAgain?: () => Rows[number]): void {
+    this.#rows.push(row);
+    if (readAgain && mayClear(row)) this.#readAgain.set(row, readAgain);
+  }
+
+  get isWaiting(): boolean {
+    return this.#readAgain.size > 0;
+  }
+
+  /** Takes the rows up to the first that still waits. */
+  take(): Rows {
+    for (let at = 0; this.isWaiting; at++) {
+      const earlier = this.#rows[at] as Rows[number];
+      const row = this.#readAgain.get(earlier)?.() ?? earlier;
+      if (mayClear(row)) return this.#rows.splice(0, at);
+      this.#readAgain.delete(earlier);
+      this.#rows[at] = row;
+    }
+    return this.#rows.splice(0);
+  }
+}
+
+const mayClear = (row: Rows[number]) => 'mayClear' in row && row.mayClear;
+
+/** Passes on each different note once, and no more of them than a person would read. */
+function noteOnce(onNote: ReadOptions['onNote']): (note: string) => void {
+  const given = new Set<string>();
+  return (note) => {
+    if (given.size > MOST_NOTES || given.has(note)) return;
+    onNote?.(given.add(note).size > MOST_NOTES ? 'Further notes about the table are not shown.' : note);
+  };
+}
+
 /** The rows of a CSV or TSV file that starts with `head`. */
 export async function* tableRows(
   head: string,
@@ -62,41 +80,54 @@ export async function* tableRows(
   shape: Shape,
   options: ReadOptions,
 ): AsyncIterable<Rows> {
-  const header = findHeader(head, shape);
-  const { above, headings, delimiter } = header;
-  const headerLine = above.length + 1;
+  const { above, headings, delimiter } = findHeader(head, shape, options.quotes);
+  const [firstLine, conventions, onNote] = [above.length + 1, new Conventions(), noteOnce(options.onNote)];
   if (above.some((line) => /[\p{L}\p{N}]/u.test(line))) {
-    options.onNote?.(`The header is on line ${headerLine}. What is above it is left out.`);
+    onNote(`The header is on line ${firstLine}. What is above it is left out.`);
   }
-  const [read, misalignment] = [rowReader(shape, header, options), alignmentCheck(header)];
-  // Files that were joined end to end repeat their header.
-  const isHeader = (cells: string[]) => headings.length > 1 && headings.every((name, index) => name === cells[index]);
+  const sectionUnder = (names: string[], headerLine: number) => ({
+    read: rowReader(shape, names, { ...options, onNote, delimiter, conventions, headerLine }),
+    misalignment: alignmentCheck(names),
+    isHeader: laterHeaderTest(names, shape),
+    others: new OtherRows(),
+  });
+  let section = sectionUnder(headings, firstLine);
+  let ifLast: BadRow | undefined;
+  const queue = new RowQueue();
+  const endSection = () => ifLast && queue.add(ifLast);
 
-  const rows: Rows = [];
-  let nextLine = headerLine;
-  const parser = new RecordParser(
-    { delimiter, record_delimiter: '\n', trim: true, relax_column_count: true, max_record_size: LIMITS.itemBytes },
-    (written) => {
-      const line = nextLine;
-      for (const cell of written) nextLine += countLineEnds(cell);
-      nextLine++;
-      // Quoted cells are trimmed too, so that an item does not depend on whether the saving program chose to quote.
-      const cells = written.map((cell) => cell.trim());
-      if (line === headerLine || !cells.some(Boolean) || isHeader(cells)) return;
-      const problem = misalignment(cells);
-      rows.push(problem ? { line, problem } : read(cells, line));
-    },
-  );
+  const parser = new RecordParser({ delimiter, quotes: options.quotes, line: firstLine }, (written, line) => {
+    const cells = written.map(tidy);
+    if (line === firstLine || !cells.some(Boolean)) return;
+    if (section.isHeader(cells)) {
+      endSection();
+      demandRequired(cells, shape, line);
+      [section, ifLast] = [sectionUnder(cells, line), undefined];
+      return onNote(`Line ${line} is another header. It names the columns of the rows below it.`);
+    }
+    const { read, misalignment, others } = section;
+    const other = others.see(cells);
+    if (other?.kind) return onNote(`Line ${line} is left out, as it is ${other.kind}.`);
+    const problem = misalignment(cells) ?? (other?.ifLast ? undefined : other?.problem);
+    const row = problem ? { line, problem } : read(cells, line);
+    // A doubtful row is still given, because only the end of the table can show that it was the last.
+    ifLast = other?.problem && !('problem' in row) ? { line, problem: other.problem } : undefined;
+    queue.add(row, () => read(cells, line));
+  });
   try {
     await parser.feed(head.slice(above.reduce((length, line) => length + line.length + 1, 0)));
+    let lookedAhead = 0;
     for await (const text of rest) {
-      yield rows.splice(0);
+      yield queue.take();
+      lookedAhead = queue.isWaiting ? lookedAhead + text.length : 0;
+      conventions.isFinal ||= lookedAhead > LOOK_AHEAD_CHARACTERS;
       await parser.feed(text);
     }
     await parser.feed();
-  } catch (error) {
-    throw error instanceof CsvError ? new Unreadable(nextLine, PROBLEMS[error.code] ?? MISPLACED_QUOTE) : error;
+    endSection();
   } finally {
+    conventions.isFinal = true;
+    const rows = queue.take();
     if (rows.length > 0) yield rows;
   }
 }

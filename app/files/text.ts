@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { addAbortSignal } from 'node:stream';
 import { UsageError } from '../../src/core/errors.ts';
-import { Unreadable, type ReadOptions } from './rows.ts';
+import type { ReadOptions } from './rows.ts';
 
 export const STANDARD_INPUT = '-';
 
@@ -41,15 +41,12 @@ async function* readBytes(file: string, { onRead, signal }: ReadOptions): AsyncI
 /** Yields a file's text in chunks. Line ends become \n, so that a file reads the same whichever system saved it. */
 export async function* readText(file: string, options: ReadOptions): AsyncGenerator<string> {
   const decoder = new TextDecoder('utf-8', { fatal: true });
-  let line = 1;
   function decode(bytes?: Buffer): string {
     try {
       return decoder.decode(bytes, { stream: bytes !== undefined });
     } catch {
-      // Find the line of the first bad byte, ignoring the end of a valid character that began in the previous chunk.
-      const [valid = ''] = (bytes?.toString() ?? '').replace(/^\ufffd{1,3}(?=.*\ufffd)/s, '').split('\ufffd', 1);
-      const at = line + (bytes?.[0] === 0xff ? 0 : countLineEnds(valid));
-      throw new Unreadable(at, 'this is not UTF-8 text. Save the file as UTF-8 (in a spreadsheet: CSV UTF-8)');
+      const name = file === STANDARD_INPUT ? 'Standard input' : file;
+      throw new UsageError(`${name} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8).`);
     }
   }
 
@@ -58,7 +55,6 @@ export async function* readText(file: string, options: ReadOptions): AsyncGenera
     const decoded = decode(bytes);
     const text = (afterReturn ? decoded.replace(/^\n/, '') : decoded).replaceAll(/\r\n?/g, '\n');
     afterReturn = decoded.endsWith('\r');
-    line += countLineEnds(text);
     yield text;
   }
   decode();

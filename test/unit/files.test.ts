@@ -88,8 +88,8 @@ test.each(
     [`${CLEAN}T3,9.0072E+15,,,\n`, 'line 5: account has an exponent'],
     [`${CLEAN}T3,5,,1,SECRET\n`, 'line 5: customer.vip must be true or false'],
     ['ticket_id,account,\na,5,SECRET', 'line 2: column 3 has a value and no heading'],
-    [Buffer.from(`${CLEAN}T3,5,café,,\n`, 'latin1'), 'line 5: this is not UTF-8'],
-    [Buffer.from(`\ufeff${CLEAN}`, 'utf16le'), 'line 1: this is not UTF-8'],
+    [Buffer.from(`${CLEAN}T3,5,café,,\n`, 'latin1'), 'items is not UTF-8'],
+    [Buffer.from(`\ufeff${CLEAN}`, 'utf16le'), 'items is not UTF-8'],
     ['{}\n{"a":SECRET}\n{}', 'line 2: this is not valid JSON'],
     ['{}\n{"a":"SECRET\n{}', 'line 2: a string is not closed'],
     ['{}\n{"a":1\n{}', 'line 2: the item that starts here lacks a closing bracket'],
@@ -149,8 +149,8 @@ describe('a cell', () => {
 
 test('what is left out is named, and a label is split off', async () => {
   const notes = [];
-  const options = { schema: Type.Object({ text: Type.String() }), label: 'category', onNote: (n) => notes.push(n) };
-  const expected = [{ value: { text: 'a' }, label: '1' }];
+  const options = { schema: Type.Object({ text: Type.String() }), labels: ['category'], onNote: (n) => notes.push(n) };
+  const expected = [{ value: { text: 'a' }, labels: ['1'] }];
   expect(await read('Export\ntext,Category,agent\na,1,b', options)).toMatchObject(expected);
   expect(notes).toEqual([expect.stringContaining('line 2'), expect.stringContaining('no such field: agent')]);
   expect(await read('{"text":"a","category":1}', options)).toEqual([{ line: 1, ...expected[0] }]);

@@ -1,17 +1,16 @@
 import { once } from 'node:events';
 import { UsageError } from '../../../src/core/errors.ts';
 import { itemsOfFile, withCheckedItems } from '../../files/checked-items.ts';
-import type { DecimalMark } from '../../files/index.ts';
+import { tableOptionsOf, type TableOptions } from '../../files/index.ts';
 import { counted } from '../../wording/index.ts';
 import { loadPipeline } from '../../project/load.ts';
 import { startProgress } from '../../terminal/progress.ts';
 import { print, printJson, remark } from '../../terminal/index.ts';
 
-export interface PublishArguments {
+export interface PublishArguments extends TableOptions {
   key?: string;
   topic?: string;
   header?: string[];
-  decimal?: DecimalMark;
   dryRun?: true;
   json?: true;
 }
@@ -24,7 +23,7 @@ function parseHeaders(pairs: string[] = []): Record<string, string> {
 }
 
 export async function publishFile(file: string, items: string, given: PublishArguments): Promise<void> {
-  const { key, topic, header, decimal, dryRun, json } = given;
+  const { key, topic, header, dryRun, json } = given;
   const headers = parseHeaders(header);
   const pipeline = await loadPipeline(file);
   let fraction: number | undefined;
@@ -34,7 +33,7 @@ export async function publishFile(file: string, items: string, given: PublishArg
     remark(note);
     bar = startProgress('Checking');
   }
-  const input = itemsOfFile(pipeline, items, { decimal, onNote, onRead: (read) => (fraction = read) });
+  const input = itemsOfFile(pipeline, items, { ...tableOptionsOf(given), onNote, onRead: (read) => (fraction = read) });
 
   if (dryRun) {
     const onChecked = (done: number) => bar.update(done, fraction);

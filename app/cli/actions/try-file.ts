@@ -4,7 +4,7 @@ import { demandChecked } from '../../../src/core/check/index.ts';
 import { UsageError } from '../../../src/core/errors.ts';
 import type { Pipeline } from '../../../src/core/pipeline/index.ts';
 import { declaresPath } from '../../../src/core/schema/preview.ts';
-import { readItems, type DecimalMark, type Row } from '../../files/index.ts';
+import { readItems, tableOptionsOf, type Row, type TableOptions } from '../../files/index.ts';
 import { tryPipeline, type Tried } from '../../try/index.ts';
 import { summarize } from '../../try/summary.ts';
 import { loadPipeline, loadResults, loadScript } from '../../project/load.ts';
@@ -15,7 +15,7 @@ import { printTryReport } from './try-report.ts';
 /** With the real API, only this many items are tried by default, so that a large file cannot run up a bill. */
 const DEFAULT_PAID_ITEMS = 100;
 
-export interface TryArguments {
+export interface TryArguments extends TableOptions {
   limit?: number;
   label?: string;
   field?: string;
@@ -23,7 +23,6 @@ export interface TryArguments {
   results?: string;
   principal?: string;
   scopes?: string;
-  decimal?: DecimalMark;
   json?: true;
 }
 
@@ -42,7 +41,7 @@ export async function tryFile(file: string, itemsFile: string, given: TryArgumen
     script: typeof simulate === 'string' ? await loadScript(simulate) : undefined,
     results: given.results === undefined ? undefined : await loadResults(given.results),
     principal: principalOf(pipeline, given),
-    labels: label === undefined ? undefined : rows.map((row) => row.label),
+    labels: label === undefined ? undefined : rows.map((row) => row.labels?.[0]),
     field: given.field ?? (label !== undefined && decision && declaresPath(decision, label) ? label : undefined),
   };
 
@@ -68,9 +67,15 @@ export async function tryFile(file: string, itemsFile: string, given: TryArgumen
 
 /** Reads all the rows before the first request, so that a bad row is found before any money is spent. */
 async function takeRows(pipeline: Pipeline, file: string, given: TryArguments, signal: AbortSignal): Promise<Row[]> {
-  const { label, decimal, limit = given.simulate ? Infinity : DEFAULT_PAID_ITEMS } = given;
+  const { label, limit = given.simulate ? Infinity : DEFAULT_PAID_ITEMS } = given;
   const rows: Row[] = [];
-  const options = { schema: pipeline.definition.item, label, decimal, signal, onNote: remark };
+  const options = {
+    schema: pipeline.definition.item,
+    labels: label === undefined ? undefined : [label],
+    ...tableOptionsOf(given),
+    signal,
+    onNote: remark,
+  };
   for await (const row of readItems(file, options)) {
     if (rows.length === limit) {
       remark(`Trying the first ${limit} items. --limit takes more.`);
@@ -79,7 +84,7 @@ async function takeRows(pipeline: Pipeline, file: string, given: TryArguments, s
     if (rows.push(row) === given.limit) break;
   }
   if (rows.length === 0) throw new UsageError(`${file} holds no items. Give a file of JSON Lines or CSV.`);
-  if (label !== undefined && rows.every((row) => row.label === undefined)) {
+  if (label !== undefined && rows.every((row) => row.labels?.[0] === undefined)) {
     throw new UsageError(`No item has a ${label}. Give the column that holds the labels.`);
   }
   return rows;

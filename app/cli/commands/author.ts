@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { TryArguments } from '../actions/try-file.ts';
 import { loadPipeline } from '../../project/load.ts';
 import { print, printJson, wholeNumber, withExample } from '../../terminal/index.ts';
-import { decimalOption } from './publish.ts';
+import { withTableOptions } from './table-options.ts';
 
 export function addAuthorCommands(program: Command): void {
   withExample(program.command('init'), 'mkdir refunds && cd refunds && intentgate init')
@@ -49,7 +49,7 @@ export function addAuthorCommands(program: Command): void {
     });
 
   withExample(
-    program.command('try'),
+    withTableOptions(program.command('try')),
     'intentgate try pipeline.ts items.jsonl --simulate',
     'intentgate try pipeline.ts tickets.csv --label category --limit 500',
   )
@@ -64,7 +64,6 @@ export function addAuthorCommands(program: Command): void {
     .option('--results <file>', 'in a conversation, stand-ins for the tools; without it, stop at the first calls')
     .option('--principal <id>', 'on whose behalf (default: the principal of the first source)')
     .option('--scopes <scopes>', 'the principal’s scopes, separated by commas')
-    .addOption(decimalOption())
     .option('--json', 'print JSON, with every item')
     .action(async (file: string, items: string, options: TryArguments) => {
       await (await import('../actions/try-file.ts')).tryFile(file, items, options);

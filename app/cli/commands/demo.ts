@@ -3,19 +3,18 @@ import type { Command } from 'commander';
 import type { DemoOptions } from '../../demo/index.ts';
 import { printReport } from '../../demo/report.ts';
 import { interruption, printJson, withExample } from '../../terminal/index.ts';
-import { decimalOption } from './publish.ts';
+import { withTableOptions } from './table-options.ts';
 
 type Flags = Omit<DemoOptions, 'signal'> & { json?: true };
 
 export function addDemoCommand(program: Command): void {
-  withExample(program.command('demo'), 'intentgate demo', 'intentgate demo --items tickets.csv')
+  withExample(withTableOptions(program.command('demo')), 'intentgate demo', 'intentgate demo --items tickets.csv')
     .summary('see an example pipeline run from end to end')
     .description(
       'Takes support tickets through real Kafka and Redis and a simulated model, twice, and counts the outcomes. ' +
         'It starts the servers unless KAFKA_BROKERS and REDIS_URL name them, and removes all that it made.',
     )
     .option('--items <file>', 'other tickets, as JSON Lines or CSV; each needs a text')
-    .addOption(decimalOption())
     .option('--live', 'call the real API, at the cost of ANTHROPIC_API_KEY’s account')
     .option('--no-docker', 'start plain processes even if a Docker engine answers')
     .option('--json', 'print JSON')
