@@ -1,7 +1,7 @@
 import type { DateTime } from 'luxon';
 import { cached } from '../../src/core/lazy.ts';
 import type { Shape } from '../../src/core/schema/shape.ts';
-import { compilePattern } from '../../src/core/schema/strings.ts';
+import { compilePattern } from '../../src/core/schema/patterns.ts';
 import { luxon } from './calendar.ts';
 import type { Chooser, Question } from './conventions.ts';
 import { readSpelling, type Spelling, type Time } from './date-spelling.ts';
