@@ -56,7 +56,7 @@ describe('a project loads with', () => {
         export class Order { @Mark() cents!: number; constructor(@Mark() readonly day: Date) {} }
         export default types;`,
     };
-    onTestFinished(() => void delete Reflect.metadata);
+    onTestFinished(() => void Reflect.deleteProperty(Reflect, 'metadata'));
     expect(await load(files)).toEqual(
       expect.arrayContaining([
         ['design:type', Number],
