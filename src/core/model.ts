@@ -9,6 +9,12 @@ export type RequestPrefix = Omit<Anthropic.MessageCreateParamsNonStreaming, 'mes
 export interface Question {
   messages: ChatMessage[];
   maxTokens: number;
+  /** It is for the pipeline's `escalate` model. */
+  escalated?: boolean;
+  /** It is a turn of a conversation, so caching it may pay. */
+  mayContinue?: boolean;
+  /** The API has refused the thinking in the messages before this index, so it is left out. */
+  staleBefore?: number;
 }
 
 export type { Usage };
@@ -16,6 +22,8 @@ export type { Usage };
 /** What the API charges for one request. */
 export interface Charge {
   model: string;
+  /** The option that names the model which was asked, unless that is the pipeline's `model`. */
+  role?: 'escalate' | 'fallback';
   usage: Usage;
   /** How many of the tokens that were written to the cache are kept for an hour, which costs more. */
   hourWriteTokens?: number;
@@ -42,6 +50,8 @@ export interface Answer extends Charge {
   refusal?: string;
   /** The API's `request-id`, which its support asks for. */
   requestId?: string;
+  /** The question's `staleBefore` in the end. This answer's own thinking is bound to the messages as they were sent. */
+  staleBefore?: number;
   /** It is set as the answer is journaled. Version 0.1.0 did not set it. */
   asked?: Asked;
   /** What was paid for on the way to this answer, and not used. */

@@ -1,64 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer } from 'node:http';
 import Anthropic from '@anthropic-ai/sdk';
 import { Redis } from 'ioredis';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { reply, startSimulator } from '../../testing/simulator/index.ts';
-import { Claude } from '../../src/adapters/claude/index.ts';
+import { reply } from '../../testing/simulator/index.ts';
 import { RedisFleet } from '../../src/state/fleet.ts';
-import { Health } from '../../src/core/health.ts';
 import { LIMITS } from '../../src/core/limits.ts';
-
-const model = 'claude-opus-5';
-const never = new AbortController().signal;
-const system = [{ type: 'text', text: 'Sort the ticket. '.repeat(300), cache_control: { type: 'ephemeral' } }];
-
-function tool(name, more = {}, optional = 0) {
-  const extras = Array.from({ length: optional }, (_, i) => [`extra${i}`, { type: 'string' }]);
-  const properties = { id: { type: 'integer' }, ...Object.fromEntries(extras) };
-  const input_schema = { type: 'object', properties, required: ['id'], additionalProperties: false };
-  return { name, description: `Does ${name}.`, input_schema, strict: true, ...more };
-}
-
-const strictNames = ({ body }) => body.tools.filter((each) => each.strict).map((each) => each.name);
-
-async function simulate(options = {}) {
-  const simulator = await startSimulator(options);
-  onTestFinished(() => simulator.close());
-  return simulator;
-}
-
-async function serve(handler) {
-  const server = createServer(handler).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  onTestFinished(() => server.close().closeAllConnections());
-  return { server, url: `http://127.0.0.1:${(server.address() as any).port}` };
-}
-
-function worker(baseURL, options = {}) {
-  const lines: string[] = [];
-  const write = (fields, text) => lines.push(`${text} ${JSON.stringify(fields)}`);
-  const log = { debug: write, info: write, warn: write, error: write };
-  const health = new Health(log);
-  const claude = new Claude({
-    prefix: { model },
-    writeTools: new Set(),
-    concurrency: 8,
-    timeoutMs: 30_000,
-    apiKey: 'simulated',
-    baseURL,
-    cost: () => 1,
-    log,
-    health,
-    ...options,
-  });
-  onTestFinished(() => claude.close());
-  const ask = (content, ...more) =>
-    claude.ask({ messages: [{ role: 'user', content }, ...more], maxTokens: 500 }, { order: 0, signal: never }) as any;
-  const askAll = (count) => Promise.all(Array.from({ length: count }, (_, i) => ask(`item ${i}`)));
-  return { claude, ask, askAll, health, lines };
-}
+import { model, serve, simulate, strictNames, system, tool, worker } from '../support/claude-rig.ts';
 
 async function connect() {
   const redis = new Redis(process.env.REDIS_URL!, { enableOfflineQueue: false, lazyConnect: true });
@@ -72,7 +20,12 @@ const answered = (count) => Array.from({ length: count }, () => ({ stopReason: '
 
 describe.each([
   { name: 'its own client', through: (_url) => ({}) },
+  { name: 'its own client, streamed', through: (_url) => ({ maxTokens: 64_000 }) },
   { name: 'a given client', through: (baseURL) => ({ client: new Anthropic({ baseURL, apiKey: 'simulated' }) }) },
+  {
+    name: 'a given client, streamed',
+    through: (baseURL) => ({ client: new Anthropic({ baseURL, apiKey: 'simulated' }), maxTokens: 64_000 }),
+  },
 ])('through $name', ({ through }) => {
   test('64-bit integers survive both ways', async () => {
     const id = 2n ** 63n - 1n;
@@ -110,15 +63,29 @@ describe.each([
     await expect.poll(() => simulator.stats.inFlight).toBe(0);
   });
 
+  test('betas and the request id are passed on', async () => {
+    const simulator = await simulate();
+    const answer = await worker(simulator.url, { ...through(simulator.url), betas: ['one-2026', 'two'] }).ask('item');
+    expect([simulator.requests[0].betas, answer.requestId]).toEqual([
+      ['one-2026', 'two'],
+      expect.stringMatching(/^req_/),
+    ]);
+  });
+
   test('a rejected item is blamed, and nothing that the API said of it is logged', async () => {
     vi.stubEnv('ANTHROPIC_LOG', 'debug');
     const spies = (['debug', 'info', 'warn', 'error'] as const).map((level) => vi.spyOn(console, level));
     onTestFinished(() => void vi.unstubAllEnvs().restoreAllMocks());
     const script = ({ text }) =>
-      text === 'MARKER' ? reply.error(400, { message: 'MARKER is too complex' }) : undefined;
+      text === 'MARKER'
+        ? reply.error(400, { message: 'MARKER is too complex', errorCode: 'media_download_failed' })
+        : undefined;
     const simulator = await simulate({ script });
     const { ask, askAll, lines } = worker(simulator.url, through(simulator.url));
-    expect(await Promise.all([ask('MARKER'), askAll(20)])).toMatchObject([{ rejected: 'http_400' }, answered(20)]);
+    expect(await Promise.all([ask('MARKER'), askAll(20)])).toMatchObject([
+      { rejected: 'http_400', errorCode: 'media_download_failed', requestId: expect.stringMatching(/^req_/) },
+      answered(20),
+    ]);
     expect([...lines, ...spies.flatMap((spy) => spy.mock.calls)]).toEqual([]);
   });
 });
@@ -145,13 +112,11 @@ describe('faults of the API or the account', () => {
     expect(simulator.stats.peakInFlight).toBeLessThanOrEqual(8);
   });
 
-  test('a rejected schema is reported in the words of the API', async () => {
+  test('a rejected option is reported in the words of the API', async () => {
     const simulator = await simulate();
-    const schema = { type: 'object', properties: { n: { type: 'integer', minimum: 1 } }, additionalProperties: false };
-    const prefix = { model, output_config: { format: { type: 'json_schema', schema } } };
-    const { ask, health } = worker(simulator.url, { prefix });
+    const { ask, health } = worker(simulator.url, { prefix: { model, output_config: { effort: 'utmost' } } });
     ask('item').catch(() => {});
-    await expect.poll(() => health.troubles.model).toMatch(/output_config\.format\.schema.*minimum/);
+    await expect.poll(() => health.troubles.model).toMatch(/output_config\.effort: Input should be/);
   });
 
   test('a base URL that is not one is refused at once', () => {
@@ -207,6 +172,45 @@ describe('strict tools', () => {
     );
     const tried = new Set(simulator.requests.map((request) => strictNames(request).join()));
     expect([...tried]).toEqual(['a,b,c,d,write', 'b,c,d,write', 'b,write']);
+  });
+});
+
+describe('schemas that the API will not enforce', () => {
+  const format = (schema = tool('format').input_schema) => ({ format: { type: 'json_schema', schema } });
+  const isEnforced = ({ body }) => Boolean(body.output_config?.format ?? body.tools?.some((each) => each.strict));
+  const failing = (status, message) => ({
+    script: (each) => (isEnforced(each) ? reply.error(status, { message }) : undefined),
+  });
+  const bounded = { ...tool('format').input_schema, properties: { id: { type: 'integer', minimum: 1 } } };
+
+  test.for([
+    ['compiling times out', failing(400, 'Grammar compilation timed out.')],
+    ['the compiler is down', failing(503, 'Grammar compilation is temporarily unavailable')],
+    ['a policy forbids them', failing(403, 'constraints/vertexai.allowedPartnerModelFeatures violated')],
+    ['the cloud lacks them', { structuredOutputs: false }],
+    ['the decision has too many parameters', {}, tool('format', {}, 30).input_schema],
+    ['the decision is refused', {}, bounded],
+  ])('are shown to the model instead, when %s', async ([, options, schema]) => {
+    const simulator = await simulate(options);
+    const prefix = {
+      model,
+      system,
+      tools: [tool('a'), tool('b')],
+      tool_choice: { type: 'none' },
+      output_config: format(schema),
+    };
+    const { askAll, lines, health } = worker(simulator.url, { prefix });
+    const answers = await askAll(5);
+    expect(answers.map(({ content }) => JSON.parse(content.at(-1).text))).toMatchObject(
+      Array(5).fill({ id: expect.any(Number) }),
+    );
+    expect([lines, health.troubles]).toEqual([[expect.stringContaining('only shown to the model')], {}]);
+  });
+
+  test('an answer in a code block is then read', async () => {
+    const simulator = await simulate({ structuredOutputs: false, script: () => reply.text('```json\n{"id":1}\n```') });
+    const { content } = await worker(simulator.url, { prefix: { model, output_config: format() } }).ask('item');
+    expect(content.at(-1).text).toBe('{"id":1}');
   });
 });
 

@@ -1,71 +1,15 @@
 import fc from 'fast-check';
-import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { Heap } from '../../src/core/heap.ts';
-import { Claude } from '../../src/adapters/claude/index.ts';
 import { fairShare } from '../../src/adapters/claude/quota-bucket.ts';
-import { Health } from '../../src/core/health.ts';
+import { finish, seeded, setUp, usage, useFakeClock } from '../support/fake-claude.ts';
 
-// These tests cover minutes of traffic, so they run on a fake clock, against a client that answers from memory.
-beforeEach(() => {
-  vi.useFakeTimers();
-  vi.spyOn(Math, 'random').mockImplementation(seeded(99));
-});
-afterEach(() => void vi.useRealTimers().restoreAllMocks());
+useFakeClock();
 
-const never = new AbortController().signal;
-const usage = { input_tokens: 10, output_tokens: 100 };
-const message = Buffer.from(JSON.stringify({ type: 'message', content: [], stop_reason: 'end_turn', usage }));
 const cached = {
   model: 'claude-opus-5',
   system: [{ type: 'text', text: 'x'.repeat(4000), cache_control: { type: 'ephemeral' } }],
 };
-
-function seeded(seed) {
-  return () => (seed = (seed * 48271) % 2147483647) / 2147483647;
-}
-
-/** `script` gives the response to a request from its text: nothing, or any of `status`, `ms`, `hang` and `headers`. */
-function setUp(script = (_text): any => undefined, options = {}) {
-  const sent: { text: string; at: number }[] = [];
-  const log = { debug() {}, info() {}, warn() {}, error() {} };
-  const health = new Health(log);
-  const create = ({ messages }) => ({
-    async asResponse() {
-      const text = messages[0].content;
-      sent.push({ text, at: performance.now() });
-      const { status, hang, headers = {}, ms = status ? 20 : 100 } = script(text) ?? {};
-      await new Promise((resolve) => hang || setTimeout(resolve, ms));
-      const reply = { status, headers: { get: (name) => headers[name] ?? null }, body: [message] };
-      if (status) throw reply;
-      return reply;
-    },
-  });
-  const claude = new Claude({
-    prefix: { model: 'claude-opus-5' },
-    writeTools: new Set(),
-    concurrency: 64,
-    timeoutMs: 10_000,
-    client: { messages: { create } } as any,
-    cost: () => 1,
-    log,
-    health,
-    ...options,
-  });
-  const ask = (text, order = 0, signal = never) =>
-    claude.ask({ messages: [{ role: 'user', content: String(text) }], maxTokens: 100 }, { order, signal });
-  const askAll = (count, name = '') => Promise.all(Array.from({ length: count }, (_, i) => ask(name + i, i)));
-  return { claude, ask, askAll, sent, health };
-}
-
-async function finish<T>(work: Promise<T>, withinMs = 3_600_000): Promise<T> {
-  let done = false;
-  const watched = work.finally(() => (done = true));
-  for (const end = performance.now() + withinMs; performance.now() < end;) {
-    await vi.advanceTimersByTimeAsync(10);
-    if (done) return watched;
-  }
-  throw new Error(`Not finished within ${withinMs} ms.`);
-}
 
 /** Asks `count` questions, `width` at a time, and gives those that were blamed. */
 async function blamedAmong(ask, count, width) {
@@ -83,15 +27,40 @@ describe('blame', () => {
     { status: 400, cause: 'http_400', requests: 3 },
     { status: 413, cause: 'http_413', requests: 3 },
     { status: 500, cause: 'http_500', requests: 12 },
-    { hang: true, cause: 'timeout', requests: 8 },
+    { status: 500, headers: { 'x-should-retry': 'false' }, cause: 'http_500', requests: 1 },
+    { status: 400, headers: { 'x-should-retry': 'true' }, cause: 'http_400', requests: 12 },
+    { status: 504, ms: 60_000, cause: 'http_504', requests: 3 },
+    { hang: true, cause: 'timeout', requests: 3 },
   ])(
     'an item that always fails with $cause is blamed after $requests requests',
     async ({ cause, requests, ...response }) => {
-      const { ask, sent } = setUp((text) => (text === 'bad' ? response : undefined));
-      expect(await finish(ask('bad'), 100_000)).toEqual({ rejected: cause });
+      const { ask, sent } = setUp((text) => (text === 'bad' ? response : undefined), { timeoutMs: 70_000 });
+      expect(await finish(ask('bad'), 300_000)).toMatchObject({ rejected: cause });
       expect(sent.filter(({ text }) => text === 'bad')).toHaveLength(requests);
     },
   );
+
+  test.each([8000, 45_000])('probes that take %i ms declare no outage, so a bad item is still blamed', async (ms) => {
+    const { ask, health } = setUp((text) => (text === 'bad' ? { status: 400 } : { ms }), { timeoutMs: 600_000 });
+    const report = vi.spyOn(health, 'report');
+    expect(await finish(ask('bad'), 300_000)).toEqual({ rejected: 'http_400' });
+    expect(report).not.toHaveBeenCalled();
+  });
+
+  test.each([
+    [400, 'organization_url_fetch_disabled'],
+    [403, 'organization_media_urls_disabled'],
+  ])('items that a setting of the account refuses wait and are reported: %i %s', async (status, errorCode) => {
+    const script = (text) => text === 'image' && performance.now() < 900_000 && { status, errorCode };
+    const { ask, askAll, health, sent } = setUp((text) => script(text) || undefined);
+    const waiting = ask('image');
+    await vi.advanceTimersByTimeAsync(800_000);
+    expect(health.troubles).toEqual({ account: expect.stringContaining(errorCode) });
+    expect(sent.length).toBeLessThan(120);
+    await finish(askAll(10), 1000);
+    expect(await finish(waiting)).toHaveProperty('stopReason', 'end_turn');
+    expect(health.troubles).toEqual({});
+  });
 
   test('an item that is always throttled is never blamed', async () => {
     let throttles = 0;
@@ -109,6 +78,10 @@ describe('blame', () => {
     { name: '500s on 90% of requests', script: (random) => random() < 0.9 && { status: 500 } },
     { name: '400s on half of the requests', script: (random) => random() < 0.5 && { status: 400 } },
     { name: 'timeouts on half of the requests', script: (random) => random() < 0.5 && { hang: true } },
+    {
+      name: 'outages that say not to retry',
+      script: () => performance.now() % 9000 < 3000 && { status: 500, headers: { 'x-should-retry': 'false' } },
+    },
     { name: 'outages of 60 ms', script: () => performance.now() % 120 < 60 && { status: 503 } },
     { name: 'outages of 1 s', script: () => performance.now() % 2000 < 1000 && { status: 400 } },
   ])('$name blame nobody', async ({ script }) => {
@@ -254,12 +227,28 @@ describe('limits', () => {
     { name: 'requests', limit: 600, each: 1 },
     { name: 'input-tokens', limit: 6000, each: usage.input_tokens },
     { name: 'output-tokens', limit: 60_000, each: usage.output_tokens },
+    { name: 'tokens', limit: 66_000, each: usage.input_tokens + usage.output_tokens },
   ])('a limit on $name is learned, kept and used', async ({ name, limit, each }) => {
     const { askAll, sent } = setUp(() => ({ headers: { [`anthropic-ratelimit-${name}-limit`]: String(limit) } }));
     await finish(askAll(1000));
     const used = each * sent.filter(({ at }) => at >= 20_000 && at < 80_000).length;
     expect(used).toBeLessThanOrEqual(limit);
     expect(used).toBeGreaterThan(0.97 * limit);
+  });
+
+  test('a tokens limit that only repeats the output limit does not count input too', async () => {
+    const headers = { 'anthropic-ratelimit-tokens-limit': '60000', 'anthropic-ratelimit-output-tokens-limit': '60000' };
+    const { askAll, sent } = setUp(() => ({ headers }));
+    await finish(askAll(1000));
+    expect(sent.filter(({ at }) => at >= 20_000 && at < 80_000).length).toBeGreaterThan(0.97 * 600);
+  });
+
+  test('abandoned answers count towards the spend cap', async () => {
+    const { claude, askAll, sent, health } = setUp(() => ({ hang: true }), { dailySpendCap: 3, concurrency: 1 });
+    askAll(5).catch(() => {});
+    await vi.advanceTimersByTimeAsync(120_000);
+    expect([sent.length, health.troubles.spend]).toEqual([3, expect.stringContaining('$3')]);
+    claude.close();
   });
 
   test('the shares of a fleet add up to the whole quota, and meet modest demands', () => {

@@ -1,17 +1,20 @@
 import { backoffMs } from '../../core/waiting.ts';
+import type { Failure } from './failure.ts';
 import type { OutageWatch } from './outage-watch.ts';
-import type { Failure } from './outcome.ts';
 
 type CountedKind = Exclude<Failure['kind'], 'throttled'>;
 type Counts = Record<CountedKind, number>;
 
-/** How many failures of each kind it takes to reject a question when no other requests are failing. */
-const LEAST_FAILURES: Counts = { refused: 3, timeout: 8, broken: 12, account: 12 };
+/**
+ * How many failures of each kind it takes to reject a question when no other requests are failing. Timeouts get few
+ * tries because each one may be billed.
+ */
+const LEAST_FAILURES: Counts = { refused: 3, timeout: 3, broken: 12, account: 12 };
 /** When other requests fail too, a question is rejected only once its failures are this unlikely to be bad luck. */
 const CHANCE_OF_ERROR = 1e-10;
 const RECENT_REQUESTS = 200;
 const LONGEST_BACKOFF_MS = 1000;
-/** An item that is always throttled may be too large for the quota, so its retries slow down further. */
+/** An item that is always throttled, or that the account's settings refuse, may wait long, so it retries less often. */
 const LONGEST_THROTTLED_BACKOFF_MS = 30_000;
 
 const COUNTED_KINDS = Object.keys(LEAST_FAILURES) as CountedKind[];
@@ -77,20 +80,21 @@ export class FailureHistory {
   failed(failure: Failure, request: number): { apiWorks: Promise<void> | undefined; backoffMs: number } {
     // A refusal or a timeout weighs more than a 5xx or a 429, which often happens by chance and is cheap to retry.
     this.#penalty += failure.kind === 'refused' || failure.kind === 'timeout' ? 3 : 1;
-    if (failure.kind !== 'throttled') this.#pending.push({ kind: failure.kind, request });
-    const ms =
-      failure.kind === 'throttled'
-        ? backoffMs(this.#throttles++, 100, LONGEST_THROTTLED_BACKOFF_MS)
-        : backoffMs(this.#failures, 50, LONGEST_BACKOFF_MS);
+    const isBlameless = failure.kind === 'throttled' || failure.isAccountWide;
+    if (failure.kind !== 'throttled' && !isBlameless) this.#pending.push({ kind: failure.kind, request });
+    const ms = isBlameless
+      ? backoffMs(this.#throttles++, 100, LONGEST_THROTTLED_BACKOFF_MS)
+      : backoffMs(this.#failures, 50, LONGEST_BACKOFF_MS);
     // The first failure is retried without checking the API, because most do not recur and a probe costs money.
-    const apiWorks = this.#failures++ === 0 ? undefined : this.#watch.whenApiWorks();
+    const apiWorks = this.#failures++ === 0 && !failure.isFinal ? undefined : this.#watch.whenApiWorks();
     return { apiWorks, backoffMs: Math.max(ms, failure.retryAfterMs ?? 0) };
   }
 
   /** Whether to reject the question. Call it only after `apiWorks` has resolved, which rules out an outage. */
-  isAtFault({ kind }: Failure): boolean {
+  isAtFault({ kind, isFinal, isAccountWide }: Failure): boolean {
     this.#countPending();
-    if (kind === 'throttled' || this.#counted[kind] < LEAST_FAILURES[kind]) return false;
+    if (kind === 'throttled' || isAccountWide) return false;
+    if (this.#counted[kind] < (isFinal ? 1 : LEAST_FAILURES[kind])) return false;
     return this.#baseline.rate(kind, this.#baselineAtStart) ** this.#counted[kind] < CHANCE_OF_ERROR;
   }
 

@@ -1,6 +1,6 @@
 import type { Health } from '../../core/health.ts';
 
-/** What a worker would use of each limit (requests, input tokens, output tokens), as a share from 0 to 1. */
+/** What a worker would use of each limit (requests, input tokens, output tokens, all tokens), as a share from 0 to 1. */
 export type Demand = number[];
 
 export interface QuotaReport {
@@ -31,7 +31,7 @@ export interface Fleet {
 }
 
 /** This worker as a member of the fleet. `wake` makes its waiting requests check again whether they may start. */
-export type Member = { worker: string; fleet?: Fleet; health: Health; wake: () => void };
+export type Member = { worker: string; fleet?: Fleet; health: Pick<Health, 'report' | 'clear'>; wake: () => void };
 
 export const DAY_MS = 86_400_000;
 /** A worker's reported demand is forgotten after this long, so that a stopped worker gives up its share. */

@@ -1,6 +1,6 @@
-import type { Health } from '../../core/health.ts';
 import { backoffMs } from '../../core/waiting.ts';
-import { explainProbe, type Failure } from './outcome.ts';
+import { explainProbe, type Failure } from './failure.ts';
+import type { Member } from './fleet.ts';
 
 /** After this many failures in a row, a probe is sent without waiting to see whether other requests succeed. */
 const STREAK_TO_PROBE = 4;
@@ -28,7 +28,7 @@ export class OutageWatch {
   /** While true, only probes may start. */
   down = false;
   readonly #probe: () => Promise<unknown>;
-  readonly #health: Health;
+  readonly #health: Member['health'];
   readonly #waiters: Waiter[] = [];
   #started = 0;
   #streak = 0;
@@ -41,7 +41,7 @@ export class OutageWatch {
   #closed = false;
 
   /** `probe` sends a probe, and resolves once its outcome has been reported to this object. */
-  constructor(probe: () => Promise<unknown>, health: Health) {
+  constructor(probe: () => Promise<unknown>, health: Member['health']) {
     this.#probe = probe;
     this.#health = health;
   }

@@ -1,4 +1,4 @@
-import type { ReplyHeaders } from './transport.ts';
+import type { ReplyHeaders } from './receiver.ts';
 
 /** The pace stays just under the limit, so that uneven network delays do not cause a 429. */
 const HEADROOM = 0.995;
@@ -27,7 +27,7 @@ export class QuotaBucket {
   #used = 0;
   #blocked = false;
 
-  constructor(name: 'requests' | 'input-tokens' | 'output-tokens') {
+  constructor(name: 'requests' | 'input-tokens' | 'output-tokens' | 'tokens') {
     this.#limitHeader = `anthropic-ratelimit-${name}-limit`;
     this.#remainingHeader = `anthropic-ratelimit-${name}-remaining`;
     this.#rounding = name === 'requests' ? 1 : 500;
@@ -61,8 +61,12 @@ export class QuotaBucket {
     this.#used += amount;
   }
 
+  limitIn(headers: ReplyHeaders): number {
+    return Number(headers.get(this.#limitHeader));
+  }
+
   read(headers: ReplyHeaders, now: number): void {
-    const limit = Number(headers.get(this.#limitHeader));
+    const limit = this.limitIn(headers);
     if (!(limit > 0 && limit < Infinity)) return;
     if (!this.known) this.#levelAt = now;
     if (this.#rate !== limit / 60_000) this.#capacity = 0;

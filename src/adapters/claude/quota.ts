@@ -1,9 +1,10 @@
+import { BYTES_PER_TOKEN } from '../../core/tokens.ts';
 import { SlowStart } from './slow-start.ts';
 import { DEMAND_LIFE_MS, FLEET_TIMEOUT_MS, type Member } from './fleet.ts';
 import type { Outcome } from './outcome.ts';
 import { fairShare, QuotaBucket } from './quota-bucket.ts';
+import type { ReplyHeaders } from './receiver.ts';
 
-const BYTES_PER_TOKEN = 4;
 const DEFAULT_RETRY_AFTER_MS = 1000;
 const WAIT_WORTH_REPORTING_MS = 5000;
 /** The API throttles sudden growth, so the pace starts at `speed` times the limit and rises by `gain` a second. */
@@ -31,7 +32,9 @@ export class Quota {
   readonly #requests = new QuotaBucket('requests');
   readonly #input = new QuotaBucket('input-tokens');
   readonly #output = new QuotaBucket('output-tokens');
-  readonly #buckets = [this.#requests, this.#input, this.#output];
+  /** A workspace's limit on input and output together. */
+  readonly #total = new QuotaBucket('tokens');
+  readonly #buckets = [this.#requests, this.#input, this.#output, this.#total];
   #answers = 0;
   #usualOutput = 0;
   #usualExtraInput = 0;
@@ -49,6 +52,10 @@ export class Quota {
   constructor(member: Member, endpoint: string) {
     this.#member = member;
     this.#endpoint = endpoint;
+  }
+
+  get isThrottled(): boolean {
+    return performance.now() < this.#throttledUntil;
   }
 
   waitMs(now: number): number {
@@ -76,16 +83,20 @@ export class Quota {
     this.#requests.take(1);
     this.#input.take(input);
     this.#output.take(this.#usualOutput);
+    this.#total.take(input + this.#usualOutput);
     return { bytes, input, output: this.#usualOutput };
   }
 
-  end(now: number, estimate: Estimate, { answer, failure, headers }: Outcome, probe: boolean): void {
+  end(now: number, estimate: Estimate, { answer, abandoned, failure, headers }: Outcome, probe: boolean): void {
     // Cache reads do not count against the limit. Cache writes do.
-    const usage = answer?.usage;
-    this.#input.take((usage ? usage.inputTokens + usage.cacheWriteTokens : 0) - estimate.input);
-    this.#output.take((usage?.outputTokens ?? 0) - estimate.output);
-    if (headers) for (const bucket of this.#buckets) bucket.read(headers, now);
-    if (usage && !probe) {
+    const usage = (answer ?? abandoned)?.usage;
+    const moreInput = (usage ? usage.inputTokens + usage.cacheWriteTokens : 0) - estimate.input;
+    const moreOutput = (usage?.outputTokens ?? 0) - estimate.output;
+    this.#input.take(moreInput);
+    this.#output.take(moreOutput);
+    this.#total.take(moreInput + moreOutput);
+    if (headers) this.#readLimits(headers, now);
+    if (usage && answer && !probe) {
       const weight = 1 / Math.min(++this.#answers, 50);
       this.#usualOutput += weight * (usage.outputTokens - this.#usualOutput);
       this.#usualExtraInput += weight * (usage.inputTokens - estimate.bytes / BYTES_PER_TOKEN - this.#usualExtraInput);
@@ -100,6 +111,14 @@ export class Quota {
       }
       if (isNewWait || now - this.#sharedAt >= SHARE.ms) void this.#share(now);
     }
+  }
+
+  #readLimits(headers: ReplyHeaders, now: number): void {
+    for (const bucket of [this.#requests, this.#input, this.#output]) bucket.read(headers, now);
+    // These headers show whichever limit is tightest, which is news only if it is not one of the other two.
+    const total = this.#total.limitIn(headers);
+    if (total !== this.#input.limitIn(headers) && total !== this.#output.limitIn(headers))
+      this.#total.read(headers, now);
   }
 
   get #limitsKnown(): boolean {

@@ -2,46 +2,66 @@ import { createHash } from 'node:crypto';
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Log } from '../../core/health.ts';
 import { STRICT_LIMITS } from '../../core/limits.ts';
-import type { RequestPrefix } from '../../core/model.ts';
-import { FLEET_TIMEOUT_MS, type Fleet, type Member } from './fleet.ts';
-import type { Failure } from './outcome.ts';
-import { SerialisedPrefix } from './transport.ts';
+import type { Answer, RequestPrefix } from '../../core/model.ts';
 import { countParameters } from '../../core/schema/wire.ts';
+import { quoteProbe, type Failure } from './failure.ts';
+import { FLEET_TIMEOUT_MS, type Fleet, type Member } from './fleet.ts';
+import { unfence, withSchemaInText } from './schema-in-text.ts';
+import { SerialisedPrefix } from './transport.ts';
 
-const SCHEMAS_TOO_LARGE = /too many (strict tools|optional parameters|parameters)|too complex|grammar is too large/i;
+/** The ways in which the API, Bedrock and Vertex refuse a schema as a constraint, or refuse all constraints. */
+const SCHEMAS_REFUSED = new RegExp(
+  [
+    'too many (strict tools|optional parameters|parameters)|too complex|grammar is too large',
+    'grammar compilation timed out',
+    'output_config\\.format|output_config: extra|output_format|\\bstrict\\b|tools\\.\\d+\\.custom: ',
+    'structured.output|allowedPartnerModelFeatures',
+  ].join('|'),
+  'i',
+);
 const OVER_PUBLISHED_LIMIT = /^(Too many strict tools|Schemas contains too many)/;
+const COMPILER_DOWN = /grammar compilation is temporarily unavailable/i;
+/** While the API cannot compile schemas, requests go without them for this long before they are tried again. */
+const WITHOUT_COMPILER_MS = 5 * 60_000;
 const SHARE_EVERY_MS = 30_000;
-const isRefusal = ({ kind, message = '' }: Failure, wording: RegExp) => kind === 'refused' && wording.test(message);
+
+const isRefusal = ({ kind, message = '' }: Failure, wording: RegExp) =>
+  (kind === 'refused' || kind === 'account') && wording.test(message);
 
 type Options = { prefix: RequestPrefix; writeTools: ReadonlySet<string>; log: Log };
 
 /**
- * Chooses the prefix to send when the API may refuse to make every tool strict. Step 0 leaves all tools as they are,
- * and each further step removes `strict` from more of them. The steps depend only on the prefix, so workers on the same
- * step send the same bytes and share the prompt cache.
+ * Chooses the prefix to send when the API may refuse to enforce every schema. Step 0 leaves the prefix as it is, each
+ * further step removes `strict` from more tools, and the last moves the decision's schema into the instructions. The
+ * steps depend only on the prefix, so workers on the same step send the same bytes and share the prompt cache.
  */
 export class StrictFallback {
-  current: SerialisedPrefix;
   readonly #options: Options;
   readonly #strictTools: Anthropic.Tool[];
+  readonly #hasSchemas: boolean;
   readonly #fleet: Fleet | undefined;
   readonly #hash: string;
+  #stepped: SerialisedPrefix;
+  #suspension: { prefix: SerialisedPrefix; until: number } | undefined;
   #kept: Anthropic.Tool[];
   #step = 0;
   #acceptedStep = 0;
   #everAccepted = false;
+  /** What the API said of the last probe that led to a step. */
+  #why: string | undefined;
   #shareAt = 0;
   #waitForFleetUntil = 0;
 
   constructor(options: Options, { fleet, wake }: Member) {
     this.#options = options;
-    this.current = new SerialisedPrefix(options.prefix);
+    this.#stepped = new SerialisedPrefix(options.prefix);
     this.#strictTools = (options.prefix.tools ?? []).filter(
       (tool): tool is Anthropic.Tool => 'input_schema' in tool && tool.strict === true,
     );
     this.#kept = this.#strictTools;
-    this.#hash = createHash('sha256').update(this.current.bytes).digest('hex').slice(0, 32);
-    this.#fleet = this.#strictTools.length > 0 ? fleet : undefined;
+    this.#hash = createHash('sha256').update(this.#stepped.bytes).digest('hex').slice(0, 32);
+    this.#hasSchemas = this.#strictTools.length > 0 || Boolean(options.prefix.output_config?.format);
+    this.#fleet = this.#hasSchemas ? fleet : undefined;
     if (!this.#fleet) return;
     this.#waitForFleetUntil = performance.now() + FLEET_TIMEOUT_MS;
     void this.#share().then(() => {
@@ -50,13 +70,21 @@ export class StrictFallback {
     });
   }
 
+  get current(): SerialisedPrefix {
+    if (this.#suspension && performance.now() >= this.#suspension.until) this.#suspension = undefined;
+    return this.#suspension?.prefix ?? this.#stepped;
+  }
+
   waitMs(now: number): number {
     return this.#waitForFleetUntil - now;
   }
 
-  /** Makes fewer tools strict if a probe was refused for its schemas. Returns whether there is a new prefix to try. */
+  /** Enforces fewer schemas if a probe failed because of them. Returns whether there is a new prefix to try. */
   stepDownForProbe(failure: Failure, sent: SerialisedPrefix): boolean {
-    return isRefusal(failure, SCHEMAS_TOO_LARGE) && (sent !== this.current || this.#takeStep());
+    if (COMPILER_DOWN.test(failure.message ?? '')) return this.#suspend();
+    if (!isRefusal(failure, SCHEMAS_REFUSED)) return false;
+    this.#why = quoteProbe(failure);
+    return sent !== this.current || this.#takeStep();
   }
 
   /**
@@ -70,15 +98,20 @@ export class StrictFallback {
   }
 
   /** A step is logged and shared only once the API has accepted it. */
-  accepted(sent: SerialisedPrefix, now: number): void {
+  accepted(sent: SerialisedPrefix, answer: Answer, now: number): void {
+    const formatInText = Boolean(this.#options.prefix.output_config?.format) && !sent.params.output_config?.format;
+    if (formatInText) unfence(answer);
+    if (sent !== this.#stepped) return;
     this.#everAccepted = true;
-    if (sent !== this.current) return;
     if (this.#acceptedStep < this.#step) {
       this.#acceptedStep = this.#step;
       this.#shareAt = 0;
+      const [strict, notStrict] = [this.#kept.map((tool) => tool.name), this.#strictTools.length - this.#kept.length];
       this.#options.log.warn(
-        { strict: this.#kept.map((tool) => tool.name), notStrict: this.#strictTools.length - this.#kept.length },
-        'The API cannot take every tool as strict, so the rest are sent without. Every call is still checked here.',
+        { model: sent.params.model, strict, notStrict, why: this.#why },
+        formatInText
+          ? 'The API cannot enforce the schemas, so they are only shown to the model. Every answer is still checked here.'
+          : 'The API cannot take every tool as strict, so the rest are sent without. Every call is still checked here.',
       );
     }
     if (this.#fleet && this.#step > 0 && now >= this.#shareAt) {
@@ -92,17 +125,33 @@ export class StrictFallback {
     while (this.#step < (step ?? 0) && this.#takeStep());
   }
 
+  /** This fault passes, so it is neither shared nor kept as a step. */
+  #suspend(): boolean {
+    if (this.#suspension || !this.#hasSchemas) return false;
+    this.#suspension = { prefix: this.#prefixWith([], false), until: performance.now() + WITHOUT_COMPILER_MS };
+    this.#options.log.warn(
+      { model: this.#options.prefix.model },
+      'The API cannot compile schemas just now, so for five minutes they are only shown to the model. Every answer is still checked here.',
+    );
+    return true;
+  }
+
   #takeStep(): boolean {
-    if (this.#kept.length === 0) return false;
+    const keepsFormat = this.#kept.length > 0;
+    if (!keepsFormat && !this.#stepped.params.output_config?.format) return false;
     const fitting = this.#step === 0 ? this.#withinLimits() : this.#kept;
     // The API also has an unpublished size limit, so once the published limits are met, each step halves the set.
     this.#kept = fitting.length < this.#kept.length ? fitting : fitting.slice(0, fitting.length >> 1);
     this.#step++;
-    const dropped = new Set<object>(this.#strictTools.filter((tool) => !this.#kept.includes(tool)));
+    this.#stepped = this.#prefixWith(this.#kept, keepsFormat);
+    return true;
+  }
+
+  #prefixWith(kept: Anthropic.Tool[], keepsFormat: boolean): SerialisedPrefix {
+    const dropped = new Set<object>(this.#strictTools.filter((tool) => !kept.includes(tool)));
     const { prefix } = this.#options;
     const tools = prefix.tools?.map((tool) => (dropped.has(tool) ? { ...tool, strict: undefined } : tool));
-    this.current = new SerialisedPrefix({ ...prefix, tools });
-    return true;
+    return new SerialisedPrefix({ ...(keepsFormat ? prefix : withSchemaInText(prefix)), tools });
   }
 
   /** Picks as many strict tools as the published limits allow, preferring writes and then tools not deferred. */

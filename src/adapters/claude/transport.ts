@@ -1,11 +1,13 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Question, RequestPrefix } from '../../core/model.ts';
 import { stringifyJson } from '../../core/json.ts';
+import type { Receiver } from './receiver.ts';
 
 /** A request body in two parts: the large prefix, which is serialised once, and the question's JSON in `tail`. */
 export interface Body {
   prefix: SerialisedPrefix;
   question: Question;
+  stream: boolean;
   tail: string;
 }
 
@@ -21,9 +23,10 @@ export class SerialisedPrefix {
     this.bytes = Buffer.from(this.text);
   }
 
-  with(question: Question): Body {
-    const tail = `"max_tokens":${question.maxTokens},"messages":${wellFormed(stringifyJson(question.messages))}}`;
-    return { prefix: this, question, tail };
+  with(question: Question, stream = false, stringify: (value: unknown) => string = stringifyJson): Body {
+    const messages = wellFormed(stringify(question.messages));
+    const tail = `${stream ? '"stream":true,' : ''}"max_tokens":${question.maxTokens},"messages":${messages}}`;
+    return { prefix: this, question, stream, tail };
   }
 }
 
@@ -34,28 +37,34 @@ function wellFormed(json: string): string {
     : json;
 }
 
-export type ReplyHeaders = Pick<Headers, 'get'>;
-
-export interface Reply {
-  headers: ReplyHeaders;
-  /** Undefined if the body was longer than `LIMITS.answerBytes`. */
-  text: string | undefined;
-}
-
-/** Sends one request, with no retry. It throws the SDK's errors, or `DeadlinePassed` if the response is too slow. */
+/** Sends one request, with no retry, and feeds the response to the receiver. An error status becomes the SDK's error. */
 export interface Transport {
-  send(body: Body, timeoutMs: number): Promise<Reply>;
-  close(): void;
+  readonly baseURL: string;
+  /** Writes a question's messages as JSON, if the usual way would not do. */
+  readonly stringify?: (value: unknown) => string;
+  send(body: Body, receiver: Receiver): void;
+  close?(): void;
 }
+
+export const betaHeader = (betas: readonly string[] = []): Record<string, string> =>
+  betas.length > 0 ? { 'anthropic-beta': betas.join() } : {};
 
 /** The part of an SDK client that is used. The Bedrock, Vertex and Foundry clients have it too. */
 export interface SdkClient {
   baseURL?: string;
   logLevel?: string | undefined;
+  fetchOptions?: { dispatcher?: unknown };
   messages: {
     create(
-      params: Anthropic.MessageCreateParamsNonStreaming,
-      options: { body: string; headers: Record<string, string>; maxRetries: 0; timeout: number; signal: AbortSignal },
+      params: Anthropic.MessageCreateParams,
+      options: {
+        body: string;
+        headers: Record<string, string>;
+        maxRetries: 0;
+        timeout: number;
+        signal: AbortSignal;
+        fetchOptions: object;
+      },
     ): { asResponse(): Promise<Response> };
   };
 }

@@ -29,12 +29,18 @@ export class Counter implements Observer {
     this.#add(`${this.#role}.${outcome}`, 1);
   }
 
-  modelRequest({ outcome, probe, ms, answer }: RequestEvent, dollars: number | undefined): void {
+  modelRequest({ outcome, probe, ms, answer, abandoned }: RequestEvent, dollars: number | undefined): void {
     this.#add(outcome, 1);
-    if (!answer) return;
+    const charge = answer ?? abandoned;
+    if (!charge) return;
     if (dollars === undefined) this.#add('unpriced', 1);
     else this.#add('dollars', dollars);
+    const { inputTokens, cacheReadTokens, cacheWriteTokens } = charge.usage;
+    this.#add('promptTokens', inputTokens + cacheReadTokens + cacheWriteTokens);
+    this.#add('cachedTokens', cacheReadTokens);
+    if (!answer) return this.#add('abandoned', 1);
     if (probe || answer.batch) return;
+    if (answer.role) this.#add(answer.role, 1);
     this.#add('timed', 1);
     this.#add('ms', ms);
   }
