@@ -1,4 +1,5 @@
 export { FormatRegistry, Type, type Static } from '@sinclair/typebox';
+export { decisionsOf, verifier, type DecisionRecord, type VerifiedRecord } from '../producers/subscriber.ts';
 export type { Decision, Hold, Intent, Principal, Result, Verdict } from '../schemas/index.ts';
 export { debezium, type Change, type DebeziumOptions } from '../src/adapters/sources/debezium.ts';
 export { schemaRegistry, type SchemaRegistryOptions } from '../src/adapters/sources/schema-registry.ts';

@@ -1,5 +1,5 @@
 // Compiled and never run: every callback must get its types from the schemas.
-import { defineExecutor, definePipeline, Type, webhook } from 'intentgate';
+import { decisionsOf, verifier, defineExecutor, definePipeline, Type, webhook } from 'intentgate';
 import { expectTypeOf } from 'vitest';
 import orders from '../../examples/orders/pipeline.ts';
 
@@ -88,3 +88,17 @@ defineExecutor(orders, { look_up_order: { run: () => ({ status: 'lost', paid_cen
 const service = webhook({ url: process.env.SERVICE_URL, secret: process.env.WEBHOOK_SECRET });
 defineExecutor(pipeline, { refund: service, notify: service });
 defineExecutor(orders, { look_up_order: service, refund_order: webhook({ url: '', secret: '', retrySafe: true }) });
+
+const verified = verifier(pipeline, { keys: process.env.KEYS })({ topic: 'a', value: null });
+if (verified?.kind === 'intent' && verified.record.tool === 'refund') {
+  expectTypeOf(verified.record.input).toEqualTypeOf<Refund>();
+}
+if (verified?.kind === 'result' && verified.record.tool === 'refund') {
+  expectTypeOf(verified.record.result).toEqualTypeOf<{ id: bigint } | undefined>();
+}
+const subscribing = { keys: undefined, principal: { id: 'a', scopes: [] } };
+decisionsOf(pipeline, {
+  ...subscribing,
+  item: (each) => expectTypeOf(each.decision).toEqualTypeOf<typeof decision.static>(),
+});
+decisionsOf({ name: 'a' }, { ...subscribing, item: (each) => expectTypeOf(each.decision).toBeUnknown() });

@@ -9,7 +9,7 @@ import { validateDefinition, validateTools } from './validate.ts';
 
 const HOUR = 3_600_000;
 
-const DEFAULTS = {
+export const DEFAULTS = {
   attempts: 3,
   maxTokens: 8192,
   maxTurns: 10,
@@ -29,7 +29,7 @@ export interface Tool {
   result(): Checker | undefined;
 }
 
-export interface Pipeline<ItemSchema = object, Tools extends ToolShape = ToolShape> {
+export interface Pipeline<ItemSchema = object, Tools extends ToolShape = ToolShape, DecisionSchema = unknown> {
   readonly kind: 'intentgate.pipeline';
   readonly name: string;
   readonly definition: PipelineDefinition;
@@ -44,8 +44,8 @@ export interface Pipeline<ItemSchema = object, Tools extends ToolShape = ToolSha
   prefix(): RequestPrefix;
   /** A hash of the prompt and the schemas, which shows whether two answers were given to the same instructions. */
   contract(): string;
-  /** This is never set. It only carries the schemas' types to `defineExecutor` and `publish`. */
-  readonly types?: { item: ItemSchema; tools: Tools };
+  /** This is never set. It only carries the schemas' types to `defineExecutor`, `publish` and subscribers. */
+  readonly types?: { item: ItemSchema; tools: Tools; decision: DecisionSchema };
 }
 
 /** Describes what is read, what the model is asked, and what may come of its answers. */
@@ -54,7 +54,7 @@ export function definePipeline<
   DecisionSchema extends object,
   Context = undefined,
   Tools extends ToolShape = never,
->(typed: PipelineDefinition<ItemSchema, DecisionSchema, Context, Tools>): Pipeline<ItemSchema, Tools> {
+>(typed: PipelineDefinition<ItemSchema, DecisionSchema, Context, Tools>): Pipeline<ItemSchema, Tools, DecisionSchema> {
   const definition = typed as unknown as PipelineDefinition;
   validateDefinition(definition);
   const tools = definition.tools?.((tool) => tool) ?? [];
@@ -89,6 +89,8 @@ function compileTool(definition: ToolDefinition): Tool {
 
 function settingsOf(definition: PipelineDefinition): Settings {
   const settings = { ...DEFAULTS, resultTimeoutMs: definition.intentTtlMs ?? DEFAULTS.resultTimeoutMs };
+  // Ids must outlast a source's records, and Kafka deletes those by the segment, up to a week after their retention.
+  settings.dedupeWindowMs += Math.max(...definition.sources.map(({ upstream }) => upstream?.retentionMs ?? 0));
   for (const name of Object.keys(settings) as (keyof Settings)[]) settings[name] = definition[name] ?? settings[name];
   return settings;
 }
