@@ -65,6 +65,8 @@ function correctValibot(part: ValibotPart, jsonSchema: Plain): Plain {
   const { type, requirement } = part;
   if (part.async || isAsync(requirement) || isAsync(part.operation)) jsonSchema[REFUSED] = ASYNC_CHECK;
   if (OUTSIDE_JSON.has(type)) jsonSchema[REFUSED] = NOT_JSON;
+  // Valibot writes the type from before a transform as the type of its output, which nobody knows.
+  if (type === 'transform' || type === 'raw_transform') return { [REFUSED]: jsonSchema[REFUSED] };
   // These take no seconds and no zone, but are written as formats that demand both, so no answer could pass.
   if ((type === 'iso_date_time' || type === 'iso_time') && requirement instanceof RegExp) {
     delete jsonSchema.format;

@@ -91,18 +91,23 @@ export function settle(given: unknown, check: (value: unknown) => Verdict): Verd
   return !second.faults && isSame(second.value, first.value) ? first : UNSTABLE;
 }
 
-/** Finds the transforms that `settle` would refuse every time, as far as the two JSON Schemas show them. */
+const TYPE_KEYWORDS = ['type', 'anyOf', 'oneOf', 'allOf', '$ref', 'enum', 'const'];
+
+/** Finds the transforms that change a type or hide it, by comparing the two JSON Schemas. `settle` catches the rest. */
 export function transformProblems(schema: object): Problem[] {
   const standard = standardOf(schema);
   const output = standard && outputSchemaOf(standard);
   if (!output) return [];
+  const { vendor } = standard;
   const message = `it has a transform, and this value is stored and then checked again, so it would run twice: ${MEND}`;
   const typesOf = ({ type }: Plain) => [type ?? []].flat().map((name) => (name === 'integer' ? 'number' : name));
 
   function compare(from: unknown, to: unknown, path: string): Problem[] {
     if (!isObject(from) || !isObject(to)) return [];
     const [accepted, returned] = [typesOf(from), typesOf(to)];
-    const isUnknown = !['type', 'anyOf', 'oneOf', 'allOf', '$ref', 'enum', 'const'].some((keyword) => keyword in to);
+    // ArkType also gives no output type for a container that has both a default and a refinement, which is harmless.
+    const mayBeHarmless = vendor === 'arktype' && (accepted.includes('object') || accepted.includes('array'));
+    const isUnknown = !mayBeHarmless && !TYPE_KEYWORDS.some((keyword) => keyword in to);
     const isOther = returned.length > 0 && !returned.some((type) => accepted.includes(type));
     if (accepted.length > 0 && (isUnknown || isOther)) return [{ path, message }];
     const members = (keyword: string, pathTo: (name: string) => string) =>
