@@ -1,6 +1,6 @@
 import { verifyRecord } from '../producers/records.ts';
 import type { NotifyTarget } from '../src/adapters/notify-target.ts';
-import { describeError } from '../src/core/errors.ts';
+import { describeError } from '../src/adapters/describe-error.ts';
 import { Health } from '../src/core/health.ts';
 import { stringifyJson } from '../src/core/json.ts';
 import { newHoldOf, notificationOf, type NewHold } from '../src/core/notification.ts';

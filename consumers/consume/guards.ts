@@ -1,5 +1,6 @@
 import { RecordTooLarge } from '../../src/adapters/kafka/index.ts';
-import { describeError, UsageError } from '../../src/core/errors.ts';
+import { describeError } from '../../src/adapters/describe-error.ts';
+import { UsageError } from '../../src/core/errors.ts';
 import type { Health, Log } from '../../src/core/health.ts';
 import { backoffMs, sleep } from '../../src/core/waiting.ts';
 import { laneOfKey, SetAside, type Delivery, type Handle, type LaneOf } from './delivery.ts';

@@ -1,4 +1,4 @@
-import { describeError } from '../core/errors.ts';
+import { describeError } from './describe-error.ts';
 import { isObject } from '../core/json.ts';
 import { lazy } from '../core/lazy.ts';
 import { ServiceDown } from '../core/service-down.ts';

@@ -1,4 +1,4 @@
-import { describeError } from '../core/errors.ts';
+import { describeError } from './describe-error.ts';
 import type { Awaitable } from '../core/pipeline/definition.ts';
 import { explanationOf, ServiceDown } from '../core/service-down.ts';
 import { unlessAborted } from '../core/waiting.ts';

@@ -1,5 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { DeadlinePassed, describeError, networkCode } from '../../core/errors.ts';
+import { describeError } from '../describe-error.ts';
+import { DeadlinePassed, networkCode } from '../../core/errors.ts';
 import type { ReplyHeaders } from './receiver.ts';
 
 export interface Failure {
