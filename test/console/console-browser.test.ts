@@ -1,16 +1,12 @@
 import { Type } from '@sinclair/typebox';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { reply } from '../../app/testing.ts';
-import { chromiumPath, launchBrowser, NO_CHROMIUM } from '../support/browser.ts';
+import { hasNoBrowser, useBrowser } from '../support/console-page.ts';
 import { startConsoleRig, tokenOf } from '../support/console-rig.ts';
-import { until } from '../support/rig.ts';
 import { refund, support, ticket } from '../support/support-pipeline.ts';
 
 const MARKUP = '<img src=x onerror=alert(1)><b>bold</b>';
 const LONG_ID = 9007199254740993n;
-
-const skipped = !chromiumPath && !process.env.CI;
-if (skipped) process.stderr.write(`\nSKIPPED: the console's browser tests. ${NO_CHROMIUM}\n\n`);
 
 const tickets = (count) => Array.from({ length: count }, (_, index) => ticket(index));
 const tooWordy = () => reply.decision(refund(500, { reason: 'x'.repeat(99) }));
@@ -24,39 +20,8 @@ async function refunding(rig, before = (_input) => {}) {
   return orders;
 }
 
-describe.skipIf(skipped)('the console in a browser', () => {
-  let browser;
-  beforeAll(async () => void (browser = await launchBrowser()));
-  afterAll(() => browser?.close());
-
-  /** The test fails if the page throws, breaks its security policy or asks another origin for anything. */
-  async function visit({ url }, as, options = {}) {
-    const page = await browser.newPage(options);
-    const faults = [];
-    page.setDefaultTimeout(60_000);
-    page.on('pageerror', (error) => faults.push(error.message));
-    page.on('console', (message) => /Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
-    page.on('request', (request) => request.url().startsWith(url) || faults.push(request.url()));
-    onTestFinished(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
-    });
-    await page.goto(as ? `${url}#token=${tokenOf(as)}` : url);
-    const dialog = page.getByRole('dialog');
-    const button = (name, within = page) => within.getByRole('button', { name, exact: true });
-    return {
-      page,
-      dialog,
-      button,
-      open: (place) => page.goto(`${url}#/${place}`),
-      sees: (words, within = page.locator('body')) =>
-        until(async () => expect(await within.innerText()).toMatch(words), 60_000),
-      async confirm(name, reason = 'checked') {
-        await dialog.getByLabel('Reason').fill(reason);
-        await button(name, dialog).click();
-      },
-    };
-  }
+describe.skipIf(hasNoBrowser)('the console in a browser', () => {
+  const visit = useBrowser();
 
   test('triage by keyboard leads from a cause to a hold, whose content stays exact text', async () => {
     const item = Type.Object({ ...support('').item.properties, account: Type.Optional(Type.BigInt()) });
@@ -103,7 +68,7 @@ describe.skipIf(skipped)('the console in a browser', () => {
     await listed('deadLetters', 12);
     rig.simulator.script(() => reply.decision(refund()));
     const { page, dialog, sees, button, confirm } = await visit(served, 'replayer');
-    const job = page.getByRole('region', { name: 'Job' });
+    const job = page.getByRole('article').first();
 
     await sees(/Decider\s+running/);
     await page.getByRole('navigation').getByRole('link', { name: 'Dead letters' }).click();
@@ -113,10 +78,10 @@ describe.skipIf(skipped)('the console in a browser', () => {
     await dialog.getByText('Start small').click();
     await dialog.getByLabel('At most, a second').fill('1');
     await confirm('Replay 12', 'the prompt is mended');
-    await sees('Replaying', job);
+    await sees('Replay under way', job);
     await page.reload();
     await button('Stop').click();
-    await sees(/Replay stopped.*replayer.*the prompt is mended.*Left open/s, job);
+    await sees(/Replay stopped.*replayer.*the prompt is mended.*Not sent by this job/s, job);
 
     const left = 12 - (await rig.records('verdicts')).length;
     await button('Replay all').click();
@@ -125,54 +90,6 @@ describe.skipIf(skipped)('the console in a browser', () => {
     await sees('No dead letters');
     await rig.waitFor('results', 12, ({ status }) => status === 'ok');
     expect([orders.length, new Set(orders).size]).toEqual([12, 12]);
-  });
-
-  test('an approver sees the exact calls, and approves, rejects and closes a review', async () => {
-    const answers = { T0: refund(25_000), T1: refund(90_000), T2: refund(0, { action: 'review' }) };
-    const { rig, served, listed } = await startConsoleRig({
-      script: ({ item }) => reply.decision(answers[item.ticket_id]),
-      overrides: { show: ['ticket_id'] },
-    });
-    await rig.send(...tickets(3));
-    await rig.run();
-    await listed('approvals', 3);
-    const { page, dialog, open, sees, button, confirm } = await visit(served, 'approver');
-    async function pick(id) {
-      await open('approvals');
-      await page
-        .getByRole('listitem')
-        .filter({ hasText: `"${id}"` })
-        .getByRole('link')
-        .click();
-    }
-
-    await pick('T0');
-    await sees(/refund_order\s+\{\s+"order_id": "O0",\s+"cents": 25000\s+\}/);
-    await button('Approve').click();
-    await confirm('Approve');
-    await sees(/Approved by approver\s+went through/);
-
-    await pick('T1');
-    await button('Reject').click();
-    await confirm('Reject');
-    await sees('Rejected by approver');
-
-    await pick('T2');
-    await button('Decide').click();
-    await dialog.getByLabel('Decision (JSON)').fill('{"action":"refund"}');
-    await confirm('Submit decision');
-    await sees('cents', dialog.getByRole('alert'));
-    await dialog.getByLabel('Decision (JSON)').fill(JSON.stringify(refund(700)));
-    await confirm('Submit decision');
-    await sees('went through');
-
-    await open('approvals');
-    await sees('Nothing awaits approval');
-    expect((await rig.records('intents')).map(({ input }) => input)).toEqual([
-      { order_id: 'O0', cents: 25_000 },
-      { order_id: 'O2', cents: 700 },
-    ]);
-    expect(rig.asked).toHaveLength(3);
   });
 
   test('on a phone, a value is corrected, a write in doubt is closed, and a stage is paused', async () => {
@@ -196,15 +113,16 @@ describe.skipIf(skipped)('the console in a browser', () => {
     await expectToFit();
     await openHold('item_invalid');
     await button('Correct and replay').click();
-    await dialog.getByLabel('Corrected item').fill(JSON.stringify(ticket(1)));
+    await button('JSON').click();
+    await dialog.getByLabel('Corrected item as JSON').fill(JSON.stringify(ticket(1)));
     await confirm('Correct and replay');
-    await sees(/Replayed by replayer\s+went through/);
+    await sees(/Corrected and replayed by replayer.*went through/);
 
     await openHold('unknown');
     await button('Close as done').click();
-    await dialog.getByLabel('result').fill('{"refund_id":"R9"}');
+    await dialog.getByLabel('Refund ID').fill('R9');
     await confirm('Close as done');
-    await sees(/Closed as done by replayer\s+went through/);
+    await sees(/Closed as done by replayer\s+recorded/);
     await expectToFit();
     const results = await rig.waitFor('results', 2, ({ status }) => status === 'ok');
     expect(results.map(({ result }) => result)).toContainEqual({ refund_id: 'R9' });

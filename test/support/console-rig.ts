@@ -58,5 +58,5 @@ export async function startConsoleRig({ onFinished = onTestFinished, ...options 
       expect(body.total).toBe(count);
       return body.holds;
     });
-  return { rig, served, api, listed };
+  return { rig, desk, served, api, listed };
 }

@@ -6,6 +6,7 @@ const HELP: [keys: string[], meaning: string][] = [
   [['1', '2', '3'], 'Overview, dead letters, approvals'],
   [['j', 'k'], 'Next and previous row'],
   [['Enter'], 'Open the row, or confirm'],
+  [['a', 'c', 'r'], 'Approve or decide, change, reject'],
   [['Tab'], 'Reach the row’s buttons'],
   [['←', '→'], 'Read a chart step by step'],
   [['Esc'], 'Close a dialog'],
@@ -18,7 +19,7 @@ function moveToRow(step: 1 | -1): void {
   rows[current < 0 ? 0 : current + step]?.focus();
 }
 
-/** The keyboard shortcuts. They only navigate, so that a mistyped key cannot act on a hold. */
+/** The keyboard shortcuts. They only navigate or open a dialog, so that a mistyped key cannot act on a hold. */
 export function Shortcuts({ places }: { places: string[] }) {
   const [open, setOpen] = useState(false);
   useWindowEvent('keydown', (event: KeyboardEvent) => {
@@ -28,6 +29,11 @@ export function Shortcuts({ places }: { places: string[] }) {
     if (place) location.hash = place;
     else if (event.key === 'j' || event.key === 'k') moveToRow(event.key === 'j' ? 1 : -1);
     else if (event.key === '?') setOpen(true);
+    else if (/^[a-z]$/.test(event.key) && !event.repeat) {
+      // The key must not also be typed into the dialog that it opens.
+      event.preventDefault();
+      document.querySelector<HTMLElement>(`[aria-keyshortcuts=${event.key}]`)?.click();
+    }
   });
   return (
     <>

@@ -3,6 +3,7 @@ import { useState } from 'preact/hooks';
 import { takeTokenFromAddress, token } from './shared/api.ts';
 import { refresh, useApi, OperatorContext, useWindowEvent } from './shared/hooks.ts';
 import { Failure, Loading, Notice } from './parts/basics.tsx';
+import { DialogHost } from './parts/dialog.tsx';
 import { Shell } from './shell.tsx';
 
 function SignIn({ refused }: { refused: boolean }) {
@@ -51,7 +52,9 @@ function Session() {
   if (session.data) {
     return (
       <OperatorContext.Provider value={session.data.operator}>
-        <Shell session={session.data} />
+        <DialogHost>
+          <Shell session={session.data} />
+        </DialogHost>
       </OperatorContext.Provider>
     );
   }

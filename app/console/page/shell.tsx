@@ -8,6 +8,7 @@ import { Badge, Failure } from './parts/basics.tsx';
 import { places, readPlace } from './shared/places.ts';
 import { Approvals } from './views/approvals.tsx';
 import { CauseView, DeadLetters } from './views/dead-letters.tsx';
+import { LastVerdict } from './views/history.tsx';
 import { HoldView } from './views/hold.tsx';
 import { Jobs } from './views/jobs.tsx';
 import { Overview } from './views/overview.tsx';
@@ -15,7 +16,7 @@ import { Overview } from './views/overview.tsx';
 const TABS = [
   { section: '', title: 'Overview', href: places.overview },
   { section: 'dead-letters', title: 'Dead letters', href: places.deadLetters(), queue: 'deadLetters', tone: 'bad' },
-  { section: 'approvals', title: 'Approvals', href: places.approvals, queue: 'approvals', tone: 'warn' },
+  { section: 'approvals', title: 'Approvals', href: places.approvals(), queue: 'approvals', tone: 'warn' },
 ] as const;
 
 function switchTheme(): void {
@@ -26,11 +27,11 @@ function switchTheme(): void {
 }
 
 function View({ hash, status }: { hash: string; status: Loaded<Status> }) {
-  const { section, kind, id, since } = readPlace(hash);
-  if (kind === 'holds' && id) return <HoldView id={id} />;
-  if (kind === 'causes' && id) return <CauseView id={id} since={since} />;
-  if (section === 'dead-letters') return <DeadLetters since={since} />;
-  return section === 'approvals' ? <Approvals /> : <Overview status={status} />;
+  const { section, kind, id, listing } = readPlace(hash);
+  if (kind === 'holds' && id) return <HoldView id={id} listing={listing} />;
+  if (kind === 'causes' && id) return <CauseView id={id} listing={listing} />;
+  if (section === 'dead-letters') return <DeadLetters since={listing.since} />;
+  return section === 'approvals' ? <Approvals listing={listing} /> : <Overview status={status} />;
 }
 
 export function Shell({ session: { operator, pipeline } }: { session: Output<'session'> }) {
@@ -38,6 +39,7 @@ export function Shell({ session: { operator, pipeline } }: { session: Output<'se
   const main = useRef<HTMLElement>(null);
   const status = useApi('status', {}, 2000);
   const current = TABS.find(({ section }) => section === readPlace(hash).section) ?? TABS[0];
+  const { last } = readPlace(hash);
   const [path] = hash.split('?');
   useWindowEvent('hashchange', () => setHash(location.hash));
   useEffect(() => {
@@ -83,6 +85,7 @@ export function Shell({ session: { operator, pipeline } }: { session: Output<'se
       <main class="stack" ref={main} tabIndex={-1}>
         {status.error?.status === 0 && <Failure error={status.error} retry />}
         <Jobs withEnded={current.section === 'dead-letters'} />
+        {last && <LastVerdict id={last} />}
         <View key={path} hash={hash} status={status} />
       </main>
     </>

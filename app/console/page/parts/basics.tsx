@@ -87,8 +87,8 @@ export function Await<Data>({ loaded, children }: { loaded: Loaded<Data>; childr
   const { data, error } = loaded;
   return (
     <>
-      {/* An outage is announced once, at the top of the page. */}
-      {error?.status !== 0 && <Failure error={error} retry />}
+      {/* An outage is announced at the top of the page, and again only where there is nothing else to show. */}
+      {(error?.status !== 0 || data === undefined) && <Failure error={error} retry />}
       {data !== undefined ? children(data) : !error && <Loading />}
     </>
   );

@@ -1,16 +1,15 @@
-import type { ComponentChildren } from 'preact';
-import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { useAction } from '../shared/hooks.ts';
-import { Failure } from './basics.tsx';
+import { createContext, type ComponentChildren } from 'preact';
+import { useContext, useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useWindowEvent } from '../shared/hooks.ts';
 
-interface DialogProps {
+export interface DialogProps {
   title: string;
   onClose(): void;
   children?: ComponentChildren;
 }
 
-/** Uses the browser's own modal dialog, which keeps the focus inside and closes on Escape. */
-export function Dialog({ title, onClose, children }: DialogProps) {
+/** Uses the browser's own modal dialog, which keeps the focus inside. `onEscape` takes the place of closing on Escape. */
+export function Dialog({ title, onClose, onEscape = onClose, children }: DialogProps & { onEscape?(): void }) {
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   useLayoutEffect(() => {
@@ -18,8 +17,18 @@ export function Dialog({ title, onClose, children }: DialogProps) {
     dialog.current?.showModal();
     return () => queueMicrotask(() => opener?.focus({ preventScroll: true }));
   }, []);
+  function escape(event: Event): void {
+    event.preventDefault();
+    onEscape();
+  }
+  // Browsers let a page refuse only the first `cancel` event, so the key itself is caught. A key that is kept down
+  // after it opened the dialog must not confirm it.
+  useWindowEvent('keydown', (event: KeyboardEvent) => {
+    if (event.key === 'Escape') escape(event);
+    else if (event.key === 'Enter' && event.repeat) event.preventDefault();
+  });
   return (
-    <dialog ref={dialog} aria-labelledby={id} onClose={onClose}>
+    <dialog ref={dialog} aria-labelledby={id} onCancel={escape} onClose={onClose}>
       <div class="stack">
         <h2 id={id}>{title}</h2>
         {children}
@@ -28,103 +37,44 @@ export function Dialog({ title, onClose, children }: DialogProps) {
   );
 }
 
-interface ConfirmProps extends DialogProps {
-  verb: string;
-  danger?: boolean;
-  disabled?: boolean;
-  onConfirm(reason: string): Promise<unknown>;
-}
+const ShowDialog = createContext<(dialog: ComponentChildren) => void>(() => {});
 
-/** A dialog that confirms an action and asks for a reason, which is recorded with it. */
-export function Confirm({ title, verb, danger, disabled, onConfirm, onClose, children }: ConfirmProps) {
-  const [reason, setReason] = useState('');
-  const { busy, error, run } = useAction();
+/** Shows the open dialog apart from its button, so that the dialog and its typing stay if the button goes away. */
+export function DialogHost({ children }: { children: ComponentChildren }) {
+  const [dialog, setDialog] = useState<ComponentChildren>();
+  useWindowEvent('hashchange', () => setDialog(undefined));
   return (
-    <Dialog title={title} onClose={onClose}>
-      <form
-        class="stack"
-        onSubmit={(event) => {
-          event.preventDefault();
-          run(() => onConfirm(reason.trim()).then(onClose));
-        }}
-      >
-        {children}
-        <label class="field">
-          <span>Reason</span>
-          <input
-            autofocus
-            required
-            pattern=".*\S.*"
-            maxLength={500}
-            autocomplete="off"
-            value={reason}
-            onInput={(event) => setReason(event.currentTarget.value)}
-          />
-          <span class="muted small">Recorded with your name, and not sealed: leave personal data out.</span>
-        </label>
-        <Failure error={error} />
-        <div class="row end">
-          <button type="button" onClick={onClose}>
-            Cancel
-          </button>
-          <button class={danger ? 'danger' : 'primary'} disabled={busy || disabled}>
-            {busy ? 'Working…' : verb}
-          </button>
-        </div>
-      </form>
-    </Dialog>
+    <ShowDialog.Provider value={setDialog}>
+      {children}
+      {dialog}
+    </ShowDialog.Provider>
   );
 }
 
-interface ButtonProps {
+export interface ButtonProps {
   label: string;
   look?: string;
+  /** The key that presses the button. */
+  shortcut?: string;
 }
 
-/** A button that opens a dialog. */
-export function Opens({ label, look, children }: ButtonProps & { children(close: () => void): ComponentChildren }) {
-  const [open, setOpen] = useState(false);
+/** A button that opens a dialog. The dialog keeps the properties that it was opened with. */
+export function Opens({
+  label,
+  look,
+  shortcut,
+  children,
+}: ButtonProps & { children(close: () => void): ComponentChildren }) {
+  const show = useContext(ShowDialog);
   return (
-    <>
-      <button type="button" class={look} aria-haspopup="dialog" onClick={() => setOpen(true)}>
-        {label}
-      </button>
-      {open && children(() => setOpen(false))}
-    </>
-  );
-}
-
-/** A button that asks for confirmation, in a dialog whose own button has the same label. */
-export const ConfirmButton = ({ label, look, ...dialog }: ButtonProps & Omit<ConfirmProps, 'verb' | 'onClose'>) => (
-  <Opens label={label} look={look}>
-    {(close) => <Confirm {...dialog} verb={label} onClose={close} />}
-  </Opens>
-);
-
-interface JsonFieldProps {
-  label: string;
-  value: string;
-  optional?: boolean;
-  onChange(value: string): void;
-}
-
-/** The text is sent as typed. Spell checking is off because some browsers do it on a server. */
-export function JsonField({ label, value, optional, onChange }: JsonFieldProps) {
-  return (
-    <label class="field">
-      <span>
-        {label} <span class="muted">(JSON{optional && ', optional'})</span>
-      </span>
-      <textarea
-        autofocus={!optional}
-        required={!optional}
-        rows={optional ? 3 : 8}
-        spellcheck={false}
-        autocapitalize="off"
-        autocomplete="off"
-        value={value}
-        onInput={(event) => onChange(event.currentTarget.value)}
-      />
-    </label>
+    <button
+      type="button"
+      class={look}
+      aria-haspopup="dialog"
+      aria-keyshortcuts={shortcut}
+      onClick={() => show(children(() => show(undefined)))}
+    >
+      {label}
+    </button>
   );
 }

@@ -1,4 +1,4 @@
-import { duration, printable } from '../../../wording/index.ts';
+import { capitalized, duration, printable } from '../../../wording/index.ts';
 
 export { capitalized, counted, dollars, duration, issueText, tokensText } from '../../../wording/index.ts';
 
@@ -17,6 +17,17 @@ export function relative(time: string): string {
   if (Math.abs(ms) < 10_000) return 'just now';
   return ms > 0 ? `in ${duration(ms)}` : `${duration(-ms)} ago`;
 }
+
+/** A name from a schema in words: `order_id` and `orderId` become "Order ID". */
+export const labelOf = (name: string) =>
+  capitalized(
+    name
+      .replaceAll(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
+      .replaceAll(/[_-]+/g, ' ')
+      .toLowerCase()
+      .replaceAll(/\b(id|url|sku)\b/g, (word) => word.toUpperCase())
+      .trim(),
+  ) || name;
 
 /** Escapes invisible characters as `printable` does, but keeps line breaks, which are harmless on a page. */
 export const visible = (text: string) => text.split('\n').map(printable).join('\n');

@@ -4,6 +4,8 @@ import type { DeskRole, Operator } from '../../../../src/oncall/api.ts';
 import type { Api } from '../../routes.ts';
 import { call, type ApiError, type Input, type Output } from './api.ts';
 
+const LATE_MS = 4000;
+
 export const OperatorContext = createContext<Operator>({ actor: '', roles: [] });
 
 export const useRole = (role: DeskRole) => useContext(OperatorContext).roles.includes(role);
@@ -25,6 +27,8 @@ export interface Loaded<Data> {
   /** The last good answer. It stays while later requests fail. */
   data?: Data;
   error?: ApiError;
+  /** The latest request has had no answer for a while, so `data` may no longer be true. */
+  isLate?: boolean;
 }
 
 /**
@@ -45,11 +49,13 @@ export function useApi<Name extends keyof Api>(
     const unwanted = new AbortController();
     async function load(): Promise<void> {
       if (!name) return;
+      timer = window.setTimeout(() => setState((before) => ({ ...before, isLate: true })), LATE_MS);
       const result = await call(name, input, unwanted.signal).then(
         (data) => ({ data }),
         (error: ApiError) => ({ error }),
       );
       if (unwanted.signal.aborted) return;
+      clearTimeout(timer);
       setState((before) => ({ key, data: before.key === key ? before.data : undefined, ...result }));
       if (everyMs > 0 && !document.hidden) timer = window.setTimeout(() => void load(), everyMs);
     }
@@ -59,7 +65,7 @@ export function useApi<Name extends keyof Api>(
       clearTimeout(timer);
     };
   }, [key, round, everyMs]);
-  return state.key === key ? state : {};
+  return state.key === key ? state : { isLate: state.isLate };
 }
 
 /** Runs one request at a time, and keeps its error so that the page can show it. */

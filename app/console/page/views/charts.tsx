@@ -52,7 +52,7 @@ function Panels({ history: { points, stepMs }, hasExecutor }: { history: History
       />
       <Chart
         title="Lag"
-        unit="records waiting"
+        unit={`most records waiting, ${perStep}`}
         kind="lines"
         times={times}
         series={stages('lag')}

@@ -2,11 +2,9 @@ import type { CauseGroup } from '../../../../src/oncall/api.ts';
 import { clock, counted, whole } from '../shared/format.ts';
 import { useApi } from '../shared/hooks.ts';
 import { Await, Empty, Heading, Meter, When } from '../parts/basics.tsx';
-import { AdviceText, CauseChipRow, CauseChips, HoldList } from '../parts/holds.tsx';
-import { places } from '../shared/places.ts';
+import { AdviceText, CauseChipRow, CauseChips, HoldList, SinceSelect } from '../parts/holds.tsx';
+import { places, type Listing } from '../shared/places.ts';
 import { Remedies } from './remedy.tsx';
-
-const AGES = { '': 'Any time', '15m': 'Last 15 minutes', '1h': 'Last hour', '6h': 'Last 6 hours', '1d': 'Last day' };
 
 const Seen = ({ group: { firstSeen, lastSeen } }: { group: CauseGroup }) => (
   <p class="muted small">
@@ -14,8 +12,11 @@ const Seen = ({ group: { firstSeen, lastSeen } }: { group: CauseGroup }) => (
   </p>
 );
 
-/** A write in doubt must be checked in the target system first, so its row offers no quick replay or discard. */
-const needsALook = ({ code }: CauseGroup) => code === 'unknown';
+/** A write in doubt, or a conflict with earlier work, must be looked at first, so its row offers no quick way out. */
+const needsALook = ({ code, remedies }: CauseGroup) => code === 'unknown' || remedies.includes('new_key');
+
+const remediesOf = ({ code, remedies }: CauseGroup) =>
+  remedies.filter((remedy) => remedy !== 'replay' || code !== 'unknown').toReversed();
 
 function CauseRow({ group, total, since }: { group: CauseGroup; total: number; since?: string }) {
   return (
@@ -26,7 +27,7 @@ function CauseRow({ group, total, since }: { group: CauseGroup; total: number; s
       </div>
       <div class="stack">
         <div class="row">
-          <a data-row href={places.cause(group.id, since)}>
+          <a data-row href={places.cause(group.id, { since })}>
             <code class="code">{group.code}</code>
           </a>
           <CauseChips cause={group} />
@@ -36,7 +37,9 @@ function CauseRow({ group, total, since }: { group: CauseGroup; total: number; s
       </div>
       <div class="row">
         <Remedies
-          remedies={needsALook(group) ? [] : ['discard', 'replay']}
+          remedies={
+            needsALook(group) ? [] : remediesOf(group).filter((remedy) => remedy === 'discard' || remedy === 'replay')
+          }
           selection={{ filter: { cause: group.id, since } }}
           calm
         />
@@ -54,15 +57,7 @@ export function DeadLetters({ since }: { since?: string }) {
         title="Dead letters"
         about={total > 0 && `${whole(total)} open, from ${counted(causes.data?.length ?? 0, 'cause')}`}
       >
-        <select
-          aria-label="Held since"
-          value={since ?? ''}
-          onChange={(event) => (location.hash = places.deadLetters(event.currentTarget.value))}
-        >
-          {Object.entries(AGES).map(([age, label]) => (
-            <option value={age}>{label}</option>
-          ))}
-        </select>
+        <SinceSelect since={since} placeOf={places.deadLetters} />
         {total > 0 && <Remedies remedies={['replay']} suffix=" all" selection={{ filter: { since } }} />}
       </Heading>
       <Await loaded={causes}>
@@ -84,28 +79,39 @@ export function DeadLetters({ since }: { since?: string }) {
   );
 }
 
-export function CauseView({ id, since }: { id: string; since?: string }) {
+export function CauseView({ id, listing }: { id: string; listing: Listing }) {
+  const { since } = listing;
   const filter = { cause: id, since };
   const causes = useApi('causes', { queue: 'deadLetters', filter });
-  const empty = <Empty title="None left">No open dead letter has this cause.</Empty>;
+  const empty = (
+    <Empty title={since ? 'None in this time' : 'None left'}>
+      No open dead letter {since && 'of this time'} has this cause.
+    </Empty>
+  );
   return (
     <>
-      <a href={places.deadLetters(since)}>← All causes</a>
+      <div class="row apart">
+        <a href={places.deadLetters(since)}>← All causes</a>
+        <SinceSelect since={since} placeOf={(age) => places.cause(id, { since: age })} />
+      </div>
       <Await loaded={causes}>
         {([group]) =>
           group ? (
             <>
               <Heading title={<code>{group.code}</code>} about={<CauseChipRow cause={group} />}>
-                <Remedies
-                  remedies={needsALook(group) ? ['discard', 'not_done', 'done'] : ['discard', 'replay']}
-                  selection={{ filter }}
-                />
+                <Remedies remedies={remediesOf(group)} selection={{ filter }} />
               </Heading>
               <div class="card">
                 <AdviceText advice={group} />
                 <Seen group={group} />
               </div>
-              <HoldList queue="deadLetters" filter={filter} empty={empty} />
+              <HoldList
+                queue="deadLetters"
+                filter={filter}
+                listing={listing}
+                placeOf={(at) => places.cause(id, at)}
+                empty={empty}
+              />
             </>
           ) : (
             empty

@@ -1,15 +1,17 @@
-import { useState } from 'preact/hooks';
 import type { Issue } from '../../../../schemas/index.ts';
-import type { HoldDetail, Revealed } from '../../../../src/oncall/api.ts';
-import { dollars, issueText, tokensText, visible } from '../shared/format.ts';
-import { useApi, useRole } from '../shared/hooks.ts';
-import { Await, Badge, Card, Facts, Heading, Json, Notice, When } from '../parts/basics.tsx';
+import type { HoldDetail } from '../../../../src/oncall/api.ts';
+import { issueText, visible } from '../shared/format.ts';
+import { useApi } from '../shared/hooks.ts';
+import { Await, Badge, Card, Heading, Json, Notice } from '../parts/basics.tsx';
+import { Fields } from '../parts/fields.tsx';
 import { AdviceText, CauseChipRow } from '../parts/holds.tsx';
-import { places } from '../shared/places.ts';
-import { ProposalCard } from './approvals.tsx';
+import { places, type Listing } from '../shared/places.ts';
+import { Approval } from './approval.tsx';
+import { Details } from './details.tsx';
 import { Closure, History } from './history.tsx';
+import { LookUp } from './look-up.tsx';
 import { Remedies } from './remedy.tsx';
-import { Sealed } from './sealed.tsx';
+import { Sealed, useReveal } from './sealed.tsx';
 
 const Issues = ({ issues }: { issues: Issue[] }) => (
   <>
@@ -37,44 +39,38 @@ function Attempts({ hold: { failures } }: { hold: HoldDetail }) {
   );
 }
 
-function Details({ hold }: { hold: HoldDetail }) {
-  const { id, origin, time, open, expiresAt, attempts, usage, cost, intentId, idempotencyKey, dropped } = hold;
-  const code = (text?: string) => text && <code>{visible(text)}</code>;
+function Preview({ hold: { cause, preview, corrected } }: { hold: HoldDetail }) {
+  const isCall = cause.stage === 'executor';
+  const remark = (
+    <span class="muted small">
+      {isCall ? (
+        'Only types and lengths'
+      ) : (
+        <>
+          Fields outside <code>show</code> give only their type and length
+        </>
+      )}
+    </span>
+  );
   return (
-    <Card title="Details">
-      <Facts
-        rows={{
-          Id: code(id),
-          Held: <When time={time} />,
-          Expires: open && expiresAt && <When time={expiresAt} />,
-          Topic: code(origin.topic),
-          Partition: origin.partition,
-          Offset: origin.offset,
-          Attempts: attempts || undefined,
-          Tokens: !!attempts && usage && tokensText(usage),
-          Cost: !!cost && dollars(cost),
-          Intent: code(intentId),
-          'Idempotency key': code(idempotencyKey),
-          'Too large to keep': dropped?.join(', '),
-        }}
-      />
+    <Card title={corrected ? 'As corrected' : isCall ? 'Preview of the call' : 'Preview'} aside={remark}>
+      <Json text={corrected ?? preview} label="Redacted value" />
+      {corrected && (
+        <details>
+          <summary>Before the correction</summary>
+          <Json text={preview} label="Redacted value before the correction" />
+        </details>
+      )}
     </Card>
   );
 }
 
-function Hold({ hold }: { hold: HoldDetail }) {
-  const { id, queue, cause, open, remedies, altered } = hold;
-  const [revealed, setRevealed] = useState<Revealed>();
-  const original = revealed?.corrected ?? (revealed?.value?.encoding === 'utf8' ? revealed.value.text : undefined);
-  const mayApprove = useRole('approve');
-  const isAwaitingApproval = open && queue === 'approvals' && !altered;
+function DeadLetter({ hold, listing }: { hold: HoldDetail; listing: Listing }) {
+  const { id, cause, open, remedies, shown } = hold;
+  const reveal = useReveal(id);
   return (
     <>
-      {queue === 'approvals' ? (
-        <a href={places.approvals}>← Approvals</a>
-      ) : (
-        <a href={places.cause(cause.id)}>← Others with this cause</a>
-      )}
+      <a href={places.cause(cause.id, listing)}>← Others with this cause</a>
       <Heading
         title={
           <span class="row">
@@ -86,48 +82,34 @@ function Hold({ hold }: { hold: HoldDetail }) {
         <Remedies
           remedies={remedies.toReversed()}
           selection={{ ids: [id] }}
-          original={original}
+          hold={hold}
+          revealed={reveal.revealed}
           calm={remedies.includes('done')}
         />
       </Heading>
       <Closure hold={hold} />
-      {altered && (
-        <Notice tone="bad">
-          This hold does not match its signature, so it takes no verdict. Find out who can write to Redis.
-        </Notice>
-      )}
-      {open && hold.newerWrite && (
+      {hold.newerWrite && (
         <Notice tone="warn">This item’s key may have had a newer write since, which this one could undo.</Notice>
       )}
       <div class="with-aside">
         <div class="stack">
-          {isAwaitingApproval && mayApprove ? (
-            <ProposalCard hold={hold} />
-          ) : (
-            <Card title="What happened">
-              <AdviceText advice={hold} />
-              {hold.issues.length > 1 && (
-                <p class="row">
-                  <Issues issues={hold.issues} />
-                </p>
-              )}
-              {isAwaitingApproval && <p class="muted">Seeing the calls, and ruling on them, takes the approve role.</p>}
+          <Card title="What happened">
+            <AdviceText advice={hold} />
+            {hold.issues.length > 1 && (
+              <p class="row">
+                <Issues issues={hold.issues} />
+              </p>
+            )}
+          </Card>
+          {cause.stage === 'executor' && shown !== '{}' && (
+            <Card title="The item">
+              <Fields json={shown} />
             </Card>
           )}
-          {!altered && (
-            <Card
-              title="Preview"
-              aside={
-                <span class="muted small">
-                  Fields outside <code>show</code> give only their type and length
-                </span>
-              }
-            >
-              <Json text={hold.preview} label="Redacted value" />
-            </Card>
-          )}
+          <LookUp hold={hold} reveal={reveal} />
+          <Preview hold={hold} />
           <Attempts hold={hold} />
-          {!altered && <Sealed id={id} revealed={revealed} onChange={setRevealed} />}
+          <Sealed reveal={reveal} />
         </div>
         <div class="stack">
           <Details hold={hold} />
@@ -138,6 +120,16 @@ function Hold({ hold }: { hold: HoldDetail }) {
   );
 }
 
-export function HoldView({ id }: { id: string }) {
-  return <Await loaded={useApi('show', { id }, 2000)}>{(hold) => <Hold hold={hold} />}</Await>;
+export function HoldView({ id, listing }: { id: string; listing: Listing }) {
+  return (
+    <Await loaded={useApi('show', { id }, 2000)}>
+      {(hold) =>
+        hold.queue === 'approvals' ? (
+          <Approval hold={hold} listing={listing} />
+        ) : (
+          <DeadLetter hold={hold} listing={listing} />
+        )
+      }
+    </Await>
+  );
 }

@@ -2,10 +2,10 @@ import type { ComponentChildren } from 'preact';
 import type { PausableStage } from '../../../../src/oncall/api.ts';
 import type { OpenHolds, StageStatus, Status } from '../../../status.ts';
 import { call } from '../shared/api.ts';
-import { capitalized, compact, counted, dollars, duration, visible, whole } from '../shared/format.ts';
+import { capitalized, clock, compact, counted, dollars, duration, visible, whole } from '../shared/format.ts';
 import { useRole, type Loaded } from '../shared/hooks.ts';
-import { Await, Badge, Message, Notice, When, type Tone } from '../parts/basics.tsx';
-import { ConfirmButton } from '../parts/dialog.tsx';
+import { Await, Badge, Failure, Message, Notice, When, type Tone } from '../parts/basics.tsx';
+import { ConfirmButton } from '../parts/confirm.tsx';
 import { places } from '../shared/places.ts';
 import { Charts } from './charts.tsx';
 
@@ -61,7 +61,7 @@ function Tiles({ status: { holds, model, spendToday: spend } }: { status: Status
       <Tile title="Dead letters" figure={whole(holds.deadLetters.open)} href={places.deadLetters()}>
         {oldest(holds.deadLetters)}
       </Tile>
-      <Tile title="Awaiting approval" figure={whole(holds.approvals.open)} href={places.approvals}>
+      <Tile title="Awaiting approval" figure={whole(holds.approvals.open)} href={places.approvals()}>
         {oldest(holds.approvals)}
       </Tile>
       <Tile title="Model latency" figure={model.meanMs === null ? '–' : `${whole(model.meanMs)} ms`}>
@@ -93,10 +93,7 @@ function Stage({ name, stage, unserved = [] }: { name: PausableStage; stage: Sta
           </p>
         </div>
         {useRole('replay') && (
-          // If someone else pauses or resumes first, the changed key closes the dialog, so that it cannot do the
-          // opposite.
           <ConfirmButton
-            key={action}
             label={verb}
             look={pause ? 'primary' : undefined}
             title={`${verb} the ${name}`}
@@ -126,7 +123,35 @@ function Stage({ name, stage, unserved = [] }: { name: PausableStage; stage: Sta
   );
 }
 
+/** The last answer may be wrong by now, so none of it is shown as if it were the present. */
+const NotKnown = ({ since, hasExecutor }: { since?: string; hasExecutor: boolean }) => (
+  <>
+    <Notice tone="warn">
+      The pipeline’s state is not known{since && <>, and was last heard of at {clock(since, 'medium')}</>}. Check that
+      Redis and Kafka answer.
+    </Notice>
+    <div class={hasExecutor ? 'pair' : undefined}>
+      {['Decider', ...(hasExecutor ? ['Executor'] : [])].map((name) => (
+        <section class="card row" aria-label={name}>
+          <h2>{name}</h2>
+          <Badge tone="plain">not known</Badge>
+        </section>
+      ))}
+    </div>
+  </>
+);
+
 export function Overview({ status }: { status: Loaded<Status> }) {
+  const { data: last, error, isLate } = status;
+  if (isLate ?? error) {
+    return (
+      <>
+        <h1 class="unseen">Overview</h1>
+        {error?.status !== 0 && <Failure error={error} retry />}
+        <NotKnown since={last?.time} hasExecutor={last?.stages.executor !== null} />
+      </>
+    );
+  }
   return (
     <>
       <h1 class="unseen">Overview</h1>

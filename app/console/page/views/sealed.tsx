@@ -1,14 +1,19 @@
+import { useState } from 'preact/hooks';
 import type { Bytes, Revealed } from '../../../../src/oncall/api.ts';
 import { call } from '../shared/api.ts';
 import { visible } from '../shared/format.ts';
 import { useRole } from '../shared/hooks.ts';
 import { Card, Facts, Json, Verbatim } from '../parts/basics.tsx';
-import { ConfirmButton } from '../parts/dialog.tsx';
+import { ConfirmButton } from '../parts/confirm.tsx';
 
 const shown = (bytes: Bytes | null) =>
   bytes ? `${bytes.text}${bytes.encoding === 'base64' ? ' (base64)' : ''}` : '(none)';
 
-function Content({ revealed: { key, headers, value, principal, corrected, answers } }: { revealed: Revealed }) {
+function Content({
+  revealed: { key, headers, value, principal, corrected, supplied, answers },
+}: {
+  revealed: Revealed;
+}) {
   return (
     <>
       <Facts
@@ -31,6 +36,12 @@ function Content({ revealed: { key, headers, value, principal, corrected, answer
           <Json text={corrected} label="Corrected value" />
         </>
       )}
+      {supplied && (
+        <>
+          <p class="muted">What the hold was closed with</p>
+          <Json text={supplied} label="Supplied value" />
+        </>
+      )}
       {answers.map(({ stopReason, content }, index) => (
         <details open={index === answers.length - 1}>
           <summary>
@@ -43,27 +54,41 @@ function Content({ revealed: { key, headers, value, principal, corrected, answer
   );
 }
 
-interface Props {
-  id: string;
-  revealed?: Revealed;
-  onChange(revealed?: Revealed): void;
+/** A hold's sealed content. It is kept in memory only, for as long as the hold's page is open. */
+export function useReveal(id: string) {
+  const [revealed, setRevealed] = useState<Revealed>();
+  return {
+    revealed,
+    show: (reason: string) => call('reveal', { id, reason }).then(setRevealed),
+    hide: () => setRevealed(undefined),
+  };
 }
 
-export function Sealed({ id, revealed, onChange }: Props) {
+export type Reveal = ReturnType<typeof useReveal>;
+
+export const RevealButton = ({
+  label,
+  usualReason,
+  reveal,
+}: {
+  label: string;
+  usualReason?: string;
+  reveal: Reveal;
+}) => (
+  <ConfirmButton label={label} title="Reveal the sealed content" usualReason={usualReason} onConfirm={reveal.show}>
+    <p class="muted">It may hold personal data. It stays on the screen until you hide it or leave this hold.</p>
+  </ConfirmButton>
+);
+
+export function Sealed({ reveal }: { reveal: Reveal }) {
+  const { revealed, hide } = reveal;
   const mayReveal = useRole('reveal');
-  const reveal = (
-    <ConfirmButton
-      label="Reveal"
-      title="Reveal the sealed content"
-      onConfirm={(reason) => call('reveal', { id, reason }).then(onChange)}
-    >
-      <p class="muted">It may hold personal data. It stays on the screen until you hide it or leave this hold.</p>
-    </ConfirmButton>
-  );
   return (
     <Card
       title="Sealed content"
-      aside={revealed ? <button onClick={() => onChange()}>Hide</button> : mayReveal && reveal}
+      aside={
+        revealed ? <button onClick={hide}>Hide</button> : mayReveal && <RevealButton label="Reveal" reveal={reveal} />
+      }
     >
       {revealed ? (
         <Content revealed={revealed} />
