@@ -5,6 +5,7 @@ import { UsageError } from '../src/core/errors.ts';
 import type { Log } from '../src/core/health.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
 import { ownTopicNeeds, SOURCE_BYTES, type TopicNeeds } from '../src/core/topic-plan.ts';
+import { durabilityProblems } from './durability.ts';
 
 export type Described = ReadonlyMap<string, TopicDescription>;
 
@@ -29,7 +30,8 @@ export async function describeTopics(kafka: Kafka, pipeline: Pipeline, withSourc
 
 /** The settings under which a topic would lose what the pipeline relies on. */
 export function topicProblems(pipeline: Pipeline, described: Described, log: Log): string[] {
-  const problems: string[] = [];
+  const own = new Set<string>(Object.values(pipeline.topics));
+  const problems = durabilityProblems(new Map([...described].filter(([name]) => own.has(name))), log);
   for (const { name, retentionMs, maxMessageBytes } of needsOfOwnTopics(pipeline, described)) {
     const topic = described.get(name) as TopicDescription;
     const mends = [

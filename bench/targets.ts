@@ -6,12 +6,13 @@ import { PARALLEL_CONSUMER } from './harness/contenders.ts';
 import { startBroker } from './harness/trial.ts';
 import { cpu, profile } from './targets/cpu.ts';
 import { idle, memory, stuck } from './targets/endurance.ts';
+import { large } from './targets/large-items.ts';
 import { latency } from './targets/latency.ts';
 import { quota } from './targets/quota.ts';
 import { oneByOne, type Scenario } from './targets/scenario.ts';
 import { even, skewed } from './targets/throughput.ts';
 
-const SCENARIOS: Record<string, Scenario> = { even, skewed, latency, quota, cpu, profile, memory, stuck, idle };
+const SCENARIOS: Record<string, Scenario> = { even, skewed, latency, quota, cpu, profile, memory, large, stuck, idle };
 const WITH_JVM = ['even', 'skewed', 'latency'];
 
 const program = new Command('npm run bench --')

@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import { Redis } from 'ioredis';
 import { setup } from '../../app/index.ts';
 import { createLog } from '../../app/settings.ts';
+import { plannedTopics } from '../../app/setup.ts';
 import { testKeys } from '../../app/testing.ts';
 import type { RateLimits } from '../../testing/simulator/rate-limits.ts';
 import { startKafka, startRedis, type LocalRedis } from '../../testing/stack/index.ts';
@@ -24,9 +25,9 @@ const SEND_AT_ONCE = 20_000;
 /** The broker stamps each record, so that every contender is timed by one clock. */
 export const startBroker = () => startKafka({ properties: { 'log.message.timestamp.type': 'LogAppendTime' } });
 
-/** Runs the work with topics, a Redis and a simulator of its own. */
+/** Runs the work with topics, a Redis and a simulator of its own. `partitions` are those of the source. */
 export async function withTrial<T>(
-  { brokers, rateLimits = {} }: { brokers: string; rateLimits?: RateLimits },
+  { brokers, rateLimits = {}, partitions }: { brokers: string; rateLimits?: RateLimits; partitions?: number },
   work: (trial: Trial) => Promise<T>,
 ): Promise<T> {
   const command = [process.execPath, compiled('bench/harness/model.js'), JSON.stringify(rateLimits)] as const;
@@ -34,6 +35,10 @@ export async function withTrial<T>(
   const [[{ env }], redis] = await Promise.all([once(model, 'message') as Promise<[ModelReading]>, startRedis()]);
   const trial = new Trial({ ...env, KAFKA_BROKERS: brokers }, model, redis);
   try {
+    if (partitions) {
+      const source = plannedTopics(trial.pipeline, partitions).filter(({ name }) => name === trial.source);
+      await trial.kafka.createTopics(source);
+    }
     await setup(trial.pipeline, { env: trial.env, partitions: PARTITIONS });
     return await work(trial);
   } finally {

@@ -14,6 +14,8 @@ export interface Work {
   latencyMs: number;
   /** When the item arrives, from the start of the run. It is 0 for an item in a backlog. */
   atMs: number;
+  /** By default, a complaint of 300 characters. */
+  text?: string;
 }
 
 export interface Shape {
@@ -47,8 +49,8 @@ const TEXT =
   'since I have already bought another one in town. Please tell me whether I need to send this one back.';
 
 /** The item carries its latency, so the simulator needs to know nothing of the workload. */
-export function ticketOf({ id, latencyMs }: Work) {
-  return { ticket_id: id, order_id: `order-${id}`, text: TEXT, answer_ms: latencyMs };
+export function ticketOf({ id, latencyMs, text = TEXT }: Work) {
+  return { ticket_id: id, order_id: `order-${id}`, text, answer_ms: latencyMs };
 }
 
 export type Ticket = ReturnType<typeof ticketOf>;

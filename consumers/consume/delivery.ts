@@ -12,6 +12,13 @@ export interface Delivery {
    * if the wait is too long to keep the record in memory. The handler must let either pass.
    */
   readonly waitForLane: () => Promise<void>;
+  /** A handler may set this to what it is waiting for, as in "the model". Operators see it if the wait is long. */
+  waitsFor?: string;
+  /**
+   * A handler may set this to a short text, which is committed with the group's offsets. Later deliveries of the record
+   * have it, even in another process. It must not quote the record.
+   */
+  note?: string;
 }
 
 /**

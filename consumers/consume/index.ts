@@ -1,12 +1,17 @@
-import { GroupConsumer, type GroupOptions, type Kafka } from '../../src/adapters/kafka/index.ts';
+import { GroupConsumer, type GroupOptions, type Kafka, type ProgressStore } from '../../src/adapters/kafka/index.ts';
 import type { Health, Log } from '../../src/core/health.ts';
 import type { Flag } from '../../src/core/flag.ts';
+import { delaysOf } from './delays.ts';
 import { laneOfKey, type Handle, type LaneOf } from './delivery.ts';
 import { persistent, withKeyFallback } from './guards.ts';
 import type { PartitionWindow } from './partition-window.ts';
 import { Window } from './window.ts';
 
 export { SetAside, type Delivery } from './delivery.ts';
+
+const REPORT_EVERY_MS = 5000;
+const TOO_MANY_ASIDE =
+  'So many records are set aside that their partitions are not read further. Mend what they wait for.';
 
 export interface ConsumeOptions extends GroupOptions {
   kafka: Kafka;
@@ -20,6 +25,8 @@ export interface ConsumeOptions extends GroupOptions {
   maxBytes?: number;
   /** No records of a topic are delivered while its flag is set, even if the limits leave room for them. */
   backpressure?: (topic: string) => Flag;
+  /** With this, a finished record is not delivered again even if the group's offsets are reset or lost. */
+  progressStore?: ProgressStore;
   log: Log;
   health: Health;
 }
@@ -51,17 +58,28 @@ export async function consume(options: ConsumeOptions): Promise<Consumer> {
     topics,
     sessionTimeoutMs,
     log,
+    progressStore: options.progressStore,
     onRebalance: (partitionCount) => (window.assigned = partitionCount),
-    onAssigned: (source) => window.add(source, options.backpressure?.(Reflect.get(source, 'topic') as string)),
+    onAssigned: (source) => window.add(source, options.backpressure?.(source.topic)),
     onRevoked: (partition, reason) => window.remove(partition, reason),
     onRecords: () => window.wake(),
     onTrouble: (name, why) => (why ? health.report(part(name), why) : health.clear(part(name))),
   });
   await consumer.join();
+  function report(partitions: PartitionWindow[]): void {
+    health.noteDelays(group, delaysOf(partitions, performance.now()));
+    if (partitions.every(({ mayReadOn }) => mayReadOn)) health.clear(part('window'));
+    else health.report(part('window'), TOO_MANY_ASIDE);
+  }
+  const reportTimer = setInterval(() => report(consumer.assigned), REPORT_EVERY_MS).unref();
   const lagOf = ({ source, unfinished }: PartitionWindow) =>
     unfinished.entries.size + Math.max(0, source.end - source.position);
   return {
-    stop: (deadlineMs) => consumer.stop(() => waitAtMost(window.idle(), deadlineMs)),
+    stop(deadlineMs) {
+      clearInterval(reportTimer);
+      report([]);
+      return consumer.stop(() => waitAtMost(window.idle(), deadlineMs));
+    },
     lag: () => consumer.assigned.reduce((sum, partition) => sum + lagOf(partition), 0),
     get active() {
       return window.active;

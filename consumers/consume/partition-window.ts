@@ -18,6 +18,8 @@ export class PartitionWindow {
   readonly source: RecordSource;
   /** It is false while so many records are set aside that there is no memory for the places of more. */
   mayReadOn = true;
+  /** The number of handlers that are running. */
+  running = 0;
   readonly #window: WindowContext;
   readonly #rereader: Rereader;
   #rereadsNext = true;
@@ -29,9 +31,20 @@ export class PartitionWindow {
     this.unfinished = new Unfinished((entry) => this.#rereader.add(entry));
   }
 
-  /** Committing any higher offset would lose an unfinished record if the process crashed. */
-  get committableOffset(): number {
-    return this.unfinished.first?.offset ?? this.source.position;
+  get isIdle(): boolean {
+    return this.running === 0;
+  }
+
+  get changes(): number {
+    return this.unfinished.changes;
+  }
+
+  *notes(): Iterable<[offset: number, note: string]> {
+    for (const [{ offset }, note] of this.unfinished.notes) yield [offset, note];
+  }
+
+  *unfinishedOffsets(): Iterable<number> {
+    for (const { offset } of this.unfinished.entries) yield offset;
   }
 
   get ready(): boolean {
@@ -64,6 +77,7 @@ export class PartitionWindow {
     if (!message) return undefined;
     const window = this.#window;
     const entry = this.unfinished.add(Number(message.offset), window.nextOrder(), window.laneOf(message), now);
+    this.unfinished.note(entry, this.source.noteAt(entry.offset));
     return entry.isBehindSetAside ? 'passed' : this.unfinished.load(entry, message, estimatedBytes(message), now);
   }
 

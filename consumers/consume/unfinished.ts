@@ -48,16 +48,27 @@ export class LaneDelivery implements Delivery {
   readonly order: number;
   readonly signal: AbortSignal;
   readonly bytes: number;
+  waitsFor: string | undefined;
   /** It is set while the handler waits for the lane. */
   waiter: { resolve(): void; reject(reason: unknown): void } | undefined;
   #atFront: Promise<void> | undefined;
+  readonly #of: Unfinished;
 
-  constructor(entry: Entry, message: Message, signal: AbortSignal, bytes: number) {
+  constructor(entry: Entry, message: Message, of: Unfinished, bytes: number) {
     this.entry = entry;
     this.message = message;
     this.order = entry.order;
-    this.signal = signal;
+    this.signal = of.signal;
     this.bytes = bytes;
+    this.#of = of;
+  }
+
+  get note(): string | undefined {
+    return this.#of.notes.get(this.entry);
+  }
+
+  set note(text: string | undefined) {
+    this.#of.note(this.entry, text);
   }
 
   readonly waitForLane = (): Promise<void> => {
@@ -85,7 +96,10 @@ export class Unfinished {
   bytes = 0;
   /** The memory that it takes to keep the places of the records that are set aside. */
   asideBytes = 0;
+  /** Rises whenever a record is finished or given a note. */
+  changes = 0;
   readonly entries = new Set<Entry>();
+  readonly notes = new Map<Entry, string>();
   readonly #aborter = new AbortController();
   readonly #lastOfLane = new Map<string, Entry>();
   readonly #onDue: (entry: Entry) => void;
@@ -97,11 +111,6 @@ export class Unfinished {
 
   get signal(): AbortSignal {
     return this.#aborter.signal;
-  }
-
-  get first(): Entry | undefined {
-    const [first] = this.entries;
-    return first;
   }
 
   /** Gives the record a place. It counts as set aside until it is loaded. */
@@ -118,11 +127,17 @@ export class Unfinished {
   }
 
   load(entry: Entry, message: Message, bytes: number, now: number): LaneDelivery {
-    const delivery = (entry.delivery = new LaneDelivery(entry, message, this.signal, bytes));
+    const delivery = (entry.delivery = new LaneDelivery(entry, message, this, bytes));
     entry.movedAt = now;
     this.#account(delivery, 1);
     if (entry.behind && !entry.behind.delivery) this.#onDue(entry.behind);
     return delivery;
+  }
+
+  note(entry: Entry, text: string | undefined): void {
+    if (text === undefined || text === this.notes.get(entry) || !this.entries.has(entry)) return;
+    this.notes.set(entry, text);
+    this.changes++;
   }
 
   setAside(delivery: LaneDelivery, why: SetAside): void {
@@ -137,6 +152,8 @@ export class Unfinished {
   finish(entry: Entry): void {
     const { ahead, behind, lane } = entry;
     this.entries.delete(entry);
+    this.notes.delete(entry);
+    this.changes++;
     if (entry.delivery) this.#account(entry.delivery, -1);
     this.asideBytes -= placeBytes(entry);
     if (ahead) ahead.behind = behind;

@@ -151,12 +151,14 @@ export class Window {
 
   #deliver(partition: PartitionWindow, now: number): boolean {
     const delivery = partition.next(now);
-    if (typeof delivery === 'object') void this.#run(delivery, partition.unfinished);
+    if (typeof delivery === 'object') void this.#run(delivery, partition);
     return delivery !== undefined;
   }
 
-  async #run(delivery: LaneDelivery, unfinished: Unfinished): Promise<void> {
+  async #run(delivery: LaneDelivery, partition: PartitionWindow): Promise<void> {
+    const { unfinished } = partition;
     this.active++;
+    partition.running++;
     try {
       await this.#options.handle(delivery);
       unfinished.finish(delivery.entry);
@@ -165,6 +167,7 @@ export class Window {
       if (error instanceof SetAside) unfinished.setAside(delivery, error);
     }
     this.wake();
+    partition.running--;
     if (--this.active === 0) this.#onIdle?.();
   }
 }

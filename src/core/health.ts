@@ -4,10 +4,18 @@ export type Log = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, m
 /** A wait that shows no failure is reported once it has lasted this long. */
 export const LONG_WAIT_MS = 60_000;
 
+/** Records that have been unfinished for over a minute, and wait for the same thing. */
+export interface Delay {
+  waitsFor: string;
+  records: number;
+  oldest: { ms: number; topic: string; partition: number; offset: number };
+}
+
 /** Why a process is not making progress. Each part reports its own trouble, and clears it on recovery. */
 export class Health {
   readonly #troubles = new Map<string, string>();
   readonly #waiters = new Map<string, number>();
+  readonly #delays = new Map<string, Delay[]>();
   readonly #log: Log;
 
   constructor(log: Log) {
@@ -52,6 +60,15 @@ export class Health {
 
   waitersFor(part: string): number {
     return this.#waiters.get(part) ?? 0;
+  }
+
+  /** A delay is shown, but is no trouble: a backlog or a slow model delays records in a process that works well. */
+  noteDelays(group: string, delays: Delay[]): void {
+    this.#delays.set(group, delays);
+  }
+
+  get delays(): (Delay & { group: string })[] {
+    return [...this.#delays].flatMap(([group, delays]) => delays.map((delay) => ({ group, ...delay })));
   }
 
   get troubles(): Record<string, string> {

@@ -7,6 +7,11 @@ export interface Message {
   partition: number;
   /** Offsets are 64-bit, so they are kept as decimal text. */
   offset: string;
+  /**
+   * How many times Kafka had begun to use the partition's offsets again when this record was written, as it does when
+   * a topic is re-created or a log is truncated. Only a group consumer sets it, and never to 0.
+   */
+  generation?: number;
   /** Milliseconds since 1970. */
   timestamp: number;
   key: Buffer | null;

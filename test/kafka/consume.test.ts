@@ -129,7 +129,7 @@ describe('stopping', () => {
     expect([await first.groupLag(), first.values()]).toEqual([3, texts(6)]);
 
     const second = await join(name, { group: first.group });
-    await expect.poll(second.values).toEqual(['4', '5', 'late']);
+    await expect.poll(second.values).toEqual(['4', 'late']);
   });
 
   test('leaves the group at the deadline when a handler ignores the signal', async () => {
@@ -145,7 +145,7 @@ describe('stopping', () => {
 });
 
 describe('groups', () => {
-  test('a rebalance leaves kept partitions alone, and never commits a lost one', async () => {
+  test('a rebalance leaves kept partitions alone, and does not commit a lost one', async () => {
     const { topic, put, join } = rig();
     const name = await topic(4);
     await put(name, texts(8));

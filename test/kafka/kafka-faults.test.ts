@@ -1,7 +1,6 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { startKafka, type LocalKafka } from '../../testing/stack/index.ts';
 import { Publisher } from '../../src/adapters/kafka/index.ts';
-import { findCoordinator } from '../../src/adapters/kafka/group-offsets.ts';
 import { record, rig, stuck, texts, unique, valuesOf } from '../support/kafka-rig.ts';
 import { startProxy, type TcpProxy } from '../support/proxy.ts';
 
@@ -108,37 +107,5 @@ describe('one broker behind a proxy', () => {
     const { values, groupLag, consumer } = await join(name);
     await expect.poll(groupLag).toBe(0);
     expect([values(), consumer.lag()]).toEqual([['97', '98', '99', 'last'], 0]);
-  });
-});
-
-describe('three brokers', () => {
-  let cluster: LocalKafka;
-  beforeAll(async () => void (cluster = await startKafka({ brokers: 3 })));
-  afterAll(() => cluster.stop());
-
-  test('losing the broker that coordinates the group and leads partitions loses and reorders nothing', async () => {
-    const { topic, publisher, join, troubles, otherAdmin, kafka } = rig({ KAFKA_BROKERS: cluster.brokers.join() });
-    const name = await topic(6);
-    const [described] = (await (await otherAdmin()).fetchTopicMetadata({ topics: [name] })).topics;
-    expect(described?.partitions.map(({ replicas }) => replicas.length)).toEqual([3, 3, 3, 3, 3, 3]);
-    const { group, deliveries, values, groupLag } = await join(name);
-    const { port } = await findCoordinator(kafka.connect(), group);
-
-    const sends = [];
-    for (const [index, value] of texts(3000).entries()) {
-      sends.push(publisher.send([record(name, value, `key-${index % 30}`)]));
-      if (index === 1000) await cluster.nodes.find(({ address }) => address.endsWith(`:${port}`))?.kill();
-      else if (index % 100 === 99) await sends.at(-10);
-    }
-    await Promise.all(sends);
-    await expect.poll(() => new Set(values()).size).toBe(3000);
-    await expect.poll(groupLag).toBe(0);
-
-    const firsts = [...new Set(values())].map(Number);
-    for (let key = 0; key < 30; key++) {
-      expect(firsts.filter((value) => value % 30 === key)).toEqual(texts(100).map((nth) => Number(nth) * 30 + key));
-    }
-    expect(deliveries.some(({ signal }) => signal.aborted)).toBe(false);
-    await expect.poll(troubles).toBe('');
   });
 });

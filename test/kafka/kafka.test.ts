@@ -63,6 +63,10 @@ describe('topics', () => {
       retentionBytes: -1,
       maxMessageBytes: 2_000_000,
       cleanupPolicy: 'compact',
+      replicas: 1,
+      minInSyncReplicas: 1,
+      uncleanElections: false,
+      brokers: 1,
     };
     expect(await kafka.describeTopics([first, second])).toEqual(new Map([[first, description]]));
 
@@ -205,6 +209,17 @@ describe('publisher', () => {
     expect(new Set(messages.map(({ value, partition }) => `${String(value)} ${partition}`)).size).toBe(20);
     expect(new Set(messages.map(({ partition }) => partition)).size).toBeGreaterThan(3);
     expect(messages.every(({ key }) => key === null)).toBe(true);
+  });
+
+  test('a send that waits for a missing topic delays only later sends to its own topics', async () => {
+    const { kafka, topic, publisher, put, readAll } = rig();
+    const [missing, shared, other] = [unique('topic'), await topic(), await topic()];
+    const waiting = [publisher.send([record(missing, 'A'), record(shared, 'A')]), put(shared, ['B'])];
+    await put(other, ['free']);
+    expect(await readAll(shared)).toEqual([]);
+    await kafka.createTopics([{ name: missing, partitions: 1 }]);
+    await Promise.all(waiting);
+    expect(valuesOf(await readAll(shared))).toEqual(['A', 'B']);
   });
 
   test('waits for a missing topic and says so, unless told to give up or closed', async () => {

@@ -4,9 +4,10 @@ import { compressFrameSync } from 'lz4-napi';
 import { expect, test } from 'vitest';
 import { BATCH } from '../../src/adapters/kafka/batch-layout.ts';
 import { encodeBatch, encodeBody } from '../../src/adapters/kafka/batch-writer.ts';
-import { MAX_UNPACKED_BYTES } from '../../src/adapters/kafka/codecs.ts';
+import { decompress, MAX_UNPACKED_BYTES } from '../../src/adapters/kafka/codecs.ts';
 import { Cursor } from '../../src/adapters/kafka/cursor.ts';
 import { crc32c } from '../../src/adapters/kafka/kafkajs.ts';
+import { withSmallWindows } from '../../src/adapters/kafka/zstd-frames.ts';
 
 function batchOf(values: Buffer[], baseOffset: number) {
   const batch = encodeBatch(values.map((value) => encodeBody({ topic: 't', key: null, value, headers: {} })));
@@ -100,4 +101,14 @@ test.each([
   expect(cursor.stopped?.message).toMatch(/^A batch of t\[0\] at or after offset 1 cannot be read/);
   expect(cursor.stopped?.message).toContain(cause);
   expect(cursor.stopped?.message).not.toContain('secret');
+});
+
+test('a zstd frame is given a window that fits its content, whatever it declares', () => {
+  // This frame declares a window of a gigabyte, and has one block of five plain bytes.
+  const frame = Buffer.concat([Buffer.from('28b52ffd00a0290000', 'hex'), Buffer.from('hello')]);
+  const frames = Buffer.concat([frame, frame]);
+  expect([5, 19].map((at) => withSmallWindows(frames, MAX_UNPACKED_BYTES)[at])).toEqual([0, 0]);
+  expect(String(decompress(4, frames))).toBe('hellohello');
+  const claimsAGigabyte = Buffer.concat([Buffer.from('28b52ffda000000040290000', 'hex'), Buffer.from('hello')]);
+  expect(() => decompress(4, claimsAGigabyte)).toThrow('does not decompress');
 });

@@ -7,6 +7,7 @@ import type { Message } from '../../src/core/message.ts';
 
 const SEEDED = { seed: 20_270_102, numRuns: 150 };
 const nextTick = () => new Promise(setImmediate);
+const committable = ({ unfinished, source }) => [...unfinished.entries][0]?.offset ?? source.position;
 
 interface Spec {
   gap: number;
@@ -42,6 +43,7 @@ function partitionOf(specs: Spec[], partition: number, lastGap = 0) {
       },
       seek: (to: number) => (source.position = to),
       readAgain: (from: number) => sourceAt(from, source.position),
+      noteAt() {},
       close() {},
     };
     return source;
@@ -101,7 +103,7 @@ test('whatever the order of finishing, setting aside and abandoning: commits, la
         await settle();
         for (const [index, { messages, end }] of partitions.entries()) {
           const firstUnfinished = messages.find((each) => !finished.has(each));
-          expect(shares[index].committableOffset).toBeLessThanOrEqual(Number(firstUnfinished?.offset ?? end));
+          expect(committable(shares[index])).toBeLessThanOrEqual(Number(firstUnfinished?.offset ?? end));
         }
         for (const { delivery } of running) {
           const state = laneWaits.get(delivery);
@@ -159,7 +161,7 @@ test('whatever the order of finishing, setting aside and abandoning: commits, la
       }
       for (const [index, { end, messages }] of partitions.entries()) {
         if (lost.has(index)) continue;
-        expect([shares[index].committableOffset, shares[index].unfinished.asideBytes]).toEqual([end, 0]);
+        expect([committable(shares[index]), shares[index].unfinished.asideBytes]).toEqual([end, 0]);
         expect(messages.filter((each) => !finished.has(each))).toEqual([]);
       }
       expect(window.active).toBe(0);

@@ -1,4 +1,4 @@
-import type { Cluster } from './cluster.ts';
+import type { Cluster, Edge, Layout } from './cluster.ts';
 import { withRetries, check, KafkaFault, typeOf } from './faults.ts';
 import { committedOffsets, findCoordinator } from './group-offsets.ts';
 import { nameOf, type Position } from './partitions.ts';
@@ -11,6 +11,13 @@ export interface TopicDescription {
   retentionBytes: number;
   maxMessageBytes: number;
   cleanupPolicy: string;
+  /** The fewest replicas that any partition has, and how many must have a record before it is acknowledged. */
+  replicas: number;
+  minInSyncReplicas: number;
+  /** Whether a replica that lacks acknowledged records may become the leader. */
+  uncleanElections: boolean;
+  /** How many brokers the cluster is known to have, alive or not. */
+  brokers: number;
 }
 
 export interface NewTopic {
@@ -19,10 +26,25 @@ export interface NewTopic {
   config?: Record<string, string>;
 }
 
-const DESCRIBED = ['retention.ms', 'retention.bytes', 'max.message.bytes', 'cleanup.policy'];
+const DESCRIBED = [
+  'retention.ms',
+  'retention.bytes',
+  'max.message.bytes',
+  'cleanup.policy',
+  'min.insync.replicas',
+  'unclean.leader.election.enable',
+];
+
+const REPLICAS = 3;
+/** Every cluster with a consumer group has this topic, whose replicas show brokers that are down. */
+const GROUPS_TOPIC = '__consumer_offsets';
 
 /** How long we allow the cluster to finish creating or deleting topics, or to set up its first consumer group. */
 const SETTLE_MS = 15_000;
+
+function knownBrokers(layout: Layout, topics: readonly string[]): number {
+  return Math.max(layout.brokers.length, ...[...topics, GROUPS_TOPIC].map((topic) => layout.replicas(topic)));
+}
 
 /** Manages topics and reads offsets. When Kafka is down, its calls fail within seconds with a `UsageError`. */
 export class Admin {
@@ -36,7 +58,7 @@ export class Admin {
   async describeTopics(names: readonly string[]): Promise<Map<string, TopicDescription>> {
     if (names.length === 0) return new Map();
     return withRetries(async () => {
-      const layout = await this.cluster.layout(names);
+      const layout = await this.cluster.layout([...names, GROUPS_TOPIC]);
       const describe = async (name: string): Promise<[string, TopicDescription]> => {
         const config = await this.cluster.config(name, DESCRIBED);
         const description = {
@@ -45,6 +67,10 @@ export class Admin {
           retentionBytes: Math.max(-1, Number(config['retention.bytes'] ?? -1)),
           maxMessageBytes: Number(config['max.message.bytes'] ?? -1),
           cleanupPolicy: config['cleanup.policy'] ?? 'delete',
+          replicas: layout.replicas(name),
+          minInSyncReplicas: Number(config['min.insync.replicas'] ?? 1),
+          uncleanElections: config['unclean.leader.election.enable'] === 'true',
+          brokers: knownBrokers(layout, names),
         };
         return [name, description];
       };
@@ -52,28 +78,24 @@ export class Admin {
     });
   }
 
-  /** Creates the topics that are missing and returns their names. It waits until they are ready for use. */
+  /**
+   * Creates the topics that are missing and returns their names. It waits until they are ready for use. Each gets
+   * three replicas, or one on each broker of a smaller cluster, and never fewer because a broker is down.
+   */
   async createTopics(topics: readonly NewTopic[]): Promise<string[]> {
     if (topics.length === 0) return [];
     const names = topics.map(({ name }) => name);
     const created = new Set<string>();
     await withRetries(async () => {
-      const layout = await this.cluster.layout(names);
-      const replicationFactor = Math.min(3, layout.brokers.length);
-      // This setting lets writes continue while one replica is down.
-      const inSync = { 'min.insync.replicas': String(Math.max(1, replicationFactor - 1)) };
-      const missing = topics
-        .filter(({ name }) => !layout.exists(name))
-        .map(({ name: topic, partitions: numPartitions, config }) => {
-          const configEntries = Object.entries({ ...inSync, ...config }).map(([name, value]) => ({ name, value }));
-          return { topic, numPartitions, replicationFactor, configEntries };
-        });
+      const layout = await this.cluster.layout([...names, GROUPS_TOPIC]);
+      const missing = topics.filter(({ name }) => !layout.exists(name));
       if (missing.length === 0) return;
-      const request = { topics: missing, timeout: SETTLE_MS };
-      const { topicErrors } = await this.cluster.connection(layout.controller).send('CreateTopics', request, SETTLE_MS);
-      for (const { topic, errorCode } of topicErrors) if (errorCode === 0) created.add(topic);
-      for (const { topic, errorCode, errorMessage } of topicErrors) {
-        if (typeOf(errorCode) !== 'TOPIC_ALREADY_EXISTS') check(errorCode, `create topic ${topic}`, errorMessage);
+      // Kafka lists only live brokers, but its controller knows them all. So we ask for the most, and then for fewer.
+      const fewest = Math.min(REPLICAS, knownBrokers(layout, names));
+      for (let replicas = REPLICAS; !(await this.#create(layout, missing, replicas, created)); replicas--) {
+        if (replicas > fewest) continue;
+        const message = `Kafka cannot give new topics ${replicas} replicas. Bring back the brokers that are down.`;
+        throw new KafkaFault('INVALID_REPLICATION_FACTOR', message);
       }
     });
     await withRetries(() => this.#offsets(names, 'end'), SETTLE_MS);
@@ -118,11 +140,30 @@ export class Admin {
   }
 
   /** Where each partition of the topics starts or ends. */
-  offsets(topics: readonly string[], edge: 'start' | 'end'): Promise<Position[]> {
+  offsets(topics: readonly string[], edge: Edge): Promise<Position[]> {
     return withRetries(() => this.#offsets(topics, edge));
   }
 
-  async #offsets(topics: readonly string[], edge: 'start' | 'end'): Promise<Position[]> {
+  /** Adds the names of the new topics to `created`. Gives false if the cluster has too few brokers. */
+  async #create(layout: Layout, missing: NewTopic[], replicationFactor: number, created: Set<string>) {
+    // This setting lets writes continue while one replica is down.
+    const inSync = { 'min.insync.replicas': String(Math.max(1, replicationFactor - 1)) };
+    const topics = missing.map(({ name: topic, partitions: numPartitions, config }) => {
+      const settings = { ...inSync, 'unclean.leader.election.enable': 'false', ...config };
+      const configEntries = Object.entries(settings).map(([name, value]) => ({ name, value }));
+      return { topic, numPartitions, replicationFactor, configEntries };
+    });
+    const request = { topics, timeout: SETTLE_MS };
+    const { topicErrors } = await this.cluster.connection(layout.controller).send('CreateTopics', request, SETTLE_MS);
+    for (const { topic, errorCode } of topicErrors) if (errorCode === 0) created.add(topic);
+    for (const { topic, errorCode, errorMessage } of topicErrors) {
+      if (typeOf(errorCode) === 'INVALID_REPLICATION_FACTOR') return false;
+      if (typeOf(errorCode) !== 'TOPIC_ALREADY_EXISTS') check(errorCode, `create topic ${topic}`, errorMessage);
+    }
+    return true;
+  }
+
+  async #offsets(topics: readonly string[], edge: Edge): Promise<Position[]> {
     const layout = await this.cluster.layout(topics);
     const partitions = [...new Set(topics)].flatMap((topic) => layout.partitions(topic));
     return this.cluster.offsets(layout, partitions, edge);

@@ -29,8 +29,8 @@ function offsetAfter(batch: Buffer): number {
 /**
  * Measures the run of valid batches at the start of `bytes`. It ends at a batch that is damaged or in an old format.
  */
-export function validBatches(bytes: Buffer): { length: number; offsetAfter: number; damaged: boolean } {
-  const valid = { length: 0, offsetAfter: 0, damaged: false };
+export function validBatches(bytes: Buffer): { length: number; offsetAfter: number; epoch: number; damaged: boolean } {
+  const valid = { length: 0, offsetAfter: 0, epoch: -1, damaged: false };
   for (const batch of wholeBatches(bytes)) {
     valid.damaged =
       batch.length < BATCH.records ||
@@ -39,12 +39,18 @@ export function validBatches(bytes: Buffer): { length: number; offsetAfter: numb
     if (valid.damaged) break;
     valid.length += batch.length;
     valid.offsetAfter = offsetAfter(batch);
+    valid.epoch = batch.readInt32BE(BATCH.leaderEpoch);
   }
   return valid;
 }
 
 /** Yields the records from `from.offset` on, skipping transaction markers and the records of aborted transactions. */
-export function* committedRecords(bytes: Buffer, aborted: AbortedTransaction[], from: Position): Generator<Message> {
+export function* committedRecords(
+  bytes: Buffer,
+  aborted: AbortedTransaction[],
+  from: Position,
+  onUnpacked?: (bytes: number) => void,
+): Generator<Message> {
   const upcoming = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<bigint>();
   for (const batch of wholeBatches(bytes)) {
@@ -59,7 +65,10 @@ export function* committedRecords(bytes: Buffer, aborted: AbortedTransaction[], 
     }
     const count = batch.readInt32BE(BATCH.count);
     if (count === 0) continue;
-    const records = new Scanner(decompress(attributes & ATTRIBUTE.codec, batch.subarray(BATCH.records)));
+    const codec = attributes & ATTRIBUTE.codec;
+    const unpacked = decompress(codec, batch.subarray(BATCH.records));
+    onUnpacked?.(codec === 0 ? 0 : unpacked.length);
+    const records = new Scanner(unpacked);
     for (let index = 0; index < count; index++) {
       const message = readRecord(records.copy(), batch, from);
       if (Number(message.offset) >= from.offset) yield message;

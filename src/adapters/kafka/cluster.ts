@@ -1,6 +1,6 @@
 import type { Log } from '../../core/health.ts';
 import { onAbort } from '../../core/waiting.ts';
-import { check, KafkaFault, brokerError } from './faults.ts';
+import { check, GRACE_MS, KafkaFault, brokerError } from './faults.ts';
 import { addressText, Connection } from './connection.ts';
 import { byTopic, flatten, groupBy, nameOf, type Partition, type Position } from './partitions.ts';
 import { READ_COMMITTED, type Api, type Reply, type Request } from './protocol.ts';
@@ -10,19 +10,36 @@ const UNKNOWN_TOPIC = 3;
 const NO_LEADER = 5;
 const TOPIC_RESOURCE = 2;
 
+/** A number is a time. It finds the first record written then or later, or offset -1 if there is none. */
+export type Edge = 'start' | 'end' | number;
+
+interface TopicLayout {
+  errorCode: number;
+  id: string | undefined;
+  leaders: (Address | undefined)[];
+  epochs: number[];
+  replicas: number;
+}
+
 /** A snapshot of the brokers and of some topics' partition leaders. Each broker has one `Address`, so `===` works. */
 export class Layout {
   readonly brokers: Address[];
   readonly #controller: Address | undefined;
-  readonly #topics = new Map<string, { errorCode: number; leaders: (Address | undefined)[] }>();
+  readonly #topics = new Map<string, TopicLayout>();
 
-  constructor({ brokers, controllerId, topicMetadata }: Reply<'Metadata'>) {
+  constructor({ brokers, clusterId, controllerId, topicMetadata }: Reply<'Metadata'>) {
     const byId = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, { host, port }]));
     this.brokers = [...byId.values()];
     this.#controller = byId.get(controllerId) ?? this.brokers[0];
-    for (const { topic, topicErrorCode, partitionMetadata } of topicMetadata) {
+    for (const { topic, topicId, topicErrorCode, partitionMetadata } of topicMetadata) {
       const inOrder = partitionMetadata.toSorted((a, b) => a.partitionId - b.partitionId);
-      this.#topics.set(topic, { errorCode: topicErrorCode, leaders: inOrder.map(({ leader }) => byId.get(leader)) });
+      this.#topics.set(topic, {
+        errorCode: topicErrorCode,
+        id: topicId && `${clusterId}/${topicId}`,
+        leaders: inOrder.map(({ leader }) => byId.get(leader)),
+        epochs: inOrder.map(({ leaderEpoch }) => leaderEpoch),
+        replicas: inOrder.reduce((fewest, { replicas }) => Math.min(fewest, replicas.length), Infinity),
+      });
     }
   }
 
@@ -34,6 +51,20 @@ export class Layout {
   /** The topic's number of partitions, or 0 if it does not exist or this user may not see it. */
   count(topic: string): number {
     return this.#topics.get(topic)?.leaders.length ?? 0;
+  }
+
+  /** Tells a topic from an earlier one of the same name, and from its mirror. Kafka before 2.8 gives none. */
+  topicId(topic: string): string | undefined {
+    return this.#topics.get(topic)?.id;
+  }
+
+  /** The fewest replicas that any of the topic's partitions has, alive or not. It is 0 for a missing topic. */
+  replicas(topic: string): number {
+    return this.count(topic) && (this.#topics.get(topic)?.replicas ?? 0);
+  }
+
+  leaderEpoch({ topic, partition }: Partition): number {
+    return this.#topics.get(topic)?.epochs[partition] ?? -1;
   }
 
   /** Throws if Kafka will not say whether the topic exists, as when this user lacks the ACL to describe it. */
@@ -66,6 +97,7 @@ export class Cluster {
   readonly #settings: KafkaSettings;
   readonly #log: Log;
   #known: Address[] = [];
+  #asked = 0;
 
   constructor(settings: KafkaSettings, log: Log) {
     this.#settings = settings;
@@ -74,6 +106,16 @@ export class Cluster {
 
   get closed(): AbortSignal {
     return this.#closed.signal;
+  }
+
+  get isThrottled(): boolean {
+    return [...this.#connections.values()].some(({ throttledMs }) => throttledMs > 0);
+  }
+
+  /** Says so if a broker has told one of these connections to wait for more than a moment. */
+  get throttling(): KafkaFault | undefined {
+    for (const each of this.#connections.values()) if (each.throttledMs > GRACE_MS) return each.throttling;
+    return undefined;
   }
 
   /** Opens a separate set of connections, which is closed when this one is. */
@@ -108,24 +150,29 @@ export class Cluster {
     }
   }
 
-  async layout(topics: Iterable<string>): Promise<Layout> {
-    const layout = new Layout(
-      await this.sendToAny('Metadata', { topics: [...new Set(topics)], allowAutoTopicCreation: false }),
-    );
+  /**
+   * A broker that is cut off from the rest of the cluster goes on reporting old leaders. With `askNext`, each call
+   * asks another broker, so that such a broker cannot mislead us for long.
+   */
+  async layout(topics: Iterable<string>, { askNext = false } = {}): Promise<Layout> {
+    const request = { topics: [...new Set(topics)] };
+    const next = askNext ? this.#known[this.#asked++ % this.#known.length] : undefined;
+    const askAny = () => this.sendToAny('Metadata', request);
+    const layout = new Layout(await (next ? this.connection(next).send('Metadata', request).catch(askAny) : askAny()));
     this.#known = layout.brokers;
     return layout;
   }
 
   /** Finds where each partition starts or ends. While a transaction is open, the end is that transaction's start. */
-  async offsets(layout: Layout, partitions: Partition[], edge: 'start' | 'end'): Promise<Position[]> {
-    const timestamp = edge === 'start' ? -2 : -1;
+  async offsets(layout: Layout, partitions: Partition[], edge: Edge): Promise<Position[]> {
+    const timestamp = typeof edge === 'number' ? edge : { start: -2, end: -1 }[edge];
     const requests = Array.from(groupBy(partitions, (each) => layout.leader(each))).map(async ([leader, led]) => {
       const topics = byTopic(led.map(({ topic, partition }) => ({ topic, partition, timestamp })));
       return this.connection(leader).send('ListOffsets', { isolationLevel: READ_COMMITTED, topics });
     });
     const replies = await Promise.all(requests);
     return flatten(replies.flatMap((reply) => reply.responses)).map(({ topic, partition, offset, errorCode }) => {
-      check(errorCode, `find the ${edge} of ${nameOf({ topic, partition })}`);
+      check(errorCode, `find an offset of ${nameOf({ topic, partition })}`);
       return { topic, partition, offset: Number(offset) };
     });
   }

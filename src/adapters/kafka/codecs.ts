@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import { gunzipSync } from 'node:zlib';
+import { withSmallWindows } from './zstd-frames.ts';
 
 /** Limits memory, since a megabyte can decompress to gigabytes. Real producers' batches are far smaller than this. */
 export const MAX_UNPACKED_BYTES = 128 * 1024 * 1024;
@@ -81,6 +82,6 @@ function unzstd(packed: Buffer): Buffer {
   new (library('fzstd').Decompress)((block) => {
     if ((bytes += block.length) > MAX_UNPACKED_BYTES) throw new RangeError('too large');
     blocks.push(block);
-  }).push(packed, true);
+  }).push(withSmallWindows(packed, MAX_UNPACKED_BYTES), true);
   return Buffer.concat(blocks);
 }

@@ -22,6 +22,7 @@ export class Connection {
   readonly #settings: KafkaSettings;
   readonly #at: string;
   readonly #send: Promise<Send>;
+  #throttledUntil = -Infinity;
   #socket: net.Socket | undefined;
   #stage: 'connecting' | 'handshaking' | 'connected' | 'working' = 'connecting';
 
@@ -47,11 +48,23 @@ export class Connection {
     return this.#stage === 'working' && !this.ended;
   }
 
+  /** How much longer the broker has told this client to wait. kafkajs delays the requests that are made meanwhile. */
+  get throttledMs(): number {
+    return this.ended ? 0 : Math.max(0, this.#throttledUntil - performance.now());
+  }
+
+  get throttling(): KafkaFault {
+    const message = `${this.#at} is throttling this client, which waits as it is told. Raise the client's quota.`;
+    return new KafkaFault('THROTTLED', message, true);
+  }
+
   /** `maxWaitMs` extends the timeout for a request that the broker is meant to delay, such as a long poll. */
   async send<Name extends keyof Api>(name: Name, request: Request<Name>, maxWaitMs = 0): Promise<Reply<Name>> {
     const send = await this.#send;
     const reply = await this.#withTimeout(maxWaitMs + REPLY_MS, send(name, request));
     this.#stage = 'working';
+    const { clientSideThrottleTime: waitMs = 0 } = reply;
+    if (waitMs > 0) this.#throttledUntil = Math.max(this.#throttledUntil, performance.now() + waitMs);
     return reply;
   }
 
@@ -76,7 +89,13 @@ export class Connection {
   }
 
   async #withTimeout<T>(ms: number, work: Promise<T>): Promise<T> {
-    const timer = setTimeout(() => this.end(this.#unreachable(`no answer in ${Math.round(ms / 1000)} s`)), ms);
+    const expire = () => {
+      // The time for which a broker throttles does not count, because it reads no request until that is over.
+      const leftMs = this.#throttledUntil + ms - performance.now();
+      if (leftMs > 0) timer = setTimeout(expire, leftMs);
+      else this.end(this.#unreachable(`no answer in ${Math.round(ms / 1000)} s`));
+    };
+    let timer = setTimeout(expire, ms);
     try {
       return await unlessAborted(work, this.#ended.signal);
     } catch (error) {

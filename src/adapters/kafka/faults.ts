@@ -58,7 +58,7 @@ export function asFault(error: unknown): KafkaFault {
 }
 
 /** Faults shorter than this are not reported, because leader elections and new groups routinely cause them. */
-const GRACE_MS = 2000;
+export const GRACE_MS = 2000;
 
 /** Tracks consecutive failures, to choose the delay before the next try and to decide when to report them. */
 export class Retries {

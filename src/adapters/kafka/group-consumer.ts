@@ -1,19 +1,30 @@
 import type { Log } from '../../core/health.ts';
-import { onAbort, unlessAborted } from '../../core/waiting.ts';
+import { onAbort, repeat, sleep, unlessAborted } from '../../core/waiting.ts';
+import { AssignedSource, type PartitionWork } from './assigned-source.ts';
 import type { Cluster } from './cluster.ts';
-import { Cursor, type RecordSource, type SecondSource } from './cursor.ts';
+import type { Divergence, RecordSource } from './cursor.ts';
+import { Retries } from './faults.ts';
 import { Fetcher } from './fetcher.ts';
+import type { Commit } from './group-offsets.ts';
 import type { Kafka } from './kafka.ts';
 import { Membership, type GroupOptions } from './membership.ts';
-import { nameOf, type Partition, type Position } from './partitions.ts';
+import { afterHandover, findStarts, HANDOVER_MS, type ProgressStore, type Start } from './partition-starts.ts';
+import { byTopic, nameOf, type Partition } from './partitions.ts';
+import { ProgressSaver } from './progress-saver.ts';
+import { encodeProgress, truncated } from './progress.ts';
 
-const REFRESH_LAG_MS = 5000;
+const CHECK_EVERY_MS = 5000;
+/** The commits have what is newer, so the lasting copy is only this much behind when they are lost in a crash. */
+const SAVE_EVERY_MS = 60_000;
+const LAST_SAVE_MS = 2000;
 
 interface GroupConsumerOptions<Work> extends Required<GroupOptions> {
   log: Log;
+  /** With this, a finished record is not delivered again even if the group's offsets are reset or lost. */
+  progressStore?: ProgressStore;
   /** Says how many partitions this member now has, before `onAssigned` is called for the new ones. */
   onRebalance(partitionCount: number): void;
-  /** Starts work on a partition. The `committableOffset` of the result is committed about once a second. */
+  /** Starts work on a partition. What the work has finished is committed about once a second. */
   onAssigned(source: RecordSource): Work;
   /** Ends work on a partition, because it was lost or the consumer is stopping. */
   onRevoked(work: Work, reason: Error): void;
@@ -23,20 +34,32 @@ interface GroupConsumerOptions<Work> extends Required<GroupOptions> {
   onTrouble(part: string, why: string | undefined): void;
 }
 
-/** Joins a consumer group, fetches the assigned partitions, and commits the offsets that its user says are safe. */
-export class GroupConsumer<Work extends { readonly committableOffset: number }> {
+interface Assigned<Work> {
+  source: AssignedSource;
+  work: Work;
+}
+
+/** Joins a consumer group, fetches the assigned partitions, and commits what its user has finished. */
+export class GroupConsumer<Work extends PartitionWork> {
   readonly #options: GroupConsumerOptions<Work>;
   readonly #cluster: Cluster;
   readonly #fetcher: Fetcher;
   /** A fetch can name a partition only once, so records that are read again have a fetcher of their own. */
   readonly #refetcher: Fetcher;
   readonly #membership: Membership;
-  readonly #assigned = new Map<string, { cursor: Cursor; work: Work }>();
+  readonly #saver: ProgressSaver | undefined;
+  readonly #assigned = new Map<string, Assigned<Work>>();
+  /** The partitions whose start is being looked up, each with the promise of that lookup. */
+  readonly #starting = new Map<string, Promise<void>>();
+  /** Partitions lost in a rebalance, which are still committed until their handlers end or the time is up. */
+  readonly #handingOver = new Map<string, Assigned<Work> & { until: number }>();
   #stopped: Promise<void> | undefined;
+  #hasDrained = false;
 
   constructor(kafka: Kafka, options: GroupConsumerOptions<Work>) {
     this.#options = options;
     this.#cluster = kafka.connect();
+    this.#saver = options.progressStore && new ProgressSaver(options.progressStore);
     const onFetched = () => {
       options.onRecords();
       this.#reportFetching();
@@ -45,16 +68,16 @@ export class GroupConsumer<Work extends { readonly committableOffset: number }> 
     this.#refetcher = new Fetcher(this.#cluster.child(), onFetched);
     this.#membership = new Membership(this.#cluster, {
       ...options,
-      offsetsToCommit: () =>
-        Array.from(this.#assigned.values(), ({ cursor: { topic, partition }, work }) => {
-          return { topic, partition, offset: work.committableOffset };
-        }),
+      offsetsToCommit: (maxLength) => this.#commits(maxLength),
       onAssignment: (partitions) => this.#revokeAllExcept(partitions),
-      onStartOffset: (position) => this.#assign(position),
+      onCommits: (commits) => this.#assign(commits),
+      onLost: () => this.#handingOver.clear(),
       onTrouble: (why) => options.onTrouble('membership', why),
     });
-    const lagTimer = setInterval(() => void this.#fetcher.refreshEnds(), REFRESH_LAG_MS).unref();
-    onAbort(this.#cluster.closed, () => clearInterval(lagTimer));
+    const check = () => [this.#fetcher.refreshEnds(), this.#fetcher.checkLeaders(), this.#refetcher.checkLeaders()];
+    const checkTimer = setInterval(check, CHECK_EVERY_MS).unref();
+    onAbort(this.#cluster.closed, () => clearInterval(checkTimer));
+    if (this.#saver) repeat(SAVE_EVERY_MS, this.#cluster.closed, () => this.#saveAll());
   }
 
   get assigned(): Work[] {
@@ -64,6 +87,7 @@ export class GroupConsumer<Work extends { readonly committableOffset: number }> 
   async join(): Promise<void> {
     try {
       await unlessAborted(this.#membership.joined, this.#cluster.closed);
+      await unlessAborted(Promise.all(this.#starting.values()), this.#cluster.closed);
       await this.#fetcher.refreshEnds();
     } catch (error) {
       await this.stop(async () => {});
@@ -78,60 +102,129 @@ export class GroupConsumer<Work extends { readonly committableOffset: number }> 
 
   async #stop(drain: () => Promise<void>): Promise<void> {
     const { group, log, onTrouble } = this.#options;
+    this.#starting.clear();
     for (const each of this.#assigned.values()) this.#halt(each, 'The consumer is stopping.');
     await drain();
+    this.#hasDrained = true;
+    await unlessAborted(this.#saveAll(), AbortSignal.timeout(LAST_SAVE_MS)).catch(() => {});
     if (!(await this.#membership.leave())) {
       log.warn({ group }, 'the last commit failed, so some finished records will be delivered again');
     }
     this.#cluster.close();
-    onTrouble('fetching', undefined);
-    onTrouble('membership', undefined);
+    for (const part of ['fetching', 'membership', 'starting']) onTrouble(part, undefined);
   }
 
-  #assign(position: Position): void {
-    const { group, log, onAssigned, onTrouble } = this.#options;
-    const name = nameOf(position);
-    const current = this.#assigned.get(name);
-    // Work continues across a rebalance, unless the group's offset shows that another member got further meanwhile.
-    if (current && position.offset <= current.work.committableOffset) return;
-    if (current) this.#revoke(name, current);
-    if (this.#stopped) return;
+  #commits(maxLength: number): Commit[] {
+    // Only a group with lasting progress has its partitions handed over, since others can tell a duplicate by its id.
+    const isOpen = this.#saver !== undefined && !this.#hasDrained;
+    const commits = Array.from(this.#assigned.values(), ({ source, work }) => source.commit(work, isOpen, maxLength));
+    for (const [name, { source, work, until }] of this.#handingOver) {
+      const isLast = work.isIdle || !isOpen || performance.now() > until;
+      commits.push(source.commit(work, !isLast, maxLength));
+      if (isLast) this.#handingOver.delete(name);
+    }
+    return commits;
+  }
 
-    const cursor = new Cursor(position);
+  async #saveAll(): Promise<void> {
+    const saver = this.#saver;
+    if (!saver) return;
+    const all = [...this.#assigned.values()];
+    await Promise.all(all.map(({ source, work }) => saver.save(source.cursor, source.progress(work))));
+  }
+
+  #assign(commits: Commit[]): void {
+    const news = commits.filter((commit) => {
+      const name = nameOf(commit);
+      const current = this.#assigned.get(name);
+      // Work continues across a rebalance, unless the group's offset shows that another member got further meanwhile.
+      if (current?.source.hasReached(commit, current.work)) return false;
+      if (current) this.#revoke(name, current);
+      return !this.#starting.has(name);
+    });
+    for (const { partitions } of byTopic(news)) {
+      this.#start(partitions, () => afterHandover(this.#cluster, this.#options.group, partitions));
+    }
+  }
+
+  /** Starts partitions of one topic in the background, so that a slow lookup delays no heartbeat. */
+  #start(partitions: Partition[], commits: () => Promise<Commit[]>): void {
+    if (this.#stopped) return;
+    const { progressStore, onTrouble } = this.#options;
+    const isWanted = (partition: Partition) => this.#starting.get(nameOf(partition)) === starting;
+    const attempt = async (topic: string) => {
+      const starts = (await findStarts(this.#cluster, topic, await commits(), progressStore)).filter(isWanted);
+      await Promise.all(starts.map(async (each) => each.isNews && this.#saver?.save(each, each.progress)));
+      for (const each of starts.filter(isWanted)) this.#begin(each);
+      for (const each of partitions.filter(isWanted)) this.#starting.delete(nameOf(each));
+    };
+    const starting: Promise<void> = Promise.resolve().then(async () => {
+      const retries = new Retries();
+      for (let wanted; (wanted = partitions.find(isWanted)) && !this.#cluster.closed.aborted;) {
+        await attempt(wanted.topic).catch(async (error: unknown) => {
+          const waitMs = retries.failed(error);
+          if (!this.#cluster.closed.aborted) onTrouble('starting', retries.lasting?.message);
+          await sleep(waitMs, this.#cluster.closed).catch(() => {});
+        });
+      }
+      onTrouble('starting', undefined);
+    });
+    for (const each of partitions) this.#starting.set(nameOf(each), starting);
+  }
+
+  #begin({ topic, partition, progress }: Start): void {
+    const { group, log, onAssigned, onTrouble } = this.#options;
+    const name = nameOf({ topic, partition });
+    const source = new AssignedSource({ topic, partition }, progress, this.#refetcher);
     const remedy = `Stop group ${group}, set its offset with kafka-consumer-groups --reset-offsets, and start it again.`;
-    cursor.onStop = ({ message }) => onTrouble(name, `${message} ${remedy}`);
-    this.#fetcher.add(cursor);
-    const source = Object.assign(cursor, { readAgain: (offset: number) => this.#readAgain(cursor, offset) });
-    this.#assigned.set(name, { cursor, work: onAssigned(source) });
-    log.debug({ group, ...position }, 'partition assigned');
+    source.cursor.onStop = ({ message }) => onTrouble(name, `${message} ${remedy}`);
+    source.cursor.onDiverged = (how) => this.#restart(name, how);
+    this.#fetcher.add(source.cursor);
+    this.#handingOver.delete(name);
+    this.#assigned.set(name, { source, work: onAssigned(source) });
+    const fields = { group, topic, partition, offset: progress.offset };
+    if (progress.offset < (progress.finished.at(-1) ?? 0)) log.info(fields, 'records finished before will be skipped');
+    log.debug(fields, 'partition assigned');
+  }
+
+  #restart(name: string, how: Divergence): void {
+    const current = this.#assigned.get(name);
+    if (!current) return;
+    const { topic, partition } = current.source.cursor;
+    const before = current.source.progress(current.work);
+    const progress = how === 'replaced' ? before : truncated(before, how.truncatedAt);
+    const what = how === 'replaced' ? 'its topic was made again' : `its log was truncated at offset ${how.truncatedAt}`;
+    this.#options.log.warn({ group: this.#options.group, topic, partition }, `a partition is read anew: ${what}`);
+    this.#revoke(name, current);
+    const commit = { topic, partition, offset: progress.offset, metadata: encodeProgress(progress, Infinity) };
+    this.#start([commit], async () => [commit]);
   }
 
   #revokeAllExcept(partitions: Partition[]): void {
     this.#options.onRebalance(partitions.length);
     const kept = new Set(partitions.map(nameOf));
-    for (const [name, each] of this.#assigned) if (!kept.has(name)) this.#revoke(name, each);
+    for (const name of this.#starting.keys()) if (!kept.has(name)) this.#starting.delete(name);
+    for (const [name, each] of this.#assigned) {
+      if (kept.has(name)) continue;
+      this.#revoke(name, each);
+      if (this.#saver) this.#handingOver.set(name, { ...each, until: performance.now() + HANDOVER_MS });
+    }
     this.#reportFetching();
   }
 
   #reportFetching(): void {
-    this.#options.onTrouble('fetching', (this.#fetcher.fault ?? this.#refetcher.fault)?.message);
+    const fault = this.#fetcher.fault ?? this.#refetcher.fault ?? this.#cluster.throttling;
+    this.#options.onTrouble('fetching', fault?.message);
   }
 
-  #readAgain(first: Cursor, offset: number): SecondSource {
-    const cursor = new Cursor({ topic: first.topic, partition: first.partition, offset }, first.position);
-    cursor.onStop = first.onStop;
-    this.#refetcher.add(cursor);
-    return Object.assign(cursor, { close: () => this.#refetcher.remove(cursor) });
-  }
-
-  #revoke(name: string, assigned: { cursor: Cursor; work: Work }): void {
+  #revoke(name: string, assigned: Assigned<Work>): void {
     this.#assigned.delete(name);
     this.#halt(assigned, `Partition ${name} is no longer this consumer's.`);
     this.#options.onTrouble(name, undefined);
   }
 
-  #halt({ cursor, work }: { cursor: Cursor; work: Work }, why: string): void {
-    this.#fetcher.remove(cursor);
+  #halt({ source, work }: Assigned<Work>, why: string): void {
+    this.#fetcher.remove(source.cursor);
     this.#options.onRevoked(work, new DOMException(why, 'AbortError'));
   }
 }

@@ -6,6 +6,7 @@ export { GroupConsumer } from './group-consumer.ts';
 export { Kafka } from './kafka.ts';
 export type { GroupOptions } from './membership.ts';
 export { RecordTooLarge } from './outbox.ts';
+export type { ProgressStore } from './partition-starts.ts';
 export type { Partition, Position } from './partitions.ts';
 export { Publisher } from './publisher.ts';
 export { kafkaSettings, type KafkaSettings } from './settings.ts';

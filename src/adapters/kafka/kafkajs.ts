@@ -6,11 +6,13 @@ import type * as KafkaJs from 'kafkajs';
 import type { Log } from '../../core/health.ts';
 import type { Api, Reply, Request } from './protocol.ts';
 import type { Address } from './settings.ts';
+import * as wire from './wire.ts';
 
 interface Exchange {
-  request: { apiVersion: number; encode(): Promise<Encoder> };
-  response: { decode(bytes: Buffer): unknown; parse(reply: unknown): unknown };
+  request: { apiKey: number; apiName: string; apiVersion: number; encode(): Promise<wire.Encoder> };
+  response: { decode(bytes: Buffer): unknown; parse?(reply: unknown): unknown };
 }
+type Decode = (from: wire.Decoder) => unknown;
 interface Connection {
   requestQueue: { pending: unknown[]; scheduleCheckPendingRequests(): void };
   socket: Socket;
@@ -20,31 +22,17 @@ interface Connection {
   send(exchange: Exchange): Promise<unknown>;
 }
 interface Broker {
+  versions: Record<number, { maxVersion: number }>;
   connect(): Promise<void>;
   lookupRequest(key: unknown, versions: unknown): (request: object) => Exchange;
-}
-interface Encoder {
-  writeInt16(value: number): this;
-  writeInt32(value: number): this;
-  writeString(value: string | null): this;
-  writeBytes(value: Buffer): this;
-}
-interface Decoder {
-  readInt16(): number;
-  readInt32(): number;
-  readInt64(): bigint;
-  readString(): string;
-  readBytes(): Buffer | null;
-  readArray<T>(read: () => T): T[];
-  forward(bytes: number): void;
 }
 
 const load = createRequire(import.meta.url);
 const Broker: new (options: object) => Broker = load('kafkajs/src/broker');
 const ConnectionPool: new (options: object) => { pool: [Connection] } = load('kafkajs/src/network/connectionPool');
-const Encoder: new () => Encoder = load('kafkajs/src/protocol/encoder');
-const Decoder: new (bytes: Buffer) => Decoder = load('kafkajs/src/protocol/decoder');
-const apiKeys: Record<keyof Api, unknown> = load('kafkajs/src/protocol/requests/apiKeys');
+const Encoder: new () => wire.Encoder = load('kafkajs/src/protocol/encoder');
+const Decoder: new (bytes: Buffer) => wire.Decoder = load('kafkajs/src/protocol/decoder');
+const apiKeys: Record<keyof Api, number> = load('kafkajs/src/protocol/requests/apiKeys');
 const requests: Record<keyof Api, unknown> = load('kafkajs/src/protocol/requests').requests;
 
 export const crc32c: (bytes: Buffer) => number = load('kafkajs/src/protocol/recordBatch/crc32C');
@@ -100,12 +88,33 @@ export async function handshake(options: {
   const broker = new Broker({ connectionPool, logger });
   await broker.connect();
 
+  function exchangeOf(name: keyof Api, fields: object): Exchange {
+    const apiKey = apiKeys[name];
+    const own = (apiVersion: number, encode: (out: wire.Encoder) => wire.Encoder, decode: Decode): Exchange => ({
+      request: { apiKey, apiName: name, apiVersion, encode: async () => encode(new Encoder()) },
+      response: { decode: (bytes) => decode(new Decoder(bytes)) },
+    });
+    if (name === 'Metadata') {
+      const { withEpochs, withTopicIds } = wire.METADATA;
+      const version = (broker.versions[apiKey]?.maxVersion ?? 0) >= withTopicIds ? withTopicIds : withEpochs;
+      const encode = (out: wire.Encoder) => wire.encodeMetadata(out, fields as Request<'Metadata'>, version);
+      return own(version, encode, (from) => wire.decodeMetadata(from, version));
+    }
+    if (name === 'OffsetForLeaderEpoch') {
+      const encode = (out: wire.Encoder) => wire.encodeEpochEnd(out, fields as Request<'OffsetForLeaderEpoch'>);
+      return own(wire.OFFSET_FOR_LEADER_EPOCH_VERSION, encode, wire.decodeEpochEnd);
+    }
+    const { request, response } = broker.lookupRequest(apiKey, requests[name])(fields);
+    if (name === 'Produce')
+      request.encode = async () => wire.encodeProduce(new Encoder(), fields as Request<'Produce'>);
+    if (name !== 'Fetch') return { request, response };
+    return { request, response: { decode: (bytes) => wire.decodeFetch(new Decoder(bytes)) } };
+  }
+
+  if ((broker.versions[apiKeys.Fetch]?.maxVersion ?? 0) < 11) throw new Error('Kafka 2.3 or later is needed');
   return async <Name extends keyof Api>(name: Name, fields: Request<Name>) => {
-    const { request, response } = broker.lookupRequest(apiKeys[name], requests[name])(fields);
-    if (name === 'Fetch' && request.apiVersion < 11) throw new Error('Kafka 2.3 or later is needed');
-    if (name === 'Produce') request.encode = async () => encodeProduce(fields as Request<'Produce'>);
-    const decode = (bytes: Buffer) => (name === 'Fetch' ? decodeFetch(bytes) : response.decode(bytes));
-    return (await connection.send({ request, response: { decode, parse: (reply) => reply } })) as Reply<Name>;
+    const { request, response } = exchangeOf(name, fields);
+    return (await connection.send({ request, response: { ...response, parse: (reply) => reply } })) as Reply<Name>;
   };
 }
 
@@ -117,36 +126,6 @@ export async function handshake(options: {
 function renewalMarginMs({ sessionLifetime }: Connection): number {
   const lifetimeMs = sessionLifetime.toNumber();
   return lifetimeMs < 1500 ? -1500 : Math.min(10_000, Math.floor(0.15 * lifetimeMs));
-}
-
-/** Encodes a Produce request (versions 3 to 7). kafkajs's encoder cannot take batches that are already encoded. */
-function encodeProduce({ timeout, topics }: Request<'Produce'>): Encoder {
-  const [transactionalId, allReplicas] = [null, -1];
-  const out = new Encoder().writeString(transactionalId).writeInt16(allReplicas).writeInt32(timeout);
-  out.writeInt32(topics.length);
-  for (const { topic, partitions } of topics) {
-    out.writeString(topic).writeInt32(partitions.length);
-    for (const { partition, batch } of partitions) out.writeInt32(partition).writeBytes(batch);
-  }
-  return out;
-}
-
-/** Decodes a Fetch reply (version 11). The batches stay as bytes, so that records are decoded only when needed. */
-function decodeFetch(bytes: Buffer): Reply<'Fetch'> & { clientSideThrottleTime: number } {
-  const from = new Decoder(bytes);
-  const readPartition = () => {
-    const [partition, errorCode] = [from.readInt32(), from.readInt16()];
-    from.forward(8); // Skip the high watermark.
-    const lastStableOffset = Number(from.readInt64());
-    from.forward(8); // Skip the log start offset.
-    const aborted = from.readArray(() => ({ producerId: from.readInt64(), firstOffset: Number(from.readInt64()) }));
-    from.forward(4); // Skip the preferred read replica.
-    return { partition, errorCode, lastStableOffset, aborted, batches: from.readBytes() ?? Buffer.alloc(0) };
-  };
-  const [clientSideThrottleTime, errorCode] = [from.readInt32(), from.readInt16()];
-  from.forward(4); // Skip the fetch session id.
-  const responses = from.readArray(() => ({ topic: from.readString(), partitions: from.readArray(readPartition) }));
-  return { clientSideThrottleTime, errorCode, responses };
 }
 
 /** Passes kafkajs's logs on at debug level with only two of their fields, since the others can contain records. */

@@ -2,15 +2,20 @@ import { onAbort, sleep, unlessAborted } from '../../core/waiting.ts';
 import * as assignor from './assignor.ts';
 import type { Cluster } from './cluster.ts';
 import { asFault, check, Retries, typeOf } from './faults.ts';
-import { committedOffsets, findCoordinator } from './group-offsets.ts';
+import { committedOffsets, findCoordinator, type Commit } from './group-offsets.ts';
 import type { Connection } from './connection.ts';
-import { byTopic, flatten, nameOf, type Partition, type Position } from './partitions.ts';
+import { byTopic, flatten, nameOf, type Partition } from './partitions.ts';
+import { AT_LATEST } from './progress.ts';
 import type { Address } from './settings.ts';
 
 const HEARTBEAT_MS = 1000;
 const WATCH_TOPICS_MS = 10_000;
 const LEAVE_TIMEOUT_MS = 2000;
+/** Even an unchanged offset is committed this often, in case the previous owner's last commit came late and replaced it. */
+const RECOMMIT_MS = 15_000;
 const MAX_REJOINS = 10;
+/** The brokers' default for `offset.metadata.max.bytes`. */
+const METADATA_LENGTH = 4096;
 
 export interface GroupOptions {
   group: string;
@@ -21,18 +26,20 @@ export interface GroupOptions {
 }
 
 interface MembershipOptions extends Required<GroupOptions> {
-  offsetsToCommit(): Position[];
+  offsetsToCommit(maxMetadataLength: number): Commit[];
   /** Receives the member's whole assignment after a rebalance, or an empty list when it drops out of the group. */
   onAssignment(partitions: Partition[]): void;
-  /** Receives the group's offset for each assigned partition after a rebalance, even one that did not move. */
-  onStartOffset(position: Position): void;
+  /** Receives the group's commits for the assigned partitions after a rebalance, even for those that did not move. */
+  onCommits(commits: Commit[]): void;
+  /** Called when the member drops out of the group, after which it must commit nothing of what it had. */
+  onLost(): void;
   /** Receives a message for operators while membership is failing, and `undefined` while it works. */
   onTrouble(why: string | undefined): void;
 }
 
 /**
  * One member of a consumer group. A single loop joins, sends heartbeats and commits, independently of the handlers. So
- * a slow handler cannot delay a heartbeat, commits stay in order, and none is sent for a partition that was lost.
+ * a slow handler cannot delay a heartbeat, commits stay in order, and none is sent after the member has dropped out.
  */
 export class Membership {
   /** Resolves when the first assignment and its offsets are known. It never rejects, because faults are retried. */
@@ -44,8 +51,10 @@ export class Membership {
   #coordinator: Address | undefined;
   #memberId = '';
   #mustJoin = true;
+  #recommitAt = 0;
+  #metadataLength = METADATA_LENGTH;
   /** The current assignment. Nothing is committed until the group's offsets have been read into `committed`. */
-  #generation: { id: number; partitions: Partition[]; committed?: Map<string, number> } | undefined;
+  #generation: { id: number; partitions: Partition[]; committed?: Map<string, Commit | undefined> } | undefined;
   #session: NodeJS.Timeout | undefined;
   /** If this member leads the group, each topic's partition count at the time it made the assignment. */
   #assignedFor: Map<string, number> | undefined;
@@ -143,6 +152,7 @@ export class Membership {
     this.#generation = undefined;
     this.#mustJoin = true;
     this.#options.onAssignment([]);
+    this.#options.onLost();
   }
 
   async #heartbeat(): Promise<void> {
@@ -158,7 +168,7 @@ export class Membership {
     const { group, topics, sessionTimeoutMs: timeout } = this.#options;
     const coordinator = await this.#toCoordinator();
     const names = topics.map(({ topic }) => topic);
-    const metadata = assignor.encodeSubscription(names, this.#options.offsetsToCommit());
+    const metadata = assignor.encodeSubscription(names, this.#generation?.partitions ?? []);
     const groupProtocols = [{ name: assignor.ASSIGNOR, metadata }];
     const request = { ...this.#member, sessionTimeout: timeout, rebalanceTimeout: timeout, groupProtocols };
     const joined = await coordinator.send('JoinGroup', { ...request, protocolType: 'consumer' }, timeout);
@@ -193,8 +203,8 @@ export class Membership {
     if (!generation || generation.committed) return;
     const positions = await committedOffsets(await this.#toCoordinator(), this.#options.group, generation.partitions);
     if (generation !== this.#generation) return;
-    generation.committed = new Map(positions.map((each) => [nameOf(each), each.offset]));
-    for (const position of positions) this.#options.onStartOffset(position);
+    generation.committed = new Map(positions.map((each) => [nameOf(each), each]));
+    this.#options.onCommits(positions);
   }
 
   /** Picks a start for partitions with no committed offset. It commits first, so a restart cannot pick a later one. */
@@ -211,36 +221,52 @@ export class Membership {
       // A partition that is added later is read from its start, so that none of its records are skipped.
       const atEnd = existing.length === 0 && topics.find((each) => each.topic === topic)?.from === 'latest';
       const missing = partitions.filter(({ partition }) => !existing.some((each) => each.partition === partition));
-      const chosen = await this.#cluster.offsets(layout, atEnd ? all : missing, atEnd ? 'end' : 'start');
+      const edges = await this.#cluster.offsets(layout, atEnd ? all : missing, atEnd ? 'end' : 'start');
+      const chosen = edges.map((each) => ({ ...each, metadata: atEnd ? AT_LATEST : undefined }));
       await this.#commit(chosen);
       if (generation !== this.#generation) return;
-      for (const start of [...existing, ...chosen]) {
-        if (!partitions.some(({ partition }) => partition === start.partition)) continue;
-        // Storing -1 forces another commit, in case a member that started at the same time chose another offset.
-        generation?.committed?.set(nameOf(start), -1);
-        this.#options.onStartOffset(start);
-      }
+      const own = new Set(partitions.map(nameOf));
+      const starts = [...existing, ...chosen].filter((each) => own.has(nameOf(each)));
+      // Storing no commit forces another, in case a member that started at the same time chose another offset.
+      for (const start of starts) generation?.committed?.set(nameOf(start), undefined);
+      this.#options.onCommits(starts);
     }
   }
 
   async #commitProgress(): Promise<void> {
     const committed = this.#generation?.committed;
     if (!committed) return;
-    const moved = this.#options.offsetsToCommit().filter((each) => committed.get(nameOf(each)) !== each.offset);
-    await this.#commit(moved);
-    for (const each of moved) committed.set(nameOf(each), each.offset);
+    if (performance.now() > this.#recommitAt) {
+      this.#recommitAt = performance.now() + RECOMMIT_MS;
+      for (const name of committed.keys()) committed.set(name, undefined);
+    }
+    const moved = this.#options.offsetsToCommit(this.#metadataLength).filter((each) => {
+      const last = committed.get(nameOf(each));
+      return last?.offset !== each.offset || (last.metadata ?? '') !== each.metadata;
+    });
+    const refused = await this.#commit(moved);
+    for (const each of moved) if (!refused.has(nameOf(each))) committed.set(nameOf(each), each);
+    if (![...refused.values()].includes('OFFSET_METADATA_TOO_LARGE') || this.#metadataLength === 0) return;
+    this.#metadataLength >>= 1;
+    await this.#commitProgress();
   }
 
-  async #commit(positions: Position[]): Promise<void> {
-    if (!this.#generation || positions.length === 0) return;
-    const request = { ...this.#member, groupGenerationId: this.#generation.id, topics: byTopic(positions) };
+  /** Gives the partitions that were refused for a cause of their own, which is no reason to stop the others. */
+  async #commit(commits: Commit[]): Promise<Map<string, string>> {
+    const refused = new Map<string, string>();
+    if (!this.#generation || commits.length === 0) return refused;
+    const request = { ...this.#member, groupGenerationId: this.#generation.id, topics: byTopic(commits) };
     for (const each of flatten((await (await this.#toCoordinator()).send('OffsetCommit', request)).responses)) {
-      check(each.errorCode, `commit the offset of group ${this.#options.group} on ${nameOf(each)}`);
+      const type = typeOf(each.errorCode);
+      if (type === 'UNKNOWN_TOPIC_OR_PARTITION' || type === 'OFFSET_METADATA_TOO_LARGE')
+        refused.set(nameOf(each), type);
+      else check(each.errorCode, `commit the offset of group ${this.#options.group} on ${nameOf(each)}`);
     }
+    return refused;
   }
 
   /**
-   * Checks the topics' metadata now and then, to rebalance when partitions are added and to report a missing topic. It
+   * Checks the topics' metadata now and then, to rebalance when partitions come or go and to report a missing topic. It
    * runs in the background, because waiting for an unresponsive broker would delay heartbeats to a healthy one.
    */
   #watchTopics(): void {
@@ -249,7 +275,10 @@ export class Membership {
     const look = async () => {
       const topics = [...(this.#assignedFor?.keys() ?? this.#options.topics.map(({ topic }) => topic))];
       const layout = await this.#cluster.layout(topics);
-      for (const [topic, count] of this.#assignedFor ?? []) if (layout.count(topic) > count) this.#mustJoin = true;
+      for (const [topic, count] of this.#assignedFor ?? []) {
+        // A topic that is made again can have fewer partitions than before.
+        if (layout.count(topic) > 0 && layout.count(topic) !== count) this.#mustJoin = true;
+      }
       for (const topic of topics) layout.require(topic);
       this.#watch.succeeded();
       return WATCH_TOPICS_MS;

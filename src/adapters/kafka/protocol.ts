@@ -21,15 +21,24 @@ export interface Fetched extends Coded {
 
 /** The Kafka requests that we send, under kafkajs's names. Each reply lists only the fields that we read. */
 export interface Api {
-  Metadata(request: { topics: string[]; allowAutoTopicCreation: false }): {
+  Metadata(request: { topics: string[] }): {
     brokers: (Address & { nodeId: number })[];
+    clusterId: string;
     controllerId: number;
     topicMetadata: {
       topic: string;
+      topicId: string | undefined;
       topicErrorCode: number;
-      partitionMetadata: { partitionId: number; leader: number }[];
+      partitionMetadata: { partitionId: number; leader: number; leaderEpoch: number; replicas: number[] }[];
     }[];
   };
+  /** Asks the leader where, in its own log, the records of an earlier leader end. */
+  OffsetForLeaderEpoch(request: {
+    topic: string;
+    partition: number;
+    currentLeaderEpoch: number;
+    leaderEpoch: number;
+  }): Coded & { endOffset: number };
   ListOffsets(request: { isolationLevel: number; topics: Topics<{ timestamp: number }> }): {
     responses: Topics<Coded & { offset: string }>;
   };
@@ -38,7 +47,7 @@ export interface Api {
     maxWaitTime: number;
     minBytes: number;
     maxBytes: number;
-    topics: Topics<{ fetchOffset: number; maxBytes: number }>;
+    topics: Topics<{ fetchOffset: number; maxBytes: number; currentLeaderEpoch?: number }>;
   }): Coded & { responses: Topics<Fetched> };
   Produce(request: { timeout: number; topics: Topics<{ batch: Buffer }> }): {
     topics: { topicName: string; partitions: (Coded & { partition: number; baseOffset: string })[] }[];
@@ -59,9 +68,11 @@ export interface Api {
   Heartbeat(request: Member & { groupGenerationId: number }): Coded;
   LeaveGroup(request: Member): Coded;
   OffsetFetch(request: { groupId: string; topics: Topics<object> }): Coded & {
-    responses: Topics<Coded & { offset: string }>;
+    responses: Topics<Coded & { offset: string; metadata: string | null }>;
   };
-  OffsetCommit(request: Member & { groupGenerationId: number; topics: Topics<{ offset: number }> }): {
+  OffsetCommit(
+    request: Member & { groupGenerationId: number; topics: Topics<{ offset: number; metadata?: string }> },
+  ): {
     responses: Topics<Coded>;
   };
 
@@ -81,6 +92,7 @@ export interface Api {
 }
 
 export type Request<Name extends keyof Api> = Parameters<Api[Name]>[0];
-export type Reply<Name extends keyof Api> = ReturnType<Api[Name]>;
+/** `clientSideThrottleTime` is how many milliseconds the client must wait before its next request, for a quota. */
+export type Reply<Name extends keyof Api> = ReturnType<Api[Name]> & { clientSideThrottleTime?: number };
 
 export const READ_COMMITTED = 1;

@@ -17,6 +17,7 @@ interface Limits {
 export class TopicCache {
   readonly #cluster: Cluster;
   readonly #limits = new Map<string, Limits>();
+  readonly #refreshes = new Map<string, Promise<Layout>>();
   #layout: Layout | undefined;
   #layoutAt = 0;
   #roundRobin = Math.floor(Math.random() * 1024);
@@ -28,16 +29,24 @@ export class TopicCache {
   async layout(topics: string[]): Promise<Layout> {
     const known = performance.now() - this.#layoutAt < CACHE_MS ? this.#layout : undefined;
     if (known && topics.every((topic) => known.count(topic) > 0)) return known;
-    this.#layout = await this.#cluster.layout([...topics, ...this.#limits.keys()]);
+    return this.#read(topics, false);
+  }
+
+  /** Looks up the leaders again. Partitions that fail together share one lookup, and the others keep using the cache. */
+  refresh(topic: string, askNext: boolean): Promise<Layout> {
+    const lookup =
+      this.#refreshes.get(topic) ?? this.#read([topic], askNext).finally(() => this.#refreshes.delete(topic));
+    this.#refreshes.set(topic, lookup);
+    return lookup;
+  }
+
+  async #read(topics: string[], askNext: boolean): Promise<Layout> {
+    this.#layout = await this.#cluster.layout([...topics, ...this.#limits.keys()], { askNext });
     this.#layoutAt = performance.now();
     return this.#layout;
   }
 
-  forgetLayout(): void {
-    this.#layout = undefined;
-  }
-
-  /** Hashes the key (or else the route) as Java's producer does. Records with neither are roundRobin round-robin. */
+  /** Hashes the key (or else the route) as Java's producer does. Records with neither are spread round-robin. */
   partitionFor({ topic, key, route }: OutgoingMessage, layout: Layout): number {
     const by = key ?? (route === undefined ? undefined : Buffer.from(route));
     return by ? partitionOfKey(by, layout.count(topic)) : this.#roundRobin++ % layout.count(topic);

@@ -1,0 +1,73 @@
+import { sleep } from '../../core/waiting.ts';
+import type { Cluster } from './cluster.ts';
+import { committedOffsets, findCoordinator, type Commit } from './group-offsets.ts';
+import { outOfDate } from './leader.ts';
+import { nameOf, type Partition } from './partitions.ts';
+import { AT_LATEST, decodeProgress, resume, type Progress } from './progress.ts';
+
+/** How long a member goes on committing a partition that it has lost, while the handlers of its records end. */
+export const HANDOVER_MS = 1000;
+/** The previous owner commits once a second, so its last commit comes within this time unless it has crashed. */
+const AWAIT_HANDOVER_MS = HANDOVER_MS + 1500;
+
+/** Keeps a copy of each partition's progress that outlives the group's commits. Its texts are opaque. */
+export interface ProgressStore {
+  /** Gives the text of each of the topic's first `partitions` partitions that has one. */
+  load(topic: string, partitions: number): Promise<Map<number, string>>;
+  save(partition: Partition, text: string): Promise<void>;
+}
+
+export interface Start extends Partition {
+  progress: Progress;
+  /** Whether the lasting copy must be saved before any record is delivered, because item ids depend on it. */
+  isNews: boolean;
+}
+
+/** Works out where to start on some partitions of one topic. Partitions that no longer exist are left out. */
+export async function findStarts(
+  cluster: Cluster,
+  topic: string,
+  commits: Commit[],
+  store: ProgressStore | undefined,
+): Promise<Start[]> {
+  const layout = await cluster.layout([topic]);
+  const [topicId, partitions] = [layout.topicId(topic), layout.require(topic).length];
+  const texts = (await store?.load(topic, partitions)) ?? new Map<number, string>();
+  const copies = new Map(Array.from(texts, ([partition, text]) => [partition, decodeProgress(text)]));
+  const wasAddedLater = (partition: number) =>
+    [...copies.values()].some((each) => each && each.partitions <= partition);
+
+  const resumed = commits
+    .filter(({ partition }) => partition < partitions)
+    .map(({ partition, offset, metadata }) => {
+      const [committed, kept] = [decodeProgress(metadata), copies.get(partition)];
+      if (topicId && [committed, kept].some((each) => each?.formerTopicId === topicId)) throw outOfDate(topic);
+      const facts = { offset, committed, kept, topicId, partitions, isAtLatest: metadata === AT_LATEST };
+      const { progress, fromOldest } = resume({ ...facts, wasAddedLater: wasAddedLater(partition) });
+      const isNews = !kept || kept.topicId !== progress.topicId || kept.restarts.length < progress.restarts.length;
+      return { topic, partition, progress, fromOldest, isNews };
+    });
+
+  const rewound = resumed.filter(({ fromOldest }) => fromOldest);
+  const oldest = new Map(
+    (await cluster.offsets(layout, rewound, 'start')).map((each) => [each.partition, each.offset]),
+  );
+  for (const { partition, progress } of rewound) progress.offset = oldest.get(partition) ?? 0;
+  return resumed;
+}
+
+/**
+ * Gives the previous owners a moment to make their last commits, and returns the commits as they then are. Records
+ * that finish during a rebalance would otherwise be delivered again, perhaps to a deploy that gives them other ids.
+ */
+export async function afterHandover(cluster: Cluster, group: string, commits: Commit[]): Promise<Commit[]> {
+  const latest = new Map(commits.map((each) => [nameOf(each), each]));
+  const deadline = performance.now() + AWAIT_HANDOVER_MS;
+  for (;;) {
+    const open = [...latest.values()].filter(({ metadata }) => decodeProgress(metadata)?.isOpen);
+    if (open.length === 0 || performance.now() > deadline) return [...latest.values()];
+    await sleep(100, cluster.closed);
+    const coordinator = cluster.connection(await findCoordinator(cluster, group));
+    for (const each of await committedOffsets(coordinator, group, open)) latest.set(nameOf(each), each);
+  }
+}
