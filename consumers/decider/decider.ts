@@ -15,7 +15,9 @@ import type { Delivery } from '../consume/index.ts';
 import { holdEvent, holdBadRecord } from '../holding.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Reopened } from '../verdicts.ts';
-import { ItemIo } from './item-io.ts';
+import { BatchedIo } from './batched-io.ts';
+import type { AwaitBatch } from './batches/index.ts';
+import { ItemIo, type Work } from './item-io.ts';
 import { SkippedSources } from './skipped-sources.ts';
 import { UnfinishedIds } from './unfinished-ids.ts';
 
@@ -28,6 +30,8 @@ interface Arrival {
   hook: RunHook;
   amendments: Amendments;
   reopened: Reopened | undefined;
+  /** Only for a record that is fresh from a batched source. */
+  awaitBatch: AwaitBatch | undefined;
 }
 
 /** Takes each source record to its outcome. */
@@ -39,6 +43,7 @@ export class Decider {
   readonly #skipped: SkippedSources;
   readonly #pause = new Flag();
   readonly #ids = new UnfinishedIds();
+  #isTripped = false;
 
   constructor(runtime: Runtime, claude: Claude) {
     const { pipeline, health } = runtime;
@@ -47,6 +52,7 @@ export class Decider {
     this.#hooks = new Hooks(pipeline.settings.hookTimeoutMs, runtime);
     this.#skipped = new SkippedSources(health);
     this.#breaker = new Breaker((tripped) => {
+      this.#isTripped = tripped;
       claude.trickle(tripped);
       if (!tripped) return health.clear('answers');
       health.report(
@@ -62,13 +68,17 @@ export class Decider {
     this.#pause.set(paused);
   }
 
-  handle(delivery: Delivery, reopened?: Reopened): Promise<OutcomeEvent> {
+  get isAtFullSpeed(): boolean {
+    return !this.#pause.isSet && !this.#isTripped;
+  }
+
+  handle(delivery: Delivery, reopened?: Reopened, awaitBatch?: AwaitBatch): Promise<OutcomeEvent> {
     const { contents, verdict, supplied } = reopened ?? {};
     const corrected = verdict?.action === 'replay' && verdict.sealed ? supplied : contents?.corrected;
     const amendments = { principal: contents?.principal, corrected };
     const hook = this.#hooks.runner(delivery.signal);
     return this.#runtime.telemetry.trace(delivery.message, (trace) =>
-      this.#take({ delivery, trace, hook, amendments, reopened }),
+      this.#take({ delivery, trace, hook, amendments, reopened, awaitBatch }),
     );
   }
 
@@ -105,7 +115,7 @@ export class Decider {
       const item = { id: '', ...read, principal: read.principal ?? amendments.principal } as Item;
       const lane = this.#runtime.items.laneOf(delivery.message);
       const work = { delivery, pause: this.#pause, trace, journal, hook, itemRef, fingerprint, lane, item };
-      const io = new ItemIo(this.#runtime, this.#claude, {
+      const io = this.#ioFor(arrival, {
         corrected: amendments.corrected,
         wasRejected: resumption?.wasRejected,
         resolves: reopened?.hold.id,
@@ -126,6 +136,11 @@ export class Decider {
       this.#ids.leave(itemRef);
       await journal.claim.release();
     }
+  }
+
+  #ioFor({ awaitBatch }: Arrival, work: Work): ItemIo {
+    const parts = [this.#runtime, this.#claude, work] as const;
+    return awaitBatch ? new BatchedIo(awaitBatch, ...parts) : new ItemIo(...parts);
   }
 
   #account(outcome: Outcome, hold: Hold | undefined, resumption: Resumption | undefined): OutcomeEvent {

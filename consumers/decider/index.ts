@@ -1,19 +1,21 @@
 import { Claude } from '../../src/adapters/claude/index.ts';
 import { RedisFleet } from '../../src/state/fleet.ts';
 import { claudeOptions, type ModelAccess } from '../../src/adapters/model-access.ts';
-import { consume, type Delivery } from '../consume/index.ts';
+import type { Delivery } from '../consume/index.ts';
 import { followPauses } from '../pauses.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { consumeVerdicts } from '../verdicts.ts';
-import { consumerOptions, startTogether, type Worker } from '../workers.ts';
+import { startTogether, type Worker } from '../workers.ts';
 import { Decider } from './decider.ts';
 import { ReplayBacklog } from './replay-backlog.ts';
+import { consumeSources } from './sources.ts';
 
 /** Reads the sources, asks the model, and publishes intents, decisions and holds. */
 export async function startDecider(runtime: Runtime, access: ModelAccess): Promise<Worker> {
   const { pipeline, store, log, health, telemetry } = runtime;
+  const options = claudeOptions(pipeline, access);
   const claude = new Claude({
-    ...claudeOptions(pipeline, access),
+    ...options,
     fleet: new RedisFleet(store.connection, pipeline.name, pipeline.definition.model),
     log,
     health,
@@ -27,14 +29,7 @@ export async function startDecider(runtime: Runtime, access: ModelAccess): Promi
     async (stopped) => {
       await followPauses(runtime, 'decider', stopped, (paused) => decider.pause(paused));
       return [
-        consume({
-          ...consumerOptions(runtime),
-          group,
-          topics: pipeline.definition.sources.map(({ topic, from }) => ({ topic, from })),
-          handle: async (delivery) => telemetry.outcome(await decider.handle(delivery)),
-          maxRecords: Math.max(10_000, 4 * pipeline.settings.concurrency),
-          backpressure: (topic) => claude.backpressure(topic),
-        }),
+        ...consumeSources(runtime, decider, claude, options),
         consumeVerdicts(runtime, {
           stages: ['decider', 'indexer'],
           group,

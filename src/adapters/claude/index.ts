@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Flag } from '../../core/flag.ts';
 import type { Health } from '../../core/health.ts';
-import type { Answer, Charge, Question, Rejection } from '../../core/model.ts';
+import type { Answer, Charge, Question, Rejection, RequestPrefix } from '../../core/model.ts';
 import { onAbort } from '../../core/waiting.ts';
 import type { Availability } from './availability.ts';
 import type { Fleet, Member } from './fleet.ts';
@@ -65,6 +65,11 @@ export class Claude {
    */
   backpressure(share: string): Flag {
     return this.#first.backpressure(share);
+  }
+
+  /** What the first model is sent now. Batches use it too, since the API may have refused the pipeline's own prefix. */
+  get prefix(): RequestPrefix {
+    return this.#first.prefix;
   }
 
   /** While on, each model has one request at a time, about one a second. */

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { DeadlinePassed } from '../../core/errors.ts';
 import type { Flag } from '../../core/flag.ts';
-import type { Answer, Charge, Question, Rejection } from '../../core/model.ts';
+import type { Answer, Charge, Question, Rejection, RequestPrefix } from '../../core/model.ts';
 import { modelFacts } from '../../core/models.ts';
 import { Slots, type Priority } from '../../core/slots.ts';
 import { sleep, unlessAborted } from '../../core/waiting.ts';
@@ -95,6 +95,10 @@ export class ModelClient {
 
   get inFlight(): number {
     return this.#inFlight.size;
+  }
+
+  get prefix(): RequestPrefix {
+    return this.#strict.current.params;
   }
 
   backpressure(share: string): Flag {

@@ -12,6 +12,11 @@ type Target = { origin: string; path: string; headers: string[] };
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
+/** Connections to the API go through the environment's proxy, unless the API is on this machine. */
+export function poolFor(hostname: string, options?: Agent.Options): Dispatcher {
+  return LOOPBACK.test(hostname) ? new Agent(options) : new EnvHttpProxyAgent(options);
+}
+
 /** Every request begins with the same instructions and tools. Past this size, they are sent from one shared buffer. */
 const COPY_UP_TO_BYTES = 32 * 1024;
 
@@ -36,7 +41,7 @@ export class PooledClient implements Transport {
     this.baseURL = sdk.baseURL;
     // Each request has its own deadline, so undici's timeouts are off. They would end a long answer after 300 s.
     const options = { headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 30_000 };
-    this.#pool = LOOPBACK.test(url.hostname) ? new Agent(options) : new EnvHttpProxyAgent(options);
+    this.#pool = poolFor(url.hostname, options);
     this.#findTarget = async () => {
       const built = await sdk.buildRequest({
         method: 'post',

@@ -2,6 +2,7 @@ import { UsageError } from '../errors.ts';
 import type { ToolDefinition } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import type { Wire, WireUse } from '../schema/wire.ts';
+import { batchFindings } from './batches.ts';
 import { describeFinding, note, refusal, type Finding } from './finding.ts';
 import { literalsOf, wordedLiterals, type Literal } from './literals.ts';
 import { optionFindings } from './options.ts';
@@ -24,6 +25,7 @@ export function checkPipeline(pipeline: Pipeline): CheckReport {
   const groups = [
     optionFindings(pipeline),
     deferFindings(pipeline),
+    batchFindings(pipeline),
     approverFindings(pipeline),
     localSchemaFindings('item', definition.item),
   ];
