@@ -1,7 +1,14 @@
 import { formatKeys, generateKeys } from '../src/adapters/keys/format.ts';
 
 export { checkPipeline, type CheckReport } from '../src/core/check/index.ts';
-export { tryPipeline, type ScriptedResults, type Tried, type TryOptions, type TryReport } from './try/index.ts';
+export {
+  tryPipeline,
+  type Executed,
+  type ScriptedResults,
+  type Tried,
+  type TryOptions,
+  type TryReport,
+} from './try/index.ts';
 export {
   reply,
   startSimulator,

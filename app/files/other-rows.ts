@@ -41,6 +41,7 @@ export class OtherRows {
 
   /** Returns `undefined` for an ordinary row. */
   see(cells: string[]): OtherRow | undefined {
+    if (cells.length === 1 && cells[0] === '```') return { kind: 'the end of a Markdown block' };
     const first = cells.findIndex(Boolean);
     const found = this.#count === 0 ? this.#ruler(cells) : this.#compare(cells, first);
     if (found?.kind) return found;

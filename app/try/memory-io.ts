@@ -1,3 +1,4 @@
+import type { Principal } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
 import type { DecideIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Outcome } from '../../src/core/decide/outcome.ts';
@@ -6,6 +7,7 @@ import { HookFailed, withDeadline, type RunHook } from '../../src/core/hooks.ts'
 import { cloneData, copyJson } from '../../src/core/json.ts';
 import type { Question } from '../../src/core/model.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
+import type { MemoryExecutor } from './memory-executor.ts';
 
 /** Stand-ins for the executor in a conversation, by tool name. One that throws `ToolError` fails its call. */
 export type ScriptedResults = Record<string, (call: { input: never; item: never }) => unknown>;
@@ -15,28 +17,36 @@ export interface Surroundings {
   claude: Claude;
   signal: AbortSignal;
   results: ScriptedResults;
+  executor: MemoryExecutor | undefined;
+}
+
+interface Item {
+  value: unknown;
+  index: number;
+  id: string | undefined;
+  principal: Principal;
 }
 
 /** The I/O that `decide` needs for one item, without Kafka or Redis. No step runs twice, so nothing is journaled. */
 export class MemoryIo implements DecideIo {
   /** The turns that would have been published. */
   readonly turns: Accepted[] = [];
-  /** The tool that stopped the conversation because it has no scripted result, if any. */
+  /** The tool that stopped the conversation because it gave no result, if any. */
   unscripted: string | undefined;
   /** A description of the error, if a hook threw or timed out. */
   hookError: string | undefined;
   readonly #around: Surroundings;
-  readonly #item: unknown;
-  readonly #order: number;
+  readonly #item: Item;
+  /** What the executor made of the last turn. */
+  #executed: CallResult[] | undefined;
 
-  constructor(around: Surroundings, item: unknown, order: number) {
+  constructor(around: Surroundings, item: Item) {
     this.#around = around;
     this.#item = item;
-    this.#order = order;
   }
 
   ask(_step: number, _name: string, question: Question) {
-    return this.#around.claude.ask(question, { order: this.#order, signal: this.#around.signal });
+    return this.#around.claude.ask(question, { order: this.#item.index, signal: this.#around.signal });
   }
 
   async keep<T>(_step: number, _name: string, value: T): Promise<T> {
@@ -58,11 +68,22 @@ export class MemoryIo implements DecideIo {
 
   async settle(_step: number, _turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome> {
     const outcome = await work();
-    if (outcome.kind === 'accepted') this.turns.push(outcome);
+    if (outcome.kind !== 'accepted') return outcome;
+    this.turns.push(outcome);
+    const standIn = (tool: string) =>
+      Object.hasOwn(this.#around.results, tool)
+        ? { run: ({ input }: { input: unknown }) => this.#scripted(tool, input) }
+        : undefined;
+    this.#executed = await this.#around.executor?.carryOut({ ...this.#item, hook: this.hook, standIn }, outcome);
     return outcome;
   }
 
   async results({ calls }: Accepted): Promise<CallResult[] | undefined> {
+    const { executor } = this.#around;
+    if (executor) {
+      this.unscripted = executor.executed(this.#item.index).find(({ status }) => status === 'waiting')?.tool;
+      return this.#executed;
+    }
     this.unscripted = calls.find(({ tool }) => !Object.hasOwn(this.#around.results, tool))?.tool;
     if (this.unscripted) return undefined;
     const results: CallResult[] = [];
@@ -73,10 +94,13 @@ export class MemoryIo implements DecideIo {
     return results;
   }
 
+  #scripted(tool: string, input: unknown): unknown {
+    return this.#around.results[tool]?.(cloneData({ input, item: this.#item.value }) as { input: never; item: never });
+  }
+
   async #result(tool: string, input: unknown): Promise<CallResult> {
     try {
-      const call = cloneData({ input, item: this.#item }) as { input: never; item: never };
-      return { status: 'ok', result: copyJson(await this.#around.results[tool]?.(call)) };
+      return { status: 'ok', result: copyJson(await this.#scripted(tool, input)) };
     } catch (error) {
       if (error instanceof ToolError) return { status: 'error', message: error.message };
       throw new UsageError(`The scripted result of ${tool} threw ${String(error)}. To fail a call, throw a ToolError.`);

@@ -13,11 +13,13 @@ export interface TryReport {
   usage: Usage;
   /** The cost in US dollars. It is absent if the model has no known price. */
   cost?: number;
-  /** How well the answers match the labels. It is absent if no labels were given. */
+  /** How well the answers match each set of labels, by its name. It is absent if no labels were given. */
+  agreements?: Record<string, Agreement>;
+  /** The first of those. */
   agreement?: Agreement;
 }
 
-export function summarize(tried: readonly Tried[], labelled: boolean): TryReport {
+export function summarize(tried: readonly Tried[], labelNames: readonly string[] | undefined): TryReport {
   const items = tried.toSorted((a, b) => a.index - b.index);
   const outcomes = new Map<string, TryReport['outcomes'][number]>();
   const refusedAnswers: TryReport['refusedAnswers'] = {};
@@ -29,6 +31,7 @@ export function summarize(tried: readonly Tried[], labelled: boolean): TryReport
     for (const kind of Object.keys(usage) as (keyof Usage)[]) usage[kind] += used[kind];
   }
   const sum = (field: 'attempts' | 'cost') => items.reduce((total, item) => total + (item[field] ?? 0), 0);
+  const agreements = labelNames?.map((name) => [name, agreementOf(items, name)] as const);
   return {
     items,
     outcomes: [...outcomes.values()].sort((a, b) => b.count - a.count),
@@ -36,6 +39,7 @@ export function summarize(tried: readonly Tried[], labelled: boolean): TryReport
     answers: sum('attempts'),
     usage,
     cost: items.every(({ cost }) => cost !== undefined) ? Math.round(sum('cost') * 1e9) / 1e9 : undefined,
-    agreement: labelled ? agreementOf(items) : undefined,
+    agreements: agreements && Object.fromEntries(agreements),
+    agreement: agreements?.[0]?.[1],
   };
 }

@@ -1,14 +1,15 @@
 import type { Code, Issue, Tally } from '../../schemas/index.ts';
 import type { Outcome } from '../../src/core/decide/outcome.ts';
 import { queueOf } from '../../src/core/holds.ts';
+import type { Executed } from './memory-executor.ts';
 import type { MemoryIo } from './memory-io.ts';
 
 /** What a decider would have done with one item. It includes the item's data, so it must not be logged. */
-export interface Tried extends Tally {
+export interface Tried extends Tally, Compared {
   /** The item's place in the input, from 0. */
   index: number;
   id?: string;
-  /** `unfinished` is a conversation that stopped at a call with no scripted result. */
+  /** `unfinished` is a conversation that stopped at a call with no result. */
   outcome: 'accepted' | 'corrected' | 'held' | 'dead_letter' | 'duplicate' | 'unfinished';
   code?: Code;
   issues?: Issue[];
@@ -21,6 +22,15 @@ export interface Tried extends Tally {
   calls: Call[];
   /** The calls that an approval would release. */
   pending?: Call[];
+  /** With an executor: what became of each call. */
+  executed?: Executed[];
+  /** With `undo`: what became of each compensation. */
+  undone?: Executed[];
+  /** Each of the item's labels, by its name. The item's own `label` and `answer` are those of the first. */
+  compared?: Record<string, Compared>;
+}
+
+export interface Compared {
   label?: string;
   /** What was compared with the label. Absent if the model gave no usable answer. */
   answer?: string;

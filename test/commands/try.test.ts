@@ -150,6 +150,28 @@ describe('the commands', () => {
     expect(simulator.requests.map(({ item }) => Object.keys(item))).toEqual(Array(5).fill(['text']));
   });
 
+  test('try scores each label, keeps them all out of the prompt, and fails under a bar', async () => {
+    const simulator = await simulate(() => reply.decision({ team: 'cards', urgent: true }));
+    const intentgate = project({
+      'pipeline.ts': pipelineWith(['billing', 'cards']).replace('team:', 'urgent: Type.Boolean(), team:'),
+      'items.jsonl': '{"text":"a","truth":"cards","Urgent":true}\n{"text":"b","truth":"cards","urgent":false}\n',
+      'unfit.jsonl': '{"text":"a","team":"cards"}\n{"text":7,"team":"cards"}\n',
+    });
+    const tried = (rest) => intentgate(`try pipeline.ts ${rest}`, simulator.env);
+    const [passed, failed, unfit, fraction] = await Promise.all([
+      tried('items.jsonl --label truth=team --label urgent --fail-under 50'),
+      tried('items.jsonl --label truth=team --label urgent --fail-under 51% --json'),
+      tried('unfit.jsonl --label team --fail-under 90'),
+      tried('items.jsonl --label urgent --fail-under 0.9'),
+    ]);
+    expect(passed).toMatchObject({ code: 0, stdout: expect.stringMatching(/truth\n.*2 of 2.*urgent\n.*1 of 2/s) });
+    expect(failed).toMatchObject({ code: 1, stderr: expect.stringContaining('urgent agreed for 1 of 2') });
+    expect(JSON.parse(failed.stdout).agreements).toMatchObject({ truth: { agreed: 2 }, urgent: { agreed: 1 } });
+    expect(unfit).toMatchObject({ code: 1, stderr: expect.stringContaining('team agreed for 1 of 2') });
+    expect(fraction).toMatchObject({ code: 1, stderr: expect.stringContaining('Give a percentage') });
+    expect(simulator.requests.map(({ item }) => Object.keys(item))).toEqual(Array(5).fill(['text']));
+  });
+
   test('try pays for 100 items unless told otherwise, and says when it is simulated', async () => {
     const simulator = await simulate();
     const intentgate = project({ 'items.jsonl': '{"text":"a"}\n'.repeat(120) });

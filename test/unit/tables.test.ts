@@ -71,6 +71,7 @@ describe('rows that are no items', () => {
     ['id;amount\nA;1,50\nB;2\nGesamt:;3,50', 'a total'],
     ['id,amount\nA,1.5\nSubtotal,1.5\nB,2\nSubtotal,2\nGrand total,3.5', 'Line 6'],
     ['id,amount,tax\nA,1.5,$1\nB,2,$2\nTotal,,$3', 'a total'],
+    ['```csv\nid,amount\nA,1.5\nB,2\n```', 'Markdown'],
     ['id|amount\n--|------\nA|1.5\nB|2', 'a ruler'],
     ['id,amount\nA,1.5\n\ufeff"Amount",Note,ID\n2,x,B', 'Line 3 is another header'],
   ])('%j gives its two items, with a note', async (content, note) => {

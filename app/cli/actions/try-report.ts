@@ -12,13 +12,14 @@ const WIDEST_CELL = 110;
 type Report = Omit<TryReport, 'items'> & { simulated: boolean; items: (Tried & { line?: number })[] };
 
 const percent = (share: number) => `${(100 * share).toFixed(1)}%`;
-const disagrees = ({ label, answer }: Tried) => label !== undefined && !agrees(label, answer);
+const disputed = ({ compared = {} }: Tried) =>
+  Object.values(compared).flatMap(({ label, answer }) => (label === undefined || agrees(label, answer) ? [] : label));
 const named = ({ outcome, code }: Pick<Tried, 'outcome' | 'code'>) => (code ? `${outcome}: ${code}` : outcome);
 
 export function printTryReport(report: Report): void {
-  const { items, outcomes, refusedAnswers, answers, usage, cost, agreement, simulated } = report;
+  const { items, outcomes, refusedAnswers, answers, usage, cost, agreements = {}, simulated } = report;
   // When there are too many items to show, prefer those that went wrong.
-  const wrong = items.filter((item) => item.outcome === 'dead_letter' || disagrees(item));
+  const wrong = items.filter((item) => item.outcome === 'dead_letter' || disputed(item).length > 0);
   const shown = (items.length > MOST_ITEMS_SHOWN && wrong.length > 0 ? wrong : items).slice(0, MOST_ITEMS_SHOWN);
   printTable([['LINE', 'OUTCOME', 'DETAIL'], ...shown.map((item) => [item.line ?? '', named(item), detailOf(item)])]);
   if (shown.length < items.length) print(`That is ${shown.length} of ${figure(items.length)} items. --json gives all.`);
@@ -35,7 +36,8 @@ export function printTryReport(report: Report): void {
       `${figure(usage.cacheReadTokens)} read from the cache, ${figure(usage.cacheWriteTokens)} written to it`,
     `Cost     ${cost === undefined ? 'not known: add the model to the pipeline’s prices' : `$${cost.toFixed(4)}${rate}`}`,
   );
-  if (agreement) printAgreement(agreement);
+  const scored = Object.entries(agreements);
+  for (const [name, agreement] of scored) printAgreement(agreement, scored.length > 1 ? name : undefined);
   print('', 'Nothing was published, and no handler ran.');
   if (outcomes.some(({ outcome }) => outcome === 'unfinished')) print('Give --results to carry conversations on.');
   if (simulated) {
@@ -46,17 +48,18 @@ export function printTryReport(report: Report): void {
 }
 
 function detailOf(tried: Tried): string {
-  const { detail, issues = [], decision, text, calls, pending = [], label } = tried;
+  const { detail, issues = [], decision, text, calls, pending = [] } = tried;
   const made = [...calls, ...pending].map(({ tool, input }) => `${tool} ${stringifyJson(input)}`);
   const parts = [
-    disagrees(tried) && `labelled ${label}`,
+    disputed(tried).length > 0 && `labelled ${disputed(tried).join(', ')}`,
     detail ?? issuesText(issues),
     ...(made.length > 0 ? made : [decision === undefined ? text : stringifyJson(decision)]),
   ];
   return shorten(parts.filter(Boolean).join('; '), WIDEST_CELL);
 }
 
-function printAgreement({ compared, agreed, confusions }: Agreement): void {
+function printAgreement({ compared, agreed, confusions }: Agreement, name: string | undefined): void {
+  if (name !== undefined) print('', `Label    ${name}`);
   if (compared === 0) return print('Agreed   no labelled item reached the model');
   print(`Agreed   ${figure(agreed)} of ${figure(compared)} labels (${percent(agreed / compared)})`);
   if (confusions.length === 0) return;

@@ -1,8 +1,15 @@
-import type { Command } from 'commander';
+import { InvalidArgumentError, type Command } from 'commander';
 import type { TryArguments } from '../actions/try-file.ts';
 import { loadPipeline } from '../../project/load.ts';
 import { print, printJson, wholeNumber, withExample } from '../../terminal/index.ts';
-import { withTableOptions } from './table-options.ts';
+import { collect, once, withTableOptions } from './table-options.ts';
+
+/** 0.9 is refused, because as a percentage it would let almost anything pass. */
+function percentage(text: string): number {
+  const value = /^\d+(\.\d+)?%?$/.test(text) ? Number.parseFloat(text) : Number.NaN;
+  if (value <= 100 && (value > 1 || value === 0 || text.endsWith('%'))) return value;
+  throw new InvalidArgumentError('Give a percentage, such as 90 or 90%.');
+}
 
 export function addAuthorCommands(program: Command): void {
   withExample(program.command('init'), 'mkdir refunds && cd refunds && intentgate init')
@@ -58,8 +65,13 @@ export function addAuthorCommands(program: Command): void {
     .argument('<file>', 'the pipeline')
     .argument('<items>', 'JSON Lines or CSV, or - for standard input')
     .option('--limit <count>', 'take the first items only (default: 100, or all with --simulate)', wholeNumber(1))
-    .option('--label <column>', 'holds the right answers, and is kept out of the prompt')
-    .option('--field <path>', 'of the decision, to compare with (default: the label’s name, else the only enum)')
+    .option('--label <column[=field]>', 'holds right answers, and is kept out of the prompt; may be repeated', collect)
+    .option(
+      '--field <path>',
+      'of the decision, to compare with (default: the label’s name, else the only enum)',
+      once('For several, write --label column=field.'),
+    )
+    .option('--fail-under <percent>', 'exit with 1 if any label agrees less often than this', percentage)
     .option('--simulate [script]', 'use the simulator, whose answers say nothing of accuracy')
     .option('--results <file>', 'in a conversation, stand-ins for the tools; without it, stop at the first calls')
     .option('--principal <id>', 'on whose behalf (default: the principal of the first source)')
