@@ -48,7 +48,7 @@ export class MemoryExecutor {
   readonly #keys = new Keyring(generateKeys());
   readonly #effects = new Map<string, Effect>();
   /** Each item's calls so far, by its index. */
-  readonly #calls = new Map<number, { item: ItemFacts; calls: (Executed & { intent: Intent })[] }>();
+  readonly #calls = new Map<number, { item: ItemFacts; calls: { intent: Intent; executed: Executed }[] }>();
 
   constructor(pipeline: Pipeline, executors: readonly Executor[], crash: Crash | undefined) {
     [this.#pipeline, this.#executors, this.#crash] = [pipeline, executors, crash];
@@ -59,25 +59,26 @@ export class MemoryExecutor {
     const { calls } = cached(this.#calls, item.index, () => ({ item, calls: [] }));
     const results: Executed[] = [];
     for (const intent of this.#intentsOf(item, turn)) {
-      const history = calls.map(({ tool, input, status, result }) =>
+      const history = calls.map(({ executed: { tool, input, status, result } }) =>
         retyped(this.#pipeline, { tool, input, status, result } as PastCall),
       );
       const executed = await this.#run(item, { intent, key: null }, history, results.at(-1));
       results.push(executed);
-      calls.push({ ...executed, intent });
+      calls.push({ intent, executed });
     }
     return results.some(({ status }) => status === 'waiting') ? undefined : (results as CallResult[]);
   }
 
   executed(index: number): Executed[] {
-    return (this.#calls.get(index)?.calls ?? []).map(({ intent: _, ...executed }) => executed);
+    return (this.#calls.get(index)?.calls ?? []).map(({ executed }) => executed);
   }
 
   /** Compensates an item's own finished writes, last first, as `intentgate undo` does. */
   async undo(index: number): Promise<Executed[]> {
     const { item, calls = [] } = this.#calls.get(index) ?? {};
     const undone: Executed[] = [];
-    for (const { intent, status, duplicate, result } of calls.toReversed()) {
+    for (const { intent, executed } of calls.toReversed()) {
+      const { status, duplicate, result } = executed;
       if (intent.effect !== 'write' || status !== 'ok' || duplicate) continue;
       const id = this.#keys.hash('undo', intent.id);
       const undoes = { intentId: intent.id, idempotencyKey: intent.idempotencyKey, result };
