@@ -18,6 +18,7 @@ export default definePipeline({
   item: Ticket,
   id: (ticket) => ticket.ticket_id,
   show: ['ticket_id'],
+  showApprovers: ['order_id', 'text'],
   instructions: `You answer support tickets for a shop. Look the order up first.
 Refund a delivered order in full if it arrived damaged or wrong and has had no refund. Refund nothing else.
 Then write a short reply to the customer. Say that money was refunded only if the refund succeeded.`,
@@ -46,7 +47,7 @@ Then write a short reply to the customer. Say that money was refunded only if th
           history.some((call) => call.tool === 'look_up_order' && call.status === 'ok') || 'look the order up first'
         );
       },
-      needsApproval: ({ input }) => input.cents > 10_000,
+      needsApproval: ({ input }) => input.cents > 10_000 && 'The refund is over $100.',
       idempotencyKey: ({ input }) => input.order_id,
     }),
   ],

@@ -15,6 +15,8 @@ export default definePipeline({
   id: (item) => item.ticket_id,
   // Dead letters and approval requests show these fields, and hide the rest.
   show: ['ticket_id', 'paid_cents'],
+  // People who approve refunds may also read these. They stay sealed, and each reading is recorded.
+  showApprovers: ['order_id', 'text'],
   instructions: `Decide a support ticket of an online shop.
 - refund: the order arrived damaged or wrong, or never arrived. Refund what was paid, or the affected part.
 - decline: the ticket asks for no refund, or the customer only changed their mind about something used.
@@ -34,7 +36,7 @@ Unless you refund, give 0 cents.`,
       effect: 'write',
       allow: ({ principal }) => principal.scopes.includes('refunds'),
       rule: ({ input, item }) => input.cents <= item.paid_cents || 'refund no more than was paid',
-      needsApproval: ({ input }) => input.cents > 10_000,
+      needsApproval: ({ input }) => input.cents > 10_000 && 'The refund is over $100.',
       // An order is refunded only once, however many tickets ask for it.
       idempotencyKey: ({ input }) => input.order_id,
     }),

@@ -15,6 +15,8 @@ export default definePipeline({
   }),
   // Dead letters and approval requests show these fields, and hide the rest.
   show: ['ticket_id', 'paid_cents'],
+  // People who approve refunds may also read these. They stay sealed, and each reading is recorded.
+  showApprovers: ['order_id', 'text'],
   instructions: `Decide whether a support ticket asks for a refund that the policy allows.
 - refund: the order arrived damaged or wrong, or never arrived. Refund what was paid.
 - forward: the ticket asks a question, for the support team to answer.
@@ -41,7 +43,7 @@ Unless you refund, give 0 cents.`,
       // The helpdesk may not refund over $1,000, whatever a ticket or the model says.
       allow: ({ principal, input }) => principal.scopes.includes('refunds') && input.cents <= 100_000,
       rule: ({ input, item }) => input.cents <= (item.paid_cents ?? 0) || 'refund no more than was paid',
-      needsApproval: ({ input }) => input.cents > 10_000,
+      needsApproval: ({ input }) => input.cents > 10_000 && 'The refund is over $100.',
       // An order is refunded only once, however many tickets ask for it.
       idempotencyKey: ({ input }) => input.order_id,
     }),

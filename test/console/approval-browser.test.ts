@@ -1,5 +1,6 @@
 import { Type } from '@sinclair/typebox';
 import { describe, expect, test } from 'vitest';
+import { definePipeline, openDesk } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
 import { hasNoBrowser, PHONE, useBrowser } from '../support/console-page.ts';
 import { startConsoleRig } from '../support/console-rig.ts';
@@ -7,7 +8,7 @@ import { ME } from '../support/desk-rig.ts';
 import { until } from '../support/rig.ts';
 import { useShop } from '../support/shop-console.ts';
 import { MARKERS, shopTicket } from '../support/shop-pipeline.ts';
-import { ticket } from '../support/support-pipeline.ts';
+import { refund, ticket } from '../support/support-pipeline.ts';
 
 describe.skipIf(hasNoBrowser)('the approval page', () => {
   const visit = useBrowser();
@@ -18,7 +19,9 @@ describe.skipIf(hasNoBrowser)('the approval page', () => {
   test('says why and what, takes two keys or two taps, and opens the next approval', async () => {
     const [first] = await shop.hold('approvals', shopTicket(1, 25_000));
     await shop.hold('approvals', shopTicket(2, 30_000));
-    const { page, dialog, card, open, sees, check } = await visit(shop.served, 'approver');
+    const { page, dialog, card, open, sees, check } = await visit(shop.served, 'approver', {
+      viewport: { width: 1000, height: 1010 },
+    });
     await open('approvals');
     await sees(/Refund order\s+Ticket ID T-1 · Paid cents 25000/);
     await check('queue');
@@ -168,6 +171,22 @@ describe.skipIf(hasNoBrowser)('the approval page', () => {
     expect(await page.locator('main button:visible').allInnerTexts()).toEqual(['Try again']);
     await button('Try again').click();
     await button('Approve').waitFor();
+  });
+
+  test('asks again, with the rule’s message, if only the decider can run the rule', async () => {
+    const [hold] = await shop.hold('approvals', shopTicket('review-5', 900));
+    const withoutDatabase = definePipeline({
+      ...shop.rig.pipeline.definition,
+      context: () => Promise.reject(new Error('no route')),
+    });
+    const desk = await openDesk(withoutDatabase, { env: shop.rig.env, log: shop.rig.log });
+    const { callsHash } = await desk.show(ME, hold.id);
+    const ruled = desk.approve(ME, hold.id, { reason: 'generous', callsHash, decision: JSON.stringify(refund(5000)) });
+    const { next } = await ruled.finally(() => desk.close());
+    const { button, card, openHold, sees } = await visit(shop.served, 'approver');
+    await openHold(next);
+    await sees(/could not be used.*no more than was paid/, card('Why you are asked'));
+    expect(await button('Decide').isVisible()).toBe(true);
   });
 
   test('makes a form of lists, unions and 64-bit numbers, and changes nothing else', async () => {

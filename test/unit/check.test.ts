@@ -101,6 +101,15 @@ test.each([
 });
 
 describe('notes', () => {
+  test('approvers who would see nothing of the item', () => {
+    const forApprovers = (overrides) => notes(overrides, 'option').filter(({ where }) => where === 'showApprovers');
+    expect(forApprovers({})).toMatchObject([{ message: expect.stringContaining('would see nothing') }]);
+    expect(forApprovers({ tools: undefined, act: () => 'review' })).toHaveLength(1);
+    expect(forApprovers({ showApprovers: ['text'] })).toEqual([]);
+    expect(forApprovers(calling({}))).toEqual([]);
+    expect(() => define({ showApprovers: ['txt'] })).toThrow('showApprovers lists "txt"');
+  });
+
   test('name each bound that only the gate enforces, and each keyword that nothing does', () => {
     const overrides = deciding({
       a: { type: 'string', maxLength: 5, pattern: '^(?!x)' },

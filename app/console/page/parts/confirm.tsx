@@ -1,4 +1,4 @@
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import { verdictText } from '../../../wording/holds.ts';
 import { useAction, useApi } from '../shared/hooks.ts';
 import { Failure, Message } from './basics.tsx';
@@ -20,6 +20,7 @@ interface ConfirmProps extends DialogProps {
 export function Confirm(props: ConfirmProps) {
   const { title, verb, danger, disabled, holdId, usualReason, onConfirm, onClose, children } = props;
   const [reason, setReason] = useState('');
+  const reasonField = useRef<HTMLInputElement>(null);
   const [typing, setTyping] = useState<'begun' | 'escaped'>();
   const { busy, error, run } = useAction();
   const hold = useApi(holdId ? 'show' : undefined, { id: holdId ?? '' }, 1000).data;
@@ -40,6 +41,8 @@ export function Confirm(props: ConfirmProps) {
         onInput={() => setTyping('begun')}
         onSubmit={(event) => {
           event.preventDefault();
+          // The server says that the reason is missing. In a long form, its field may also be out of sight.
+          if (!usualReason && !reason.trim()) reasonField.current?.focus();
           if (!cannotSend) run(() => onConfirm(reason.trim() || (usualReason ?? '')).then(onClose));
         }}
       >
@@ -47,6 +50,7 @@ export function Confirm(props: ConfirmProps) {
         <label class="field">
           <span>Reason, for the record {usualReason && <span class="muted">(optional)</span>}</span>
           <input
+            ref={reasonField}
             autofocus={!usualReason}
             required={!usualReason}
             maxLength={500}

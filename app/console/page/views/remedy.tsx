@@ -172,6 +172,7 @@ function RemedyDialog({ kind, selection, hold, revealed, onClose }: Target & { k
           confirms it, or it is held again.
         </p>
       )}
+      {offersNewer && <NewerWriteChoice verb="Replay" checked={includeNewer} onChange={setIncludeNewer} />}
       {kind === 'correct' && hold && <Correction hold={hold} value={value} onChange={setValue} />}
       {kind === 'done' && hold && (
         <Editor
@@ -181,7 +182,6 @@ function RemedyDialog({ kind, selection, hold, revealed, onClose }: Target & { k
           onChange={setValue}
         />
       )}
-      {offersNewer && <NewerWriteChoice verb="Replay" checked={includeNewer} onChange={setIncludeNewer} />}
       {!hold && (
         <details>
           <summary>Start small, or go slowly</summary>
