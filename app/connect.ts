@@ -5,8 +5,10 @@ import { parseKeys, USES_BY_ROLE, VERIFY_ALL, type Role } from '../src/adapters/
 import { Keyring } from '../src/adapters/keys/index.ts';
 import { createConnection } from '../src/adapters/redis/connection.ts';
 import { Calls } from '../src/state/calls.ts';
+import { Payloads } from '../src/state/payloads.ts';
 import { Items } from '../src/state/items.ts';
 import { projectionOn } from '../src/state/project.ts';
+import type { ScriptRunner } from '../src/state/scripts.ts';
 import { Store } from '../src/state/store.ts';
 import { Telemetry } from '../src/adapters/telemetry/index.ts';
 import { Health } from '../src/core/health.ts';
@@ -40,20 +42,24 @@ export async function connect(
   const kafka = new Kafka(kafkaSettings(env), log);
 
   const foreignKeys = env.INTENTGATE_FOREIGN_KEYS?.split(/[\s,]+/) ?? [];
-  const windowMs = pipeline.settings.dedupeWindowMs;
+  const payloads = new Payloads(kafka);
+  const readingOn = (runner: ScriptRunner) => ({
+    ...projectionOn({ pipeline, keys, runner, payloads }),
+    kafka,
+    foreignKeys,
+  });
   const store = new Store({
     connection: createConnection(env),
-    pipelineName: pipeline.name,
+    pipeline,
     leaseMs,
     health,
-    rebuild: (runner, signal) =>
-      rebuild({ pipeline, keys, kafka, log, foreignKeys }, projectionOn(runner, windowMs), signal),
+    rebuild: (runner, rebuilding) => rebuild(readingOn(runner), log, rebuilding),
     giveUpAfter: patience?.redisFailures,
   });
   const publisher = new Publisher(kafka, health, { giveUpAfterMs: patience?.publishMs });
-  const projection = projectionOn(store, windowMs);
-  const items = new Items(pipeline.name, keys, store, projection.entries);
-  const calls = new Calls(keys, store, projection.entries);
+  const reading = readingOn(store);
+  const items = new Items(reading, store);
+  const calls = new Calls(reading, store);
 
   async function close(): Promise<void> {
     calls.announcements.close();
@@ -67,8 +73,8 @@ export async function connect(
     if (!patience) refuse([...topicProblems(pipeline, described, log), ...(await redisProblems(store, log))]);
     const holdTopics = [pipeline.topics.deadLetters, pipeline.topics.approvals];
     const holdBytes = Math.min(...holdTopics.map((name) => described.get(name)?.maxMessageBytes ?? 0));
-    const parts = { pipeline, keys, kafka, publisher, store, items, calls, log, health, telemetry };
-    const runtime = { ...parts, ...projection, holdBytes, close };
+    const parts = { publisher, store, items, calls, log, health, telemetry };
+    const runtime = { ...parts, ...reading, holdBytes, close };
     if (role === 'oncall') await demandSameKeys(runtime, false);
     return runtime;
   } catch (error) {

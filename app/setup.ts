@@ -52,7 +52,7 @@ export function plannedAcls({ definition, topics, groups }: Pipeline): Acl[] {
   return [
     ...onTopics('upstream', ['Write', 'DescribeConfigs'], sources),
     ...onTopics('decider', read, [...sources, ...own]),
-    ...onTopics('decider', ['Write'], [intents, decisions, approvals, deadLetters, verdicts]),
+    ...onTopics('decider', ['Write'], [intents, decisions, approvals, deadLetters, verdicts, topics.digests]),
     ...onGroups('decider', 'Read', [groups.decider, groups.indexer]),
     ...onTopics('executor', read, own),
     ...onTopics('executor', ['Write'], [results, deadLetters]),

@@ -1,3 +1,4 @@
+import { rebuilding } from '../src/state/store.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import {
   Activity,
@@ -79,6 +80,7 @@ type Reader = Pick<Runtime, 'pipeline' | 'kafka' | 'store' | 'controls'>;
 export async function readStatus(runtime: Reader): Promise<Status> {
   const { pipeline, store, controls } = runtime;
   const activity = new Activity(store);
+  const rebuilt = await store.rebuildProgress();
   const { stepMs } = SERIES.halfHour;
   const [fleet, recent, today] = await Promise.all([
     activity.fleet(),
@@ -90,9 +92,14 @@ export async function readStatus(runtime: Reader): Promise<Status> {
 
   async function stage(role: WorkerRole, groups: string[], topics: string[]): Promise<StageStatus> {
     const own = workers.filter((worker) => worker.role === role);
-    const [{ pause }, { lag, fault }] = await Promise.all([controls.pauseOf(role), readLag(runtime, groups, topics)]);
+    const [{ pause }, { lag, fault }] = await Promise.all([
+      controls.pauseOf(role, true),
+      readLag(runtime, groups, topics),
+    ]);
     const reported = own.flatMap(({ troubles: { pause: _shownApart, ...others } }) => Object.values(others));
-    const troubles = [...new Set(fault ? [...reported, fault] : reported)];
+    // During a rebuild every worker waits for that, and each reports another moment of it.
+    const troubles =
+      rebuilt === undefined ? [...new Set(fault ? [...reported, fault] : reported)] : [rebuilding(rebuilt)];
     return {
       state: pause ? 'paused' : stateOf(own, troubles),
       lag,

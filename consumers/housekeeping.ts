@@ -1,14 +1,16 @@
 import { verifyRecord } from '../producers/records.ts';
 import { signVerdict } from '../producers/verdicts.ts';
 import { repeat } from '../src/core/waiting.ts';
+import { publishDigests } from '../src/state/digest-log.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import { consume, type Delivery } from './consume/index.ts';
 import { holdBadRecord } from './holding.ts';
+import { keepStateUp, shareChore } from './upkeep.ts';
 import { consumerOptions, startTogether, type Worker } from './workers.ts';
 
 const SWEEP_EVERY_MS = 5000;
 
-/** Dead-letters forged results, and expires approvals. Its records and its group name it `indexer`. */
+/** Dead-letters forged results, expires approvals and publishes digests. Its records and its group name it `indexer`. */
 export function startHousekeeping(runtime: Runtime): Promise<Worker> {
   const { pipeline, holds, publisher, telemetry } = runtime;
   const group = pipeline.groups.indexer;
@@ -32,6 +34,8 @@ export function startHousekeeping(runtime: Runtime): Promise<Worker> {
 
   return startTogether((stopped) => {
     repeat(Math.min(SWEEP_EVERY_MS, pipeline.settings.approvalTtlMs), stopped, expireApprovals);
+    keepStateUp(runtime, stopped);
+    shareChore(runtime, 'digests', stopped, () => publishDigests(runtime));
     const topics = [{ topic: pipeline.topics.results }];
     return [consume({ ...consumerOptions(runtime), group, topics, handle: auditResult, maxRecords: 1000 })];
   });

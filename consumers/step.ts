@@ -1,6 +1,8 @@
 import { signRecord, type AnyRecord, type Extras } from '../producers/records.ts';
+import type { Position } from '../src/adapters/kafka/index.ts';
+import type { Claim } from '../src/state/claim.ts';
 import type { Journal } from '../src/state/journal.ts';
-import { project } from '../src/state/project.ts';
+import { project, type Published } from '../src/state/project.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 
 export type Outgoing = AnyRecord & Extras;
@@ -24,25 +26,35 @@ export interface Step<Outcome> {
  */
 export async function runStep<Outcome>(runtime: Runtime, step: Step<Outcome>): Promise<Outcome> {
   const { journal, number } = step;
-  const outcome = await step.commit((journal.outcome(number) as Outcome | undefined) ?? (await step.work()));
-  const records = step.records(outcome);
-  await publishInOrder(runtime, records);
-  // Projecting any record but an intent closes the step, which ends the claim.
-  if (records.flat().some(({ kind }) => kind !== 'intent')) journal.claim.isOwned = false;
-  return outcome;
+  let outcome = (journal.outcome(number) as Outcome | undefined) ?? (await step.work());
+  for (;;) {
+    outcome = await step.commit(outcome);
+    const records = step.records(outcome);
+    if (!(await publishInOrder(runtime, records, journal.claim))) continue;
+    // Projecting any record but an intent closes the step, which ends the claim.
+    if (records.some((group) => group.some(({ kind }) => kind !== 'intent'))) journal.claim.isOwned = false;
+    return outcome;
+  }
 }
 
 /**
  * Publishes each group of records once the group before it is acknowledged, and then projects them all. The record
  * that finishes the work must go last, because a rebuild that finds it assumes that the others were published.
+ * It says false, and stops, if the claim was lost while it waited: another worker's outcome may stand by now.
  */
-export async function publishInOrder(runtime: Runtime, groups: Outgoing[][]): Promise<void> {
-  const published = [];
+export async function publishInOrder(runtime: Runtime, groups: Outgoing[][], claim?: Claim): Promise<boolean> {
+  const published: Published[] = [];
+  const began = performance.now();
   for (const group of groups) {
     if (group.length === 0) continue;
+    const mayBeLost = published.length > 0 && (claim?.isStale || performance.now() - began > runtime.store.leaseMs / 2);
+    if (claim && mayBeLost && !(await claim.confirm())) return false;
     const records = group.map((outgoing) => signRecord(runtime, outgoing, outgoing));
-    await runtime.publisher.send(records.map(({ message }) => message));
-    published.push(...records.map(({ signed }) => signed));
+    const time = Date.now();
+    const positions = await runtime.publisher.send(records.map(({ message }) => message));
+    for (const [index, { signed }] of records.entries())
+      published.push({ signed, position: positions[index] as Position, time });
   }
   await project(runtime, published);
+  return true;
 }

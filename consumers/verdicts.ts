@@ -6,6 +6,8 @@ import { isGenuine, type IndexedHold } from '../src/state/holds.ts';
 import type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 import type { Message } from '../src/core/message.ts';
 import { consume, type Consumer, type Delivery } from './consume/index.ts';
+import { reopens } from '../src/core/holds.ts';
+import { positionOf } from '../src/state/catch-up.ts';
 import { project, projectVerdict } from '../src/state/project.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import { consumerOptions } from './workers.ts';
@@ -33,15 +35,15 @@ function redeliver(delivery: Delivery, message: Message): Delivery {
 
 /** Verdicts have a consumer of their own, so that a backlog of items never delays them. */
 export function consumeVerdicts(runtime: Runtime, handlers: VerdictHandlers): Promise<Consumer> {
-  const { pipeline, keys, holds, log, telemetry } = runtime;
+  const { pipeline, keys, holds, calls, log, telemetry } = runtime;
 
   // A hold's verdicts must be judged in the order of their topic. Waiting for the lane would ensure that too, but then
   // the replays of one key could not ask the model side by side.
   const judging = new Map<string, Promise<unknown>>();
-  function judge(verdict: Verdict): Promise<IndexedHold | undefined> {
+  function judge(verdict: Verdict, message: Message): Promise<IndexedHold | undefined> {
     const { holdId } = verdict;
     const judged = Promise.resolve(judging.get(holdId))
-      .then(() => projectVerdict(runtime, verdict))
+      .then(() => projectVerdict(runtime, verdict, positionOf(message)))
       .finally(() => judging.get(holdId) === judged && judging.delete(holdId));
     judging.set(holdId, judged);
     return judged;
@@ -53,22 +55,24 @@ export function consumeVerdicts(runtime: Runtime, handlers: VerdictHandlers): Pr
       log.warn(originOf(delivery.message), 'Ignored a verdict that is forged, or signed by an unknown key');
       return telemetry.outcome({ stage: handlers.stages[0] as Stage, outcome: 'ignored', code: 'bad_signature' });
     }
-    // Redis has forgotten what came of a record this old, and acting on it again could repeat a write.
-    const forgotten = Date.parse(signed.record.time) < Date.now() - pipeline.settings.dedupeWindowMs;
+    const isOld = Date.parse(signed.record.time) < Date.now() - pipeline.settings.dedupeWindowMs;
     if (signed.kind === 'notice') {
-      await project(runtime, [signed]);
-      return forgotten ? undefined : handlers.notice?.(delivery, signed.record);
+      await project(runtime, [{ signed, position: positionOf(delivery.message), time: delivery.message.timestamp }]);
+      // Redis has forgotten what came of a notice this old, and acting on it again could repeat a write.
+      return isOld ? undefined : handlers.notice?.(delivery, signed.record);
     }
     if (signed.kind !== 'verdict' || !handlers.stages.includes(signed.record.stage)) return;
 
     const verdict = signed.record;
-    const indexed = await judge(verdict);
-    if (!indexed || forgotten || verdict.action === 'reject' || verdict.action === 'discard') return;
+    const indexed = await judge(verdict, delivery.message);
+    // A hold is remembered until its verdict has an outcome, so an old verdict without one has not been acted on.
+    if (!indexed || !reopens(verdict) || (isOld && indexed.outcome)) return;
     const { hold } = indexed;
-    if (hold.id !== verdict.holdId || !isGenuine(runtime, indexed)) {
+    if (!isGenuine(runtime, indexed)) {
       return log.error({ hold: verdict.holdId }, 'Ignored a verdict: its hold in Redis has been altered');
     }
     const contents = openHold(keys, hold);
+    if (contents.calls) await calls.keepCopies(hold.itemRef, contents.calls);
     const original = redeliver(delivery, toMessage(hold.origin, contents.original));
     const event = await handlers.reopen(original, { hold, verdict, contents, supplied: suppliedWith(keys, verdict) });
     if (event.outcome === 'duplicate' || event.outcome === 'skipped')

@@ -16,7 +16,7 @@ export function consumerOptions({ kafka, log, health, store }: Runtime) {
 /** Runs several workers as one. If any fails to start, the others are stopped. `stopped` aborts when stopping begins. */
 export async function startTogether(
   start: (stopped: AbortSignal) => Promise<Promise<Worker>[]> | Promise<Worker>[],
-  cleanUp?: () => void,
+  cleanUp?: () => unknown,
 ): Promise<Worker> {
   const stopping = new AbortController();
   const workers: Worker[] = [];

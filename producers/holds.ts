@@ -3,6 +3,7 @@ import type { Hold, Origin, Stage } from '../schemas/index.ts';
 import type { Seal } from '../src/adapters/keys/format.ts';
 import type { Keyring } from '../src/adapters/keys/index.ts';
 import type { Accepted, Held } from '../src/core/decide/outcome.ts';
+import type { SettledCall } from '../src/core/execute/task.ts';
 import type { Amendments } from '../src/core/item.ts';
 import { canonicalJson, parseJson, stringifyJson } from '../src/core/json.ts';
 import type { Answer } from '../src/core/model.ts';
@@ -27,6 +28,8 @@ export interface HoldContents extends Amendments, Partial<Pick<Held, 'candidate'
   wasRejected?: boolean;
   /** What the handler said of its failure. */
   message?: string;
+  /** The item's earlier calls, for a replay that comes after Kafka has deleted their results. */
+  calls?: SettledCall[];
   /** The starts of a write that were in doubt. */
   doubts?: string[];
   /** For a compensation: its place in the undo notice that is the original. */
@@ -79,7 +82,7 @@ export function buildHold(
   const bare = { original: { ...contents.original, value: '' }, principal: contents.principal };
   const choices: [HoldContents, Hold['dropped']][] = [
     [contents, undefined],
-    [{ ...contents, answers: undefined }, ['answers']],
+    [{ ...contents, answers: undefined, calls: undefined }, ['answers']],
     [bare, ['answers', 'original']],
     [{ ...bare, original: { key: null, value: '', headers: [], timestamp: 0 } }, ['answers', 'original']],
   ];

@@ -79,6 +79,7 @@ export const KIND_BY_TOPIC: Record<keyof Topics, RecordKind> = {
   approvals: 'hold',
   deadLetters: 'hold',
   verdicts: 'verdict',
+  digests: 'digest',
 };
 
 type Received = Signed & Partial<Pick<Message, 'headers'>>;

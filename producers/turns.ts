@@ -61,6 +61,8 @@ export function buildTurn(
     fingerprint,
     origin,
     step,
+    turn: turn.turn,
+    turnHash: turnHash || undefined,
     decision: turn.decision,
     text: turn.text,
     intents: [...earlier.flatMap((each) => intentIds(keys, itemRef, each)), ...ids],

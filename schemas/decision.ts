@@ -1,5 +1,5 @@
 import { Type, type Static } from '@sinclair/typebox';
-import { Approval, envelope, itemRef, Origin, resolves, step, Tally, text } from './common.ts';
+import { Approval, count, envelope, itemRef, Origin, resolves, step, Tally, text } from './common.ts';
 
 export const Decision = Type.Object(
   {
@@ -9,6 +9,8 @@ export const Decision = Type.Object(
     fingerprint: text('A keyed hash of the item’s content.'),
     origin: Origin,
     step,
+    turn: Type.Optional(count('Which of the item’s turns was its last, from 0.')),
+    turnHash: Type.Optional(text('That turn’s hash, as on its intents. Absent if it made no calls.')),
     decision: Type.Optional(Type.Unknown()),
     text: Type.Optional(text('The last words of a conversation that has no decision schema.')),
     intents: Type.Array(Type.String(), { description: 'The ids of the item’s intents, over all turns.' }),

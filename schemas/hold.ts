@@ -25,7 +25,14 @@ export const Hold = Type.Object(
     ...Type.Partial(Tally).properties,
     callsHash: Type.Optional(text('A keyed hash of the calls that an approval would release.')),
     expiresAt: Type.Optional(instant('When an unanswered approval becomes a dead letter.')),
-    intent: Type.Optional(Type.Object({ id: Type.String(), turnHash: Type.String(), idempotencyKey: Type.String() })),
+    intent: Type.Optional(
+      Type.Object({
+        id: Type.String(),
+        turnHash: Type.String(),
+        index: Type.Optional(Type.Integer()),
+        idempotencyKey: Type.String(),
+      }),
+    ),
     resolves,
   },
   { title: 'Hold', description: 'A dead letter or an approval request.' },

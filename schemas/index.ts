@@ -1,5 +1,6 @@
 import type { Static } from '@sinclair/typebox';
 import { Decision } from './decision.ts';
+import { DigestBatch } from './digests.ts';
 import { Hold } from './hold.ts';
 import { Intent } from './intent.ts';
 import { Result } from './result.ts';
@@ -10,7 +11,7 @@ export { Approval, Effect, FailedAttempt, Lane, Origin, Principal, Stage, Tally,
 export { Issue } from './issue.ts';
 export { Status } from './result.ts';
 export { Resolution } from './verdict.ts';
-export { Decision, Hold, Intent, Notice, Result, Verdict };
+export { Decision, DigestBatch, Hold, Intent, Notice, Result, Verdict };
 
 export const RECORD_SCHEMAS = {
   intent: Intent,
@@ -19,6 +20,7 @@ export const RECORD_SCHEMAS = {
   hold: Hold,
   verdict: Verdict,
   notice: Notice,
+  digest: DigestBatch,
 };
 
 export type RecordKind = keyof typeof RECORD_SCHEMAS;

@@ -6,6 +6,7 @@ import type { Journal } from '../../src/state/journal.ts';
 import { identify } from '../../src/core/decide/asked.ts';
 import type { DecideIo, TurnIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Held, Outcome } from '../../src/core/decide/outcome.ts';
+import type { SettledCall } from '../../src/core/execute/task.ts';
 import { queueOf } from '../../src/core/holds.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { Flag } from '../../src/core/flag.ts';
@@ -54,6 +55,7 @@ export class ItemIo implements DecideIo {
   readonly #claude: Claude;
   readonly #work: Work;
   #answers: Answer[] = [];
+  #calls: SettledCall[] | undefined;
 
   constructor(runtime: Runtime, claude: Claude, work: Work) {
     this.hook = work.hook;
@@ -93,7 +95,8 @@ export class ItemIo implements DecideIo {
   }
 
   async settle(step: number, turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome> {
-    const { journal, trace, delivery } = this.#work;
+    const { journal, trace, delivery, itemRef } = this.#work;
+    const { calls } = this.#runtime;
     const past = journal.isPast(step) ? (journal.outcome(step) as Stamped | undefined) : undefined;
     if (past && 'turn' in past) return past.turn;
     const settled = await runStep<Stamped>(this.#runtime, {
@@ -101,13 +104,20 @@ export class ItemIo implements DecideIo {
       number: step,
       work: async () => {
         const outcome = await work();
+        // A hold keeps the conversation's calls, since it may outlive their results.
+        if (outcome.kind === 'held' && turns.length > 0) this.#calls = await (await calls.of(itemRef)).before();
         await this.waitForLane();
         return this.#stamp(step, turns, outcome);
       },
       commit: async (stamped) => {
         // An outcome from the journal has not waited for its lane in this delivery.
         if (journal.sealedOutcome(step)) await this.waitForLane();
-        return journal.commit(step, stamped, delivery.signal);
+        return journal.commit(
+          step,
+          stamped,
+          delivery.signal,
+          'turn' in stamped ? this.#hashOf(stamped.turn) : undefined,
+        );
       },
       records: (each) => ('turn' in each ? this.#recordsOf(step, turns, each) : [[outgoingHold(each.hold, trace)]]),
     });
@@ -125,6 +135,10 @@ export class ItemIo implements DecideIo {
     const turnHash = hashOfCalls(keys, itemRef, turn, calls);
     const deadline = Date.now() + pipeline.settings.resultTimeoutMs;
     return this.#runtime.calls.waitForTurn(itemRef, turnHash, calls.length, deadline, delivery.signal);
+  }
+
+  #hashOf({ turn, calls }: Accepted): string | undefined {
+    return calls.length > 0 ? hashOfCalls(this.#runtime.keys, this.#work.itemRef, turn, calls) : undefined;
   }
 
   #stamp(step: number, turns: readonly Accepted[], outcome: Outcome): Stamped {
@@ -167,7 +181,7 @@ export class ItemIo implements DecideIo {
       keys,
       journal.claim.entry,
       facts,
-      { ...contents, turns: [...turns], answers: this.#answers },
+      { ...contents, turns: [...turns], answers: this.#answers, calls: this.#calls },
       holdBytes,
     );
   }

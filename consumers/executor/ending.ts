@@ -24,7 +24,7 @@ export interface Ending {
 export function buildEnding({ pipeline, keys, holdBytes }: Runtime, io: TaskIo, settlement: Settlement): Ending {
   const { task, delivery, replay } = io.assignment;
   const { id, turnHash, idempotencyKey, itemRef, lane, tool, input, index, awaited } = task.intent;
-  const { status, result, code, message, duplicateOf, issues = [], doubts, cleared = [] } = settlement;
+  const { status, result, code, message, duplicateOf, issues = [], doubts, cleared } = settlement;
   const { effect, journal } = io;
   const place = { step: io.step, resolves: replay?.holdId };
   let hold: Hold | undefined;
@@ -33,14 +33,19 @@ export function buildEnding({ pipeline, keys, holdBytes }: Runtime, io: TaskIo, 
     const shape = preview(pipeline.tools.get(tool)?.definition.input ?? {}, input, []);
     const cause = { code, stage: 'executor' as const, tool, issues };
     const about = { origin: originOf(delivery.message), preview: shape, itemRef, lane };
-    const facts = { ...cause, ...about, ...place, intent: { id, turnHash, idempotencyKey } };
-    const contents = { original: toOriginal(delivery.message), doubts, undoIndex: task.undoes && index };
+    const facts = { ...cause, ...about, ...place, intent: { id, turnHash, index, idempotencyKey } };
+    const contents = {
+      original: toOriginal(delivery.message),
+      doubts,
+      undoIndex: task.undoes && index,
+      calls: io.earlier,
+    };
     hold = buildHold(keys, journal.claim.entry, facts, contents, holdBytes);
   }
   const ended = { status, result, code, message, duplicateOf };
   const facts = { ...ended, ...place, inputHash: effect.inputHash, holdId: hold?.id };
   return {
-    result: buildResult(keys, task, journal.claim.token, { ...facts, cleared: effect.clearedWith(cleared) }),
+    result: buildResult(keys, task, journal.claim.token, { ...facts, cleared }),
     call: sealCall(keys, { ...task, ...ended }),
     hold,
   };

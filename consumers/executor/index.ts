@@ -9,11 +9,13 @@ import { headerText, type Message } from '../../src/core/message.ts';
 import { consume, type Delivery } from '../consume/index.ts';
 import { holdBadRecord } from '../holding.ts';
 import { followPauses } from '../pauses.ts';
-import { repeat } from '../../src/core/waiting.ts';
+import { repeat, unlessAborted } from '../../src/core/waiting.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
+import { keepStateUp, shareChore } from '../upkeep.ts';
 import { consumeVerdicts, type Reopened } from '../verdicts.ts';
 import { consumerOptions, startTogether, type Worker } from '../workers.ts';
 import { HandlerPool } from './handler-pool.ts';
+import { noteProgress, wasFinishedLongAgo } from './progress.ts';
 import { Tasks } from './tasks.ts';
 import { undoTasks } from './undo.ts';
 
@@ -54,6 +56,7 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
   function take(delivery: Delivery, reopened?: Reopened): Promise<OutcomeEvent> {
     const { message } = delivery;
     return telemetry.trace(message, async (trace) => {
+      if (!reopened && (await wasFinishedLongAgo(runtime, message))) return { stage: 'executor', outcome: 'duplicate' };
       const task = await taskOf(message, reopened);
       if (task) return tasks.handle({ task, delivery, trace, replay: reopened && replayOf(reopened) });
       const resolves = reopened?.hold.id;
@@ -69,11 +72,14 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
 
   const announceTools = () => controls.noteServed([...executor.handlers.keys()]);
 
+  const group = executorGroup(executor);
+
   return startTogether(
     async (stopped) => {
       await Promise.all([announceTools(), followPauses(runtime, 'executor', stopped, (paused) => pool.pause(paused))]);
       repeat(store.leaseMs, stopped, announceTools);
-      const group = executorGroup(executor);
+      keepStateUp(runtime, stopped);
+      shareChore(runtime, `progress of ${group}`, stopped, () => noteProgress(runtime, group));
       const topics = [{ topic: pipeline.topics.intents }];
       const handle = async (delivery: Delivery) => telemetry.outcome(await take(delivery));
       return [
@@ -81,7 +87,10 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
         consumeVerdicts(runtime, { stages: ['executor'], group, reopen: take, notice }),
       ];
     },
-    () => pool.close(),
+    async () => {
+      pool.close();
+      await unlessAborted(noteProgress(runtime, group), AbortSignal.timeout(1000)).catch(() => {});
+    },
   );
 }
 

@@ -1,13 +1,14 @@
 import { fromBase64 } from '../../producers/holds.ts';
-import { signRecord } from '../../producers/records.ts';
 import { buildResult } from '../../producers/results.ts';
-import type { ExecuteIo, Replay, Settlement, Task } from '../../src/core/execute/task.ts';
+import type { Result } from '../../schemas/index.ts';
+import type { ExecuteIo, Replay, SettledCall, Settlement, Task } from '../../src/core/execute/task.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { Awaitable, PastCall } from '../../src/core/pipeline/definition.ts';
 import { Effect } from '../../src/state/effects.ts';
 import type { Journal } from '../../src/state/journal.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Delivery } from '../consume/index.ts';
+import { publishInOrder } from '../step.ts';
 import { describeFailure, type HandlerPool } from './handler-pool.ts';
 
 export interface Assignment {
@@ -26,6 +27,8 @@ export class TaskIo implements ExecuteIo {
   readonly journal: Journal;
   readonly effect: Effect;
   history: readonly PastCall[] = [];
+  /** The calls that `history` is made from. A hold keeps them, since it may outlive their results. */
+  earlier: SettledCall[] = [];
   /** Whether the target was called. Only then does the outcome say something about the target's health. */
   hasRun = false;
   /** The outcome of a handler that is running on past its deadline. */
@@ -38,13 +41,17 @@ export class TaskIo implements ExecuteIo {
     this.hook = hook;
     this.step = assignment.replay?.step ?? 0;
     this.journal = runtime.calls.journal(assignment.task.intent);
-    this.effect = new Effect(runtime, assignment.task.intent);
+    this.effect = new Effect(runtime, assignment.task.intent, (facts) => this.#recordStart(facts));
     this.#runtime = runtime;
     this.#pool = pool;
   }
 
   claimEffect() {
-    return this.effect.claim(this.assignment.delivery.signal);
+    const { task, delivery, replay } = this.assignment;
+    // Redis may have forgotten a write that is older than the window, which does not show that it never ran.
+    const isOld =
+      !task.undoes && Date.parse(task.intent.time) < Date.now() - this.#runtime.pipeline.settings.dedupeWindowMs;
+    return this.effect.claim(delivery.signal, replay?.doubts ?? (isOld ? [this.effect.forgottenStart] : []));
   }
 
   slot<T>(code: () => Awaitable<T>): Promise<T> {
@@ -52,14 +59,18 @@ export class TaskIo implements ExecuteIo {
     return this.#pool.run(this.assignment.delivery, async () => code());
   }
 
-  start(clearedNow: string[]): Promise<string> {
+  start(cleared: string[]): Promise<string> {
+    return this.effect.start(cleared, this.journal.claim);
+  }
+
+  async #recordStart(facts: Pick<Result, 'start' | 'cleared'>): Promise<void> {
     const { task, trace } = this.assignment;
-    return this.effect.start(clearedNow, this.journal.claim, async (start, cleared) => {
-      const facts = { status: 'started', step: this.step, inputHash: this.effect.inputHash, start, cleared } as const;
-      const record = buildResult(this.#runtime.keys, task, start, facts);
-      const { message } = signRecord(this.#runtime, { kind: 'result', record }, { key: fromBase64(task.key), trace });
-      await this.#runtime.publisher.send([message]);
+    const known = { status: 'started', step: this.step, inputHash: this.effect.inputHash } as const;
+    const record = buildResult(this.#runtime.keys, task, facts.start ?? `not ${facts.cleared?.join()}`, {
+      ...known,
+      ...facts,
     });
+    await publishInOrder(this.#runtime, [[{ kind: 'result', record, key: fromBase64(task.key), trace }]]);
   }
 
   takeBack(): Promise<void> {

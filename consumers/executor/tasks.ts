@@ -4,9 +4,8 @@ import { describeError } from '../../src/core/errors.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
 import { execute } from '../../src/core/execute/index.ts';
 import type { Service } from '../../src/core/execute/runner.ts';
-import { refusal, type Settlement, type Task } from '../../src/core/execute/task.ts';
+import { refusal, type Settlement } from '../../src/core/execute/task.ts';
 import { Hooks } from '../../src/core/hooks.ts';
-import type { ItemCalls } from '../../src/state/calls.ts';
 import { ClaimLost } from '../../src/state/journal.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { publishInOrder, runStep } from '../step.ts';
@@ -59,7 +58,7 @@ export class Tasks {
   }
 
   async #attempt(io: TaskIo, service: Service | Settlement): Promise<OutcomeEvent> {
-    const { journal, effect, step, assignment } = io;
+    const { journal, step, assignment } = io;
     if ((await journal.open(step, assignment.delivery.signal)) === 'done') {
       return { stage: 'executor', outcome: 'duplicate' };
     }
@@ -69,11 +68,8 @@ export class Tasks {
         journal,
         number: step,
         work: async () => (found = buildEnding(this.#runtime, io, await this.#settle(io, service))),
-        commit: async (each) => {
-          await effect.end(each.result, each.call);
-          // A worker that has lost its claim cannot know that no other worker has started the write since.
-          return journal.commitAsOwner(step, each);
-        },
+        // A worker that has lost its claim cannot know that no other worker has started the write since.
+        commit: (each) => journal.commitAsOwner(step, each),
         records: (each) => recordsOf(assignment, each),
       });
       return eventOf(this.#runtime, ending);
@@ -87,21 +83,34 @@ export class Tasks {
 
   async #settle(io: TaskIo, service: Service | Settlement): Promise<Settlement> {
     const { task, replay } = io.assignment;
-    const { turn, index, tool, effect } = task.intent;
-    const calls = await this.#runtime.calls.begin(task);
-    io.history = (task.undoes ? [] : calls.before(turn, index)).map(({ intent, status, result }) =>
-      retyped(this.#runtime.pipeline, { tool: intent.tool, input: intent.input, status, result }),
-    );
-    const settlement = await execute(task, reasonToSkip(task, calls) ?? service, io, replay);
+    const { tool, effect } = task.intent;
+    const settlement = await execute(task, (await this.#prepare(io)) ?? service, io, replay);
     if (io.hasRun) this.#pool.ended(tool, { isWrite: effect === 'write', inDoubt: settlement.status === 'unknown' });
     return settlement;
+  }
+
+  /** Loads the item's earlier calls, and gives the reason to skip this one, if there is any. */
+  async #prepare(io: TaskIo): Promise<Settlement | undefined> {
+    const { calls, pipeline } = this.#runtime;
+    const { task, delivery } = io.assignment;
+    const { itemRef, turn, index, turnHash } = task.intent;
+    if (!(await calls.begin(task, delivery.message))) return { status: 'skipped', code: 'turn_conflict' };
+    if (turn === 0 && index === 0) return undefined;
+    const known = await calls.of(itemRef);
+    io.earlier = task.undoes ? [] : await known.before(turn, index);
+    io.history = io.earlier.map(({ intent, status, result }) =>
+      retyped(pipeline, { tool: intent.tool, input: intent.input, status, result }),
+    );
+    const mayRun = index === 0 || (await known.ending(turnHash, index - 1))?.status === 'ok';
+    return mayRun ? undefined : { status: 'skipped', code: 'skipped' };
   }
 
   /** A worker that has lost its claim, or given up on its handler, may be the only one to know that the write happened. */
   async #publishIfNews(io: TaskIo, ending: Ending): Promise<boolean> {
     const { status, effect, itemRef, turnHash, index } = ending.result;
     if (status !== 'ok' || effect !== 'write') return false;
-    if ((await this.#runtime.calls.of(itemRef)).ending(turnHash, index)?.status === 'ok') return false;
+    const calls = await this.#runtime.calls.of(itemRef);
+    if ((await calls.ending(turnHash, index))?.status === 'ok') return false;
     await publishInOrder(this.#runtime, recordsOf(io.assignment, ending));
     return true;
   }
@@ -116,10 +125,4 @@ export class Tasks {
       this.#runtime.log.warn(fields, 'a handler ended too late for its outcome to be recorded');
     }
   }
-}
-
-function reasonToSkip({ intent: { turn, index, turnHash }, undoes }: Task, calls: ItemCalls): Settlement | undefined {
-  if (!undoes && calls.turnHash(turn) !== turnHash) return { status: 'skipped', code: 'turn_conflict' };
-  if (index > 0 && calls.ending(turnHash, index - 1)?.status !== 'ok') return { status: 'skipped', code: 'skipped' };
-  return undefined;
 }

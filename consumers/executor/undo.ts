@@ -12,7 +12,7 @@ export async function undoTasks(
   { keys, calls, log }: Runtime,
   notice: Extract<Notice, { action: 'undo' }>,
 ): Promise<Task[]> {
-  const writes = (await calls.of(notice.itemRef)).writes();
+  const writes = await (await calls.of(notice.itemRef)).writes();
   const named = notice.intents.flatMap((id) => writes.find(({ intent }) => intent.id === id) ?? []);
   if (named.length < notice.intents.length) {
     log.warn(

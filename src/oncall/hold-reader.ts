@@ -1,6 +1,5 @@
-import { projectMany } from '../state/project.ts';
+import { catchUp, unprojected } from '../state/catch-up.ts';
 import type { Runtime } from '../state/runtime.ts';
-import { verifyRecords } from '../../producers/records.ts';
 import { isGenuine, type IndexedHold } from '../state/holds.ts';
 import { HoldLists } from '../state/hold-lists.ts';
 import type { OutgoingMessage } from '../core/message.ts';
@@ -54,29 +53,11 @@ export class HoldReader {
 
   async findGenuine(id: string): Promise<IndexedHold> {
     const indexed = await this.find(id);
-    if (indexed.hold.id.startsWith(id) && isGenuine(this.runtime, indexed)) return indexed;
+    if (isGenuine(this.runtime, indexed)) return indexed;
     throw new DeskError('conflict', `Hold ${id} cannot be used, as ${ALTERED}.`);
   }
 
   async #readVerdicts(): Promise<void> {
-    const { kafka, controls, pipeline } = this.runtime;
-    const topic = pipeline.topics.verdicts;
-    const [ends, read] = await Promise.all([kafka.endOffsets(topic), controls.verdictsRead()]);
-    const from = new Map<number, string>();
-    for (const [partition, end] of ends) {
-      const offset = read.get(partition) ?? '0';
-      // An offset past the end means that the topic has been deleted and created again.
-      from.set(partition, BigInt(offset) > BigInt(end) ? '0' : offset);
-    }
-    if ([...ends].every(([partition, end]) => from.get(partition) === end)) return;
-
-    for await (const messages of kafka.read(topic, { from })) {
-      await projectMany(
-        this.runtime,
-        (await verifyRecords(this.runtime, messages)).flatMap((signed) => signed ?? []),
-      );
-      const last = messages.at(-1);
-      if (last) await controls.noteVerdictsRead(last.partition, `${BigInt(last.offset) + 1n}`);
-    }
+    await catchUp(this.runtime, await unprojected(this.runtime, ['verdicts']));
   }
 }

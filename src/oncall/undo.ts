@@ -21,12 +21,11 @@ export async function undoItem(reader: HoldReader, operator: Operator, request: 
   const itemRef = await findItem(runtime, request);
   if (reveal) await recordReveal(reader, operator, itemRef, reason);
 
-  const listing = (await runtime.calls.of(itemRef))
-    .writes()
+  const listing = (await (await runtime.calls.of(itemRef)).writes())
     .reverse()
     .map(async ({ intent: { id, tool, time, input, idempotencyKey } }): Promise<UndoStep> => {
       const shown = reveal ? input : preview(pipeline.tools.get(tool)?.definition.input ?? {}, input, []);
-      const state = (await isUndone(runtime.entries, idempotencyKey)) ? 'already_undone' : 'planned';
+      const state = (await isUndone(runtime, idempotencyKey)) ? 'already_undone' : 'planned';
       return { intentId: id, tool, time, input: stringifyJson(shown), state };
     });
   const report: UndoReport = { itemRef, dryRun, steps: await Promise.all(listing) };
@@ -39,7 +38,7 @@ export async function undoItem(reader: HoldReader, operator: Operator, request: 
   const { stalled } = await follow(reader, 'executor', watch.signal, async () => {
     const calls = await runtime.calls.of(itemRef);
     for (const [index, step] of planned.entries()) {
-      const ending = calls.ending(undoTurnHash(keys, id), index);
+      const ending = await calls.ending(undoTurnHash(keys, id), index);
       step.state = !ending ? 'pending' : ending.status === 'ok' ? 'undone' : 'failed';
       step.code = ending?.code;
     }
@@ -53,7 +52,7 @@ async function findItem(runtime: Runtime, request: UndoRequest): Promise<string>
   const { itemId, principal, itemRef } = request;
   const found: string[] = [];
   for (const ref of itemRef === undefined ? await candidates(runtime, request) : [itemRef]) {
-    const [first] = (await runtime.calls.of(ref)).before();
+    const [first] = await (await runtime.calls.of(ref)).before(0, 1);
     if (first?.intent.itemId === itemId && first.intent.principal.id === (principal ?? first.intent.principal.id)) {
       found.push(ref);
     }

@@ -103,17 +103,20 @@ for _, series in ipairs(args.series) do
   redis.call('PEXPIRE', ring, series.stepMs * series.steps)
 end
 return holds`,
+  { guarded: false },
 );
 
 const READ_FLEET = script<object, [holds: HoldsReply, reports: string[], tools: string[]]>(
   'readFleet',
   `${LUA_FLEET}
 return { holds, live(), redis.call('HGETALL', tools) }`,
+  { guarded: false },
 );
 
 const READ_SERIES = script<Series, [now: number, buckets: string[]]>(
   'readSeries',
   `return { now(), redis.call('HVALS', key('activity:' .. args.stepMs)) }`,
+  { guarded: false },
 );
 
 function toOpenHolds([now, deadLetters, approvals]: HoldsReply): OpenHolds {
@@ -124,7 +127,7 @@ function toOpenHolds([now, deadLetters, approvals]: HoldsReply): OpenHolds {
   return { deadLetters: queue(deadLetters), approvals: queue(approvals) };
 }
 
-/** What the workers are doing, for people to look at. No work depends on it, and a rebuild does not restore it. */
+/** What the workers are doing, for people to look at. No work depends on it, and it goes on during a rebuild. */
 export class Activity {
   readonly #runner: ScriptRunner;
 

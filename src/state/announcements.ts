@@ -1,13 +1,12 @@
 import type { Redis } from 'ioredis';
 import { backoffMs, onAbort } from '../core/waiting.ts';
 import type { Connection } from '../adapters/redis/connection.ts';
-import { EPOCH_KEY, script, type ScriptRunner } from './scripts.ts';
 import type { Store } from './store.ts';
 
-const ANNOUNCE = script<{ name: string }>('announce', `redis.call('PUBLISH', key('${EPOCH_KEY}'), args.name)`);
+const CHANNEL = 'calls';
 
-/** Wakes whoever waits for this name, in any process. */
-export const announce = (runner: ScriptRunner, name: string) => runner.run(ANNOUNCE, { name });
+/** Lua that wakes whoever waits for `args.announce`. A user that may not publish only makes those waits longer. */
+export const LUA_ANNOUNCE = `if args.announce then redis.pcall('PUBLISH', key('${CHANNEL}'), args.announce) end`;
 
 /** Lets work wait for news of an item. Redis can lose an announcement, so waiters also look again now and then. */
 export class Announcements {
@@ -54,7 +53,7 @@ export class Announcements {
     subscriber.on('error', () => {});
     subscriber.on('message', (_channel: string, name: string) => wake(this.#waiting.get(name)));
     subscriber.on('ready', () => {
-      subscriber.subscribe(this.#store.prefix + EPOCH_KEY).then(
+      subscriber.subscribe(this.#store.prefix + CHANNEL).then(
         () => this.#waiting.forEach(wake),
         () => {},
       );

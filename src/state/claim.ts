@@ -1,70 +1,123 @@
 import { toFields } from '../adapters/redis/script.ts';
 import { backoffMs, sleep } from '../core/waiting.ts';
-import { LUA_ENTRY } from './entries.ts';
-import { script } from './scripts.ts';
+import { LUA_DIGESTS } from './digests.ts';
+import { parseFacts, type Facts } from './facts.ts';
+import { script, type ScriptOptions } from './scripts.ts';
 import type { Store } from './store.ts';
+
+// Unfinished work has an entry: a Redis hash in which `owner` is the claim, `fp` is the content's fingerprint, and each
+// field named `<step>:<name>` belongs to the journal. Closing a step drops its fields, and leaves only a digest.
+
+export const entryNames = {
+  item: (itemRef: string) => `item:${itemRef}`,
+  intent: (intentId: string, turnHash: string) => `intent:${intentId}.${turnHash}`,
+  effect: (idempotencyKey: string) => `effect:${idempotencyKey}`,
+};
 
 /** `fresh`: now ours. `busy`: a live worker has it. `done`: the step is finished. `conflict`: the content differs. */
 export type ClaimStatus = 'fresh' | 'busy' | 'done' | 'conflict';
-export type ClaimReply = { status: ClaimStatus; fields: Map<string, string> };
+export type ClaimReply = { status: ClaimStatus; fields: Map<string, string>; facts: Facts };
 
-interface Who {
+/** What is claimed: an entry, and the digest that says how far its work has come. */
+export interface Subject {
   entry: string;
-  windowMs: number;
-  fingerprint: string | undefined;
-  /** `<worker>.<number>` */
-  token: string;
+  digest?: string;
+  /** In its short form. */
+  fingerprint?: string;
 }
 
-const claimScript = <Args, Reply>(name: string, body: string) =>
-  script<Who & Args, Reply>(
+const claimScript = <Args, Reply>(name: string, body: string, options?: ScriptOptions) =>
+  script<Subject & { token: string } & Args, Reply>(
     name,
-    `${LUA_ENTRY}
-local mine, owner, fingerprint = epoch .. '|' .. args.token, unpack(redis.call('HMGET', entry, 'owner', 'fp'))
-local isOther = args.fingerprint and fingerprint and fingerprint ~= args.fingerprint
+    `local entry, mine = key(args.entry), epoch .. '|' .. args.token
+local owner, fingerprint = unpack(redis.call('HMGET', entry, 'owner', 'fp'))
 ${body}`,
+    options,
   );
 
-const TAKE = claimScript<{ step: number }, [ClaimStatus, string[]]>(
+const LUA_PROGRESS = `
+local digest = args.digest and readDigest(args.digest) or ''
+fingerprint = string.match(digest, ' f=([^ ]+)') or fingerprint
+local isOther = args.fingerprint and fingerprint and fingerprint ~= args.fingerprint
+local isClosed = closedStep(digest) >= args.step`;
+
+const TAKE = claimScript<{ step: number }, [ClaimStatus, fields?: string[], digest?: string]>(
   'takeClaim',
-  `if isOther then return { 'conflict', {} } end
-if isClosed(args.step) then return { 'done', {} } end
+  `${LUA_PROGRESS}
+if isOther then return { 'conflict' } end
+if isClosed then return { 'done' } end
 local fields = redis.call('HGETALL', entry)
 if owner and owner ~= mine then
   local since, worker = string.match(owner, '^(.*)|(%w+)%.')
   -- The worker that is asking is alive, however late its heartbeat is.
-  local alive = worker == string.match(args.token, '^%w+') or tonumber(redis.call('ZSCORE', key('workers'), worker) or 0) > now()
-  if since == epoch and alive then return { 'busy', fields } end
+  local alive = worker == string.match(args.token, '^%w+') or tonumber(redis.call('ZSCORE', key('leases'), worker) or 0) > now()
+  if since == epoch and alive then return { 'busy', fields, digest } end
 end
-redis.call('HSET', entry, 'owner', mine)
-if args.fingerprint then redis.call('HSET', entry, 'fp', args.fingerprint) end
-keep()
-return { 'fresh', fields }`,
+if args.fingerprint then redis.call('HSET', entry, 'owner', mine, 'fp', args.fingerprint)
+else redis.call('HSET', entry, 'owner', mine) end
+redis.call('PEXPIRE', entry, windowMs)
+return { 'fresh', fields, digest }`,
+  { shared: LUA_DIGESTS, needsRoom: true },
 );
 
-/** Gives 1 if the value was stored, 0 if the step is over, or else the value that was there first. */
-const OFFER = claimScript<{ step: number; field: string; value: string; take: boolean }, 0 | 1 | string>(
+export interface Offer {
+  step: number;
+  field: string;
+  value: string;
+  /** Whether the worker whose value stands gets the claim. Otherwise an offer ends the claim. */
+  take: boolean;
+  /** Another field, stored only if the value is. */
+  beside?: [field: string, value: string];
+  /** A fact which, if the digest has it, says that a value has already been published. */
+  unless?: string;
+}
+
+export type OfferReply = ['stored'] | ['over'] | ['second', value: string] | ['published', pointer: string];
+
+const OFFER = claimScript<Offer, OfferReply>(
   'offer',
-  `if owner == mine then redis.call('HDEL', entry, 'owner') end
-if isOther or isClosed(args.step) then return 0 end
-if redis.call('HSETNX', entry, args.field, args.value) == 0 then return redis.call('HGET', entry, args.field) end
-if args.fingerprint then redis.call('HSET', entry, 'fp', args.fingerprint) end
-if args.take then redis.call('HSET', entry, 'owner', mine) end
-keep()
-return 1`,
+  `${LUA_PROGRESS}
+local function lose(reply)
+  if owner == mine then redis.call('HDEL', entry, 'owner') end
+  return reply
+end
+if isOther or isClosed then return lose({ 'over' }) end
+local first = redis.call('HGET', entry, args.field)
+if first == args.value and args.take and owner == mine then return { 'stored' } end
+if first then return lose({ 'second', first }) end
+local pointer = args.unless and string.match(digest, ' ' .. args.unless .. '=([^ ]+)')
+if pointer then return lose({ 'published', pointer }) end
+redis.call('HSET', entry, args.field, args.value, unpack(args.beside or {}))
+if args.fingerprint and not fingerprint then redis.call('HSET', entry, 'fp', args.fingerprint) end
+redis.call('PEXPIRE', entry, windowMs)
+if not args.take then return lose({ 'stored' }) end
+if owner ~= mine then redis.call('HSET', entry, 'owner', mine) end
+return { 'stored' }`,
+  { shared: LUA_DIGESTS },
 );
 
 /** It renews the worker's lease too, so the claim is sure to last for a whole lease from now. */
-const WRITE_AS_OWNER = claimScript<{ fields: Record<string, string>; leaseMs: number }, 1 | null>(
-  'writeAsOwner',
+const CONFIRM = claimScript<{ field?: [name: string, value: string]; leaseMs: number }, 1 | null>(
+  'confirmClaim',
   `if owner ~= mine then return false end
-redis.call('ZADD', key('workers'), now() + args.leaseMs, string.match(args.token, '^%w+'))
-for field, value in pairs(args.fields) do redis.call('HSET', entry, field, value) end
-keep()
+redis.call('ZADD', key('leases'), now() + args.leaseMs, string.match(args.token, '^%w+'))
+if args.field then redis.call('HSET', entry, unpack(args.field)) end
+redis.call('PEXPIRE', entry, windowMs)
 return 1`,
 );
 
 const RELEASE = claimScript('release', `if owner == mine then redis.call('HDEL', entry, 'owner') end`);
+
+/** Lua that defines `closeEntry(entry, step)`, which drops the claim and the journal up to that step. */
+export const LUA_CLOSE = `
+local function closeEntry(entry, step)
+  local spent, hasLater = { 'owner' }, false
+  for _, field in ipairs(redis.call('HKEYS', entry)) do
+    local of = tonumber(string.match(field, '^(%d+):'))
+    if of and of > step then hasLater = true elseif of then spent[#spent + 1] = field end
+  end
+  if hasLater then redis.call('HDEL', entry, unpack(spent)) else redis.call('DEL', entry) end
+end`;
 
 let claims = 0;
 
@@ -75,14 +128,14 @@ export class Claim {
   /** Whether this worker has the claim, as far as it knows. */
   isOwned = false;
   readonly #store: Store;
-  readonly #who: Who;
+  readonly #subject: Subject;
   #epoch: string | undefined;
 
-  constructor(store: Store, windowMs: number, entry: string, fingerprint?: string) {
-    this.entry = entry;
+  constructor(store: Store, subject: Subject) {
+    this.entry = subject.entry;
     this.token = `${store.worker}.${(claims++).toString(36)}`;
     this.#store = store;
-    this.#who = { entry, windowMs, fingerprint, token: this.token };
+    this.#subject = subject;
   }
 
   /** Whether Redis has been out of reach, wiped or replaced since the claim was taken, which may have ended it. */
@@ -91,10 +144,12 @@ export class Claim {
   }
 
   async tryTake(step = 0): Promise<ClaimReply> {
-    const [status, fields] = await this.#store.run(TAKE, { ...this.#who, step });
+    const { entry, digest: name, fingerprint } = this.#subject;
+    const args = { entry, digest: name, fingerprint, token: this.token, step };
+    const [status, fields = [], digest] = await this.#store.run(TAKE, args);
     this.isOwned = status === 'fresh';
     this.#epoch = this.#store.epoch;
-    return { status, fields: toFields(fields) };
+    return { status, fields: toFields(fields), facts: parseFacts(digest) };
   }
 
   /** Waits while a live worker has the claim, unless that worker has written the `wanted` field. */
@@ -106,25 +161,22 @@ export class Claim {
     }
   }
 
-  /**
-   * Stores a value unless the field has one, and gives the one that stands, or `undefined` if the step is over.
-   * It ends the claim. With `take`, the worker whose value stands gets the claim instead.
-   */
-  async offer(step: number, field: string, value: string, take: boolean): Promise<string | undefined> {
-    const reply = await this.#store.run(OFFER, { ...this.#who, step, field, value, take });
-    const standing = reply === 0 ? undefined : reply === 1 ? value : reply;
-    this.isOwned = take && standing === value;
-    return standing;
+  /** Stores a value in the journal, unless the step is over or another value came first. */
+  async offer(offer: Offer): Promise<OfferReply> {
+    const reply = await this.#store.run(OFFER, Object.assign({ token: this.token }, this.#subject, offer));
+    this.isOwned = offer.take && reply[0] === 'stored';
+    return reply;
   }
 
-  /** Writes the fields only if Redis agrees that this worker has the claim, and says whether it did. */
-  async writeAsOwner(fields: Record<string, string> = {}): Promise<boolean> {
-    return Boolean(await this.#store.run(WRITE_AS_OWNER, { ...this.#who, fields, leaseMs: this.#store.leaseMs }));
+  /** Asks Redis whether this worker still has the claim. If so, the given field is written in the same step. */
+  async confirm(field?: [name: string, value: string]): Promise<boolean> {
+    const args = { entry: this.entry, token: this.token, field, leaseMs: this.#store.leaseMs };
+    return (this.isOwned = Boolean(await this.#store.run(CONFIRM, args)));
   }
 
   async release(): Promise<void> {
     if (!this.isOwned) return;
     this.isOwned = false;
-    await this.#store.run(RELEASE, this.#who);
+    await this.#store.run(RELEASE, { entry: this.entry, token: this.token });
   }
 }

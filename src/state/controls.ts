@@ -1,5 +1,9 @@
 import type { Notice, Stage } from '../../schemas/index.ts';
-import type { Entries } from './entries.ts';
+import type { Position } from '../adapters/kafka/index.ts';
+import { toFields } from '../adapters/redis/script.ts';
+import type { Access } from './access.ts';
+import { digestNames, fromBase36, toBase36, update } from './facts.ts';
+import { script } from './scripts.ts';
 
 export interface PauseState {
   /** The notice that paused the stage, while it is paused. */
@@ -8,17 +12,45 @@ export interface PauseState {
   changedAt: number;
 }
 
-/** What applies to the whole pipeline: pauses, the set of keys, the tools that are served, and how far verdicts are read. */
-export class Controls {
-  readonly #entries: Entries;
+const LUA_READ_PAUSES = `return redis.call('HGETALL', key('pauses'))`;
+const READ_PAUSES = script<object, string[]>('readPauses', LUA_READ_PAUSES);
+const PEEK_PAUSES = script<object, string[]>('peekPauses', LUA_READ_PAUSES, { guarded: false });
 
-  constructor(entries: Entries) {
-    this.#entries = entries;
+const NOTE_PAUSE = script<{ action: string; stage: string; time: string; json: string }>(
+  'notePause',
+  `local field = args.action .. ':' .. args.stage
+local before = redis.call('HGET', key('pauses'), field) or '0'
+if tonumber(args.time) <= tonumber(before) then return end
+redis.call('HSET', key('pauses'), field, args.time)
+if args.action ~= 'pause' then return end
+redis.call('HDEL', key('pauses'), 'notice:' .. args.stage .. ':' .. before)
+redis.call('HSET', key('pauses'), 'notice:' .. args.stage .. ':' .. args.time, args.json)`,
+);
+
+const KEY_SET = script<{ offered?: string }, string | null>(
+  'keySet',
+  `if args.offered then redis.call('HSETNX', key('key-set'), 'id', args.offered) end
+return redis.call('HGET', key('key-set'), 'id')`,
+);
+
+const TAKE_CHORE = script<{ name: string; everyMs: number }, string | null>(
+  'takeChore',
+  `return redis.call('SET', key('chore:' .. args.name), 1, 'NX', 'PX', args.everyMs) and 'taken'`,
+);
+
+const CENTURY_MS = 100 * 365 * 86_400_000;
+
+/** What applies to the whole pipeline: pauses, the set of keys, the tools that are served, and how far work has come. */
+export class Controls {
+  readonly #access: Access;
+
+  constructor(access: Access) {
+    this.#access = access;
   }
 
-  /** A stage is paused while its latest pause is later than its latest resume. */
-  async pauseOf(stage: Stage): Promise<PauseState> {
-    const fields = await this.#entries.read('pauses');
+  /** A stage is paused while its latest pause is later than its latest resume. `peek` does not wait for a rebuild. */
+  async pauseOf(stage: Stage, peek = false): Promise<PauseState> {
+    const fields = toFields(await this.#access.runner.run(peek ? PEEK_PAUSES : READ_PAUSES, {}));
     const [paused = 0, resumed = 0] = ['pause', 'resume'].map((action) =>
       Number(fields.get(`${action}:${stage}`) ?? 0),
     );
@@ -28,41 +60,48 @@ export class Controls {
 
   async notePause(notice: Extract<Notice, { stage: Stage }>): Promise<void> {
     const { action, stage } = notice;
-    const time = String(Date.parse(notice.time));
-    await this.#keepForGood('pauses');
-    if (action === 'pause') await this.#entries.fill('pauses', { [`notice:${stage}:${time}`]: JSON.stringify(notice) });
-    await this.#entries.raise('pauses', `${action}:${stage}`, time);
+    const [time, json] = [String(Date.parse(notice.time)), JSON.stringify(notice)];
+    await this.#access.runner.run(NOTE_PAUSE, { action, stage, time, json });
   }
 
   /** The id of the set of keys that the pipeline runs with. The first id that is offered becomes that id. */
   async keySet(offered?: string): Promise<string | undefined> {
-    await Promise.all([this.#entries.fill('key-set', { id: offered }), this.#keepForGood('key-set')]);
-    return (await this.#entries.read('key-set')).get('id');
+    return (await this.#access.runner.run(KEY_SET, { offered })) ?? undefined;
   }
 
-  async noteServed(tools: readonly string[]): Promise<void> {
-    await this.#entries.fill('served', Object.fromEntries(tools.map((tool) => [tool, '1'])));
+  /** Says true to at most one worker in each interval, so that a periodic chore is not done by them all. */
+  async takeChore(name: string, everyMs: number): Promise<boolean> {
+    return Boolean(await this.#access.runner.run(TAKE_CHORE, { name, everyMs }));
+  }
+
+  async noteServed(tools: Iterable<string>): Promise<void> {
+    await this.#access.digests.merge(
+      [...tools].map((tool) => update(digestNames.other('tool', tool), this.#coarseNow())).join(''),
+    );
   }
 
   /** Whether any executor has had a handler for the tool within the dedupe window. */
   async isServed(tool: string): Promise<boolean> {
-    return (await this.#entries.read('served')).has(tool);
+    return (await this.#access.digests.read(digestNames.other('tool', tool))) !== undefined;
   }
 
-  /** For each partition of the verdicts topic, the offset below which everything has been projected. */
-  async verdictsRead(): Promise<Map<number, string>> {
-    const fields = [...(await this.#entries.read('verdicts-read'))].filter(([field]) => /^p\d/.test(field));
-    return new Map(fields.map(([field, offset]) => [Number(field.slice(1)), offset]));
+  /** Records, for good, that every record below these positions is finished. It outlasts the records' own digests. */
+  async noteFinishedBelow(positions: readonly Position[]): Promise<void> {
+    const lines = positions.map(({ topic, partition, offset }) =>
+      update(digestNames.other('finished', topic, partition), this.#coarseNow() + CENTURY_MS, { F: toBase36(offset) }),
+    );
+    await this.#access.digests.merge(lines.join(''));
   }
 
-  async noteVerdictsRead(partition: number, offset: string): Promise<void> {
-    await Promise.all([
-      this.#entries.set('verdicts-read', { [`p${partition}`]: offset }),
-      this.#keepForGood('verdicts-read'),
-    ]);
+  async isFinished({ topic, partition, offset }: Position): Promise<boolean> {
+    return (
+      offset < fromBase36((await this.#access.digests.read(digestNames.other('finished', topic, partition)))?.F ?? '0')
+    );
   }
 
-  #keepForGood(entry: string): Promise<unknown> {
-    return this.#entries.pin(entry, 'always', true);
+  /** A digest that is noted again and again changes, and so is published again, only a few times in a window. */
+  #coarseNow(): number {
+    const stepMs = this.#access.pipeline.settings.dedupeWindowMs / 8;
+    return Math.ceil(Date.now() / stepMs) * stepMs;
   }
 }

@@ -1,141 +1,158 @@
 import { hashOfInput } from '../../producers/results.ts';
 import type { Intent, Result } from '../../schemas/index.ts';
-import type { Keyring } from '../adapters/keys/index.ts';
 import type { EffectState } from '../core/execute/task.ts';
-import { openCall } from './calls.ts';
-import { Claim } from './claim.ts';
-import { entryNames, type Entries } from './entries.ts';
+import type { Access } from './access.ts';
+import { callAt } from './calls.ts';
+import { Claim, entryNames } from './claim.ts';
+import { digestNames, fromBase36, short, toBase36, update, type Facts } from './facts.ts';
 import { ClaimLost } from './journal.ts';
 import type { Store } from './store.ts';
 
-// A start's field has the hash of its input while it may have had an effect, and is empty once it is known not to have.
-const START = 'start:';
-/** Has the epoch in which a start was taken back. A later epoch may have lost the news that it was used again. */
-const TAKEN_BACK = 'back:';
+// A start is named `<the call>.<the claim>.<number>`. If it is taken back, the next try adds `~1`, then `~2` and so on.
+// All those tries share one fact, so an outage does not make the digest grow: try n gives the fact the value 2n with
+// the hash of its input, and 2n + 1 once it is known to have had no effect.
 
-const clearing = (starts: readonly string[]) => Object.fromEntries(starts.map((start) => [START + start, '']));
+/** How every start of one call begins. */
+const startPrefix = (intentId: string, turnHash: string) => intentId.slice(0, 12) + turnHash.slice(0, 8);
+/** Eight characters that tell a call from the others with its idempotency key. */
+const tagOf = (start: string) => short(start.slice(0, 6) + start.slice(12, 18), 8);
+const shortInput = (inputHash: string) => short(inputHash, 8);
 
-/** Records what a result says of its write: that it has started, that it is done, or that starts had no effect. */
-export async function projectEffect(entries: Entries, result: Result, sealedCall: string | undefined): Promise<void> {
-  const { idempotencyKey, start, inputHash, status, duplicateOf, cleared, undoes } = result;
-  const entry = entryNames.effect(idempotencyKey);
-  const done = status === 'ok' && !duplicateOf ? sealedCall : undefined;
-  await Promise.all([
-    entries.fill(entry, { done, ...(start && { [START + start]: inputHash }) }),
-    cleared && entries.set(entry, clearing(cleared)),
-    undoes && status === 'ok' && entries.set(entryNames.effect(undoes.idempotencyKey), { undone: '1' }),
-  ]);
+function startFact(start: string): [fact: string, tries: number] {
+  const [name, tries = 0] = start.split('~');
+  return [`B${tagOf(start)}${name}`, Number(tries)];
 }
 
-export async function isUndone(entries: Entries, idempotencyKey: string): Promise<boolean> {
-  return (await entries.read(entryNames.effect(idempotencyKey))).has('undone');
+/** The facts that say that these starts had no effect. */
+export function clearing(starts: readonly string[]): Facts {
+  return Object.fromEntries(starts.map(startFact).map(([fact, tries]) => [fact, toBase36(2 * tries + 1)]));
 }
 
-type Parts = { keys: Keyring; store: Store; entries: Entries };
+/** What a result says of its write: that it has started, that it is made, or that starts had no effect. */
+export function effectUpdates(result: Result, pointer: string, time: number): string {
+  const { intentId, turnHash, idempotencyKey, start, inputHash, status, duplicateOf, cleared, undoes } = result;
+  const facts = cleared ? clearing(cleared) : {};
+  if (start) {
+    const [fact, tries] = startFact(start);
+    facts[fact] = `${toBase36(2 * tries)}:${shortInput(inputHash)}`;
+  }
+  if (status === 'ok' && !duplicateOf)
+    facts.m = tagOf(startPrefix(intentId, turnHash)) + shortInput(inputHash) + pointer;
+  // A result that changes nothing must not make the key last longer than the record of its write.
+  const own = Object.keys(facts).length > 0 ? update(digestNames.effect(idempotencyKey), time, facts) : '';
+  return own + (undoes && status === 'ok' ? update(digestNames.effect(undoes.idempotencyKey), time, { u: '1' }) : '');
+}
+
+export async function isUndone({ digests }: Access, idempotencyKey: string): Promise<boolean> {
+  return (await digests.read(digestNames.effect(idempotencyKey)))?.u !== undefined;
+}
+
+/** Publishes and projects a `started` result with these fields. */
+export type RecordStart = (facts: Pick<Result, 'start' | 'cleared'>) => Promise<void>;
 
 /** The write behind an intent's idempotency key, as one attempt at that intent sees it. */
 export class Effect {
   readonly inputHash: string;
-  readonly #parts: Parts;
-  readonly #intent: Intent;
-  readonly #claim: Claim;
   /** Taken for as long as a handler runs on past its deadline. */
   readonly overrun: Claim;
-  /** Begins the name of each of this intent's starts, whichever worker made it. */
-  readonly #startPrefix: string;
+  readonly #access: Access & { store: Store };
+  readonly #record: RecordStart;
+  readonly #claim: Claim;
+  readonly #prefix: string;
   #starts = 0;
   #latest = '';
-  /** A start that is on the topic and was taken back. The next try uses it, so an outage does not flood the topic. */
-  #spare: string | undefined;
-  #clearedBefore: string[] = [];
+  #takenBack = 0;
 
-  constructor(parts: Parts, intent: Intent) {
-    const { keys, store, entries } = parts;
-    this.inputHash = hashOfInput(keys, intent.input);
-    this.#parts = parts;
-    this.#intent = intent;
-    this.#claim = new Claim(store, entries.windowMs, entryNames.effect(intent.idempotencyKey));
-    this.overrun = new Claim(store, entries.windowMs, `${this.#claim.entry}.running`);
-    this.#startPrefix = `${intent.id.slice(0, 12)}${intent.turnHash.slice(0, 8)}.`;
+  constructor(access: Access & { store: Store }, intent: Intent, record: RecordStart) {
+    const entry = entryNames.effect(intent.idempotencyKey);
+    this.inputHash = hashOfInput(access.keys, intent.input);
+    this.overrun = new Claim(access.store, { entry: `${entry}.running` });
+    this.#access = access;
+    this.#record = record;
+    this.#claim = new Claim(access.store, { entry, digest: digestNames.effect(intent.idempotencyKey) });
+    this.#prefix = startPrefix(intent.id, intent.turnHash);
   }
 
-  /** Adds the starts that only Redis knows to have had no effect. Unless they are published, a rebuild doubts them. */
-  clearedWith(cleared: string[]): string[] {
-    return [...new Set([...this.#clearedBefore, ...(this.#spare ? [this.#spare] : []), ...cleared])];
+  /** The name of a start that this intent may have made so long ago that it would be forgotten. */
+  get forgottenStart(): string {
+    return `${this.#prefix}.forgotten`;
   }
 
-  /** Waits until nobody else is working on the idempotency key, claims it, and gives what is known of it. */
-  async claim(signal: AbortSignal): Promise<EffectState> {
-    const state = await this.#read(signal);
+  /**
+   * Waits until nobody else is working on the idempotency key, claims it, and gives what is known of it.
+   * `doubts` are starts that the caller knows of. They count unless the digest says that they had no effect.
+   */
+  async claim(signal: AbortSignal, doubts: readonly string[]): Promise<EffectState> {
+    const state = await this.#read(signal, doubts);
     if (state.done || state.starts.length === 0) return state;
     if ((await this.overrun.tryTake()).status === 'busy') return { ...state, running: true };
     await this.overrun.release();
     // An overrunning handler may have finished between the two looks.
-    return this.#read(signal);
+    return this.#read(signal, doubts);
   }
 
   /**
-   * Records that the write is about to start, and gives the start's name. `publish` puts it on the results topic first,
-   * so that it is known even after a wipe. Then Redis confirms that this worker still has the key and the intent.
+   * Records that the write is about to start, and gives the start's name. The record goes to Kafka first, so that it
+   * is known even after a wipe. Then Redis confirms that this worker still has the key and the intent.
    */
-  async start(cleared: string[], intent: Claim, publish: (start: string, cleared: string[]) => Promise<void>) {
-    const spare = this.#spare;
-    const start = spare ?? `${this.#startPrefix}${this.#claim.token}.${this.#starts++}`;
-    [this.#latest, this.#spare] = [start, undefined];
-    const allCleared = this.clearedWith(cleared);
-    if (!spare) await publish(start, allCleared);
-    const fields = { ...clearing(allCleared), ...(spare && { [TAKEN_BACK + start]: '' }) };
-    fields[START + start] = this.inputHash;
+  async start(cleared: string[], intent: Claim): Promise<string> {
+    const name = `${this.#prefix}.${this.#claim.token}.${this.#starts++}`;
+    const start = (this.#latest = this.#takenBack === 0 ? name : `${name}~${this.#takenBack}`);
+    await this.#record({ start, cleared });
     for (;;) {
       const askedAt = performance.now();
-      if (!(await intent.writeAsOwner()) || !(await this.#claim.writeAsOwner(fields))) break;
+      if ((await Promise.all([intent.confirm(), this.#claim.confirm()])).includes(false)) break;
       // A process that was frozen while it waited for the reply may have lost its claims since, and must ask again.
-      if (performance.now() - askedAt < this.#parts.store.leaseMs / 2) return start;
+      if (performance.now() - askedAt < this.#access.store.leaseMs / 2) return start;
     }
-    await this.#parts.entries.set(this.#claim.entry, clearing([start]));
+    await this.takeBack();
     throw new ClaimLost();
   }
 
-  /** Takes the latest start back, because its handler said that nothing happened. */
+  /** Records that the latest start had no effect. It goes to Kafka too, or losing Redis would put the write in doubt. */
   async takeBack(): Promise<void> {
-    const { entries, store } = this.#parts;
-    this.#spare = this.#latest;
-    await entries.set(this.#claim.entry, { [TAKEN_BACK + this.#latest]: await store.ready() });
+    this.#starts--;
+    this.#takenBack++;
+    await this.#record({ cleared: [this.#latest] });
   }
 
-  /** Stores how the write ended before that is published, so that the next intent with this key need not wait. */
-  async end(result: Result, sealedCall: string): Promise<void> {
-    if (!this.#claim.isOwned) return;
-    await projectEffect(this.#parts.entries, { ...result, undoes: undefined }, sealedCall);
-    await this.#claim.release();
+  release(): Promise<void> {
+    return this.#claim.release();
   }
 
-  async release(): Promise<void> {
-    // A spare start will never be used again, so it is cleared for good.
-    if (this.#spare && this.#claim.isOwned) await this.#parts.entries.set(this.#claim.entry, clearing([this.#spare]));
-    await this.#claim.release();
-  }
-
-  async #read(signal: AbortSignal): Promise<EffectState> {
-    const { keys, store } = this.#parts;
-    const { fields } = await this.#claim.take(0, signal);
-    const starts: EffectState['starts'] = [];
-    this.#clearedBefore = [];
-    for (const [field, inputHash] of fields) {
-      if (!field.startsWith(START)) continue;
-      const start = field.slice(START.length);
-      const takenBack = fields.get(TAKEN_BACK + start);
-      if (inputHash === '' || (takenBack && takenBack === (await store.ready()))) this.#clearedBefore.push(start);
-      else starts.push({ start, own: start.startsWith(this.#startPrefix), sameInput: inputHash === this.inputHash });
-    }
-    const sealed = fields.get('done');
-    const call = sealed === undefined ? undefined : openCall(keys, sealed);
-    const done = call && {
-      intentId: call.intent.id,
-      own: call.intent.id === this.#intent.id && call.intent.turnHash === this.#intent.turnHash,
-      sameInput: hashOfInput(keys, call.intent.input) === this.inputHash,
-      result: call.result,
+  async #read(signal: AbortSignal, doubts: readonly string[]): Promise<EffectState> {
+    const { facts } = await this.#claim.take(0, signal);
+    const input = shortInput(this.inputHash);
+    for (const [fact, tries] of doubts.map(startFact)) facts[fact] ??= `${toBase36(2 * tries)}:${input}`;
+    const starts = Object.entries(facts).flatMap(([fact, value = '']) => {
+      const [rank = '', startedWith] = value.split(':');
+      if (!fact.startsWith('B') || !startedWith) return [];
+      const [name, tries] = [fact.slice(9), fromBase36(rank) / 2];
+      return {
+        start: tries === 0 ? name : `${name}~${tries}`,
+        own: name.startsWith(this.#prefix),
+        sameInput: startedWith === input,
+      };
+    });
+    return {
+      done: facts.m ? await this.#done(facts.m) : undefined,
+      undone: facts.u !== undefined,
+      starts,
+      running: false,
     };
-    return { done, undone: fields.has('undone'), starts, running: false };
+  }
+
+  async #done(made: string): Promise<EffectState['done']> {
+    const [tag, input, pointer] = [made.slice(0, 8), made.slice(8, 16), made.slice(16)];
+    const found = await callAt(this.#access, pointer);
+    const call = found && tagOf(startPrefix(found.intent.id, found.intent.turnHash)) === tag ? found : undefined;
+    // An open hold can keep the digest for longer than Kafka keeps the result. The write still must not run again.
+    const intentId = call?.intent.id ?? 'forgotten';
+    return {
+      intentId,
+      own: tag === tagOf(this.#prefix),
+      sameInput: input === shortInput(this.inputHash),
+      result: call?.result,
+    };
   }
 }

@@ -1,5 +1,7 @@
 import type { Cause, Queue } from '../core/holds.ts';
-import { holdKeys, type HoldOutcome } from './holds.ts';
+import { Digests } from './digests.ts';
+import { digestNames } from './facts.ts';
+import { holdKeys, toOutcome, type HoldOutcome } from './holds.ts';
 import { script, type ScriptRunner } from './scripts.ts';
 
 /** Milliseconds since 1970, both ends included. */
@@ -49,9 +51,9 @@ const COMPLETE = script<{ start: string }, string[]>(
   `return redis.call('ZRANGEBYLEX', key('hold-ids'), '[' .. args.start, '(' .. args.start .. 'g', 'LIMIT', 0, 2)`,
 );
 
-const FIELD = script<{ hold: string; field: string }, string | null>(
-  'fieldOfHold',
-  `return redis.call('HGET', key(args.hold), args.field)`,
+const VERDICT = script<{ hold: string }, string | null>(
+  'verdictOf',
+  `return redis.call('HGET', key(args.hold), 'verdict')`,
 );
 
 /** Reads the index of holds. A call's cost grows with the causes and the page, and not with the number of holds. */
@@ -94,15 +96,12 @@ export class HoldLists {
   }
 
   async verdictIds(holdIds: readonly string[]): Promise<(string | undefined)[]> {
-    return (await this.#fieldOfEach<{ id: string }>(holdIds, 'verdict')).map((verdict) => verdict?.id);
+    const texts = await Promise.all(holdIds.map((id) => this.#runner.run(VERDICT, { hold: holdKeys.hold(id) })));
+    return texts.map((text) => (text ? (JSON.parse(text) as { id: string }).id : undefined));
   }
 
   outcomes(holdIds: readonly string[]): Promise<(HoldOutcome | undefined)[]> {
-    return this.#fieldOfEach(holdIds, 'outcome');
-  }
-
-  async #fieldOfEach<Value>(holdIds: readonly string[], field: string): Promise<(Value | undefined)[]> {
-    const texts = await Promise.all(holdIds.map((id) => this.#runner.run(FIELD, { hold: holdKeys.hold(id), field })));
-    return texts.map((text) => (text ? (JSON.parse(text) as Value) : undefined));
+    const digests = new Digests(this.#runner);
+    return Promise.all(holdIds.map(async (id) => toOutcome((await digests.read(digestNames.hold(id)))?.o)));
   }
 }

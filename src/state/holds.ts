@@ -1,12 +1,19 @@
-import { verifyRecord, type Signer } from '../../producers/records.ts';
+import { HEADERS, verifyRecord, type Signer } from '../../producers/records.ts';
 import type { Hold, Notice, Verdict } from '../../schemas/index.ts';
+import type { Position } from '../adapters/kafka/index.ts';
 import { toFields } from '../adapters/redis/script.ts';
-import { causeOf, queueOf, type Queue } from '../core/holds.ts';
-import { parseJson } from '../core/json.ts';
-import { script, type ScriptRunner } from './scripts.ts';
+import { causeOf, queueOf, reopens, type Queue } from '../core/holds.ts';
+import { isObject, parseJson } from '../core/json.ts';
+import { headerText } from '../core/message.ts';
+import type { Access } from './access.ts';
+import { callName, copiesKey } from './calls.ts';
+import { LUA_DIGESTS } from './digests.ts';
+import { digestNames, fromPointer, parseFacts, short, toPointer, update } from './facts.ts';
+import { script } from './scripts.ts';
 
 /** The keys that index the holds. `open` and `cause` are sorted sets of the ids of open holds, scored by their time. */
 export const holdKeys = {
+  /** A hash: where the hold's record is, the digests that it has pinned, its verdict, and who has revealed it. */
   hold: (id: string) => `hold:${id}`,
   open: (queue: Queue) => `open:${queue}`,
   /** A hash of the causes that have open holds, as JSON, by their ids. */
@@ -17,13 +24,49 @@ export const holdKeys = {
 // Three more sorted sets: `expiring` has open approvals by when they expire, `closed-holds` has closed holds by when
 // they are forgotten, and `hold-ids` has every id with the same score, so that the start of an id can be looked up.
 
-type Listed = Record<'id' | 'causeId' | keyof typeof holdKeys, string>;
+/** The fact by which a hold keeps a digest from expiring. */
+export const pinFact = (holdId: string) => `P${short(holdId, 6)}`;
 
-const ADD = script<Listed & { json: string; time: number; expiresAt?: number; value: string; signature: string }>(
+/** A hold's position as a fact's value. Its first letter says which of the two topics it is on. */
+export const holdPointer = (hold: Hold, position: Position) => queueOf(hold).charAt(0) + toPointer(position);
+
+/** The digests that a replay of the hold would need. The first is that of the held item or call. */
+export function pinnedBy({ itemRef, intent }: Hold): string[] {
+  if (intent?.index === undefined) return [digestNames.item(itemRef)];
+  const { turnHash, index, idempotencyKey } = intent;
+  const calls = [index, index - 1].filter((each) => each >= 0).map((each) => callName({ turnHash, index: each }));
+  return [...calls, digestNames.item(itemRef), digestNames.effect(idempotencyKey)];
+}
+
+type Named = { id: string; pin: string; digest: string };
+type Listed = Named & Record<'causeId' | 'open' | 'causes' | 'cause', string>;
+
+/** Defines `retire(args, time)`, which unpins a closed hold's digests and lets it expire a window after that time. */
+const LUA_HOLDS = `${LUA_DIGESTS}
+local function holdKey(args) return key('${holdKeys.hold('')}' .. args.id) end
+local function retire(args, time)
+  if redis.call('PTTL', holdKey(args)) ~= -1 then return end
+  for _, field in ipairs(redis.call('HKEYS', holdKey(args))) do
+    local name, copies = string.match(field, '^pin:(.*)'), string.match(field, '^copies:(.*)')
+    if name then mergeDigest(name, time .. ' ' .. args.pin .. '=2') end
+    if copies then redis.call('PEXPIRE', key(copies), windowMs) end
+  end
+  local forgetAt = rank(time) * 1000 + windowMs
+  redis.call('PEXPIREAT', holdKey(args), forgetAt)
+  redis.call('ZADD', key('closed-holds'), forgetAt, args.id)
+end`;
+const shared = LUA_HOLDS;
+
+/** A hold may be on its topic more than once. The copy that was projected last is the one that is read. */
+const ADD = script<
+  Listed & { json: string; time: number; expiresAt?: number; at: string; pins: string[]; copies: string }
+>(
   'addHold',
-  `if redis.call('HSETNX', key(args.hold), 'value', args.value) == 0 then return end
-redis.call('HSET', key(args.hold), 'signature', args.signature)
-redis.call('PERSIST', key(args.hold))
+  `local hold = key('${holdKeys.hold('')}' .. args.id)
+if redis.call('HSET', hold, 'at', args.at) == 0 then return end
+for _, name in ipairs(args.pins) do redis.call('HSET', hold, 'pin:' .. name, '') end
+if redis.call('PTTL', key(args.copies)) == -1 then redis.call('HSET', hold, 'copies:' .. args.copies, '') end
+redis.call('PERSIST', hold)
 redis.call('ZADD', key(args.open), args.time, args.id)
 redis.call('HSET', key(args.causes), args.causeId, args.json)
 redis.call('ZADD', key(args.cause), args.time, args.id)
@@ -32,28 +75,40 @@ redis.call('ZREM', key('closed-holds'), args.id)
 if args.expiresAt then redis.call('ZADD', key('expiring'), args.expiresAt, args.id) end`,
 );
 
-const CLOSE = script<Listed & { verdict: string; windowMs: number }, string>(
+/** A verdict that sets work going leaves the hold pinned until that work has an outcome, however long that takes. */
+const CLOSE = script<Listed & { verdict: string; at?: string; endedAt?: string }, string>(
   'closeHold',
-  `if redis.call('HSETNX', key(args.hold), 'verdict', args.verdict) == 0 then return redis.call('HGET', key(args.hold), 'verdict') end
+  `if redis.call('HSETNX', holdKey(args), 'verdict', args.verdict) == 0 then return redis.call('HGET', holdKey(args), 'verdict') end
+if args.at then redis.call('HSET', holdKey(args), 'verdictAt', args.at) end
 for _, set in ipairs({ args.open, args.cause, 'expiring' }) do redis.call('ZREM', key(set), args.id) end
 if redis.call('EXISTS', key(args.cause)) == 0 then redis.call('HDEL', key(args.causes), args.causeId) end
-redis.call('PEXPIRE', key(args.hold), args.windowMs)
-redis.call('ZADD', key('closed-holds'), now() + args.windowMs, args.id)
-for _, forgotten in ipairs(redis.call('ZRANGEBYSCORE', key('closed-holds'), 0, now(), 'LIMIT', 0, 4)) do
-  redis.call('ZREM', key('hold-ids'), forgotten)
-  redis.call('ZREM', key('closed-holds'), forgotten)
-end
+local endedAt = args.endedAt or string.match(readDigest(args.digest) or '', '^%w+')
+if endedAt then retire(args, endedAt) end
 return args.verdict`,
+  { shared },
 );
 
-/** A rebuild may come to a note on a hold before the hold itself. The note then expires unless the hold follows. */
-const ANNOTATE = script<{ hold: string; field: string; json: string; windowMs: number }>(
-  'annotateHold',
+const CONCLUDE = script<Named & { updates: string; time: string }>(
+  'concludeHold',
+  `mergeLines(args.updates)
+if redis.call('HEXISTS', holdKey(args), 'verdict') == 1 then retire(args, args.time) end`,
+  { shared },
+);
+
+/** A rebuild may come to a reveal whose hold is forgotten. The note then expires. */
+const NOTE_REVEAL = script<{ hold: string; field: string; json: string }>(
+  'noteReveal',
   `redis.call('HSETNX', key(args.hold), args.field, args.json)
-if redis.call('HEXISTS', key(args.hold), 'value') == 0 then redis.call('PEXPIRE', key(args.hold), args.windowMs) end`,
+if redis.call('HEXISTS', key(args.hold), 'at') == 0 then redis.call('PEXPIRE', key(args.hold), windowMs) end`,
 );
 
-const GET = script<{ hold: string }, string[]>('getHold', `return redis.call('HGETALL', key(args.hold))`);
+const GET = script<Named, [fields: string[], digest: string]>(
+  'getHold',
+  `return { redis.call('HGETALL', holdKey(args)), readDigest(args.digest) or '' }`,
+  { shared },
+);
+
+const HAS = script<{ hold: string }, number>('hasHold', `return redis.call('HEXISTS', key(args.hold), 'at')`);
 
 /** Gives the approvals that are due, and hides them for a minute so that other workers do not expire them too. */
 const TAKE_EXPIRED = script<object, string[]>(
@@ -63,8 +118,23 @@ for _, id in ipairs(due) do redis.call('ZADD', key('expiring'), now() + 60000, i
 return due`,
 );
 
+const SWEEP = script<object, number>(
+  'sweepHolds',
+  `local forgotten = redis.call('ZRANGEBYSCORE', key('closed-holds'), 0, now(), 'LIMIT', 0, 500)
+for _, id in ipairs(forgotten) do
+  redis.call('ZREM', key('hold-ids'), id)
+  redis.call('ZREM', key('closed-holds'), id)
+end
+return #forgotten`,
+);
+
 /** What came of a verdict that set the work going again. */
 export type HoldOutcome = { outcome: 'recovered' | 'duplicate' | 'skipped' } | { outcome: 'held'; holdId: string };
+
+export function toOutcome(fact: string | undefined): HoldOutcome | undefined {
+  const [outcome, holdId] = fact?.split(':') ?? [];
+  return outcome ? ({ outcome, ...(holdId && { holdId }) } as HoldOutcome) : undefined;
+}
 
 export type Reveal = Extract<Notice, { action: 'reveal' }>;
 
@@ -72,7 +142,7 @@ const REVEAL = 'reveal:';
 
 export interface IndexedHold {
   hold: Hold;
-  /** The record as it is on its topic, so that its signature can be checked again. */
+  /** The record as it is on its topic, so that its signature can be checked. */
   value: string;
   signature: string;
   verdict?: Verdict;
@@ -80,73 +150,121 @@ export interface IndexedHold {
   reveals: Reveal[];
 }
 
-function toIndexedHold(reply: string[]): IndexedHold | undefined {
-  const { value, signature = '', verdict, outcome, ...others } = Object.fromEntries(toFields(reply));
-  if (!value) return undefined;
-  return {
-    hold: parseJson(value) as Hold,
-    value,
-    signature,
-    verdict: verdict ? (JSON.parse(verdict) as Verdict) : undefined,
-    outcome: outcome ? (JSON.parse(outcome) as HoldOutcome) : undefined,
-    reveals: Object.entries(others).flatMap(([field, text]) =>
-      field.startsWith(REVEAL) ? [JSON.parse(text) as Reveal] : [],
-    ),
-  };
-}
-
-/** Anyone who can write to Redis could alter a hold there, so its signature is checked before it is used or shown. */
+/** Anyone who can write to Redis could point a hold at another record, so it is checked before it is used or shown. */
 export function isGenuine(signer: Signer, { hold, value, signature }: IndexedHold): boolean {
   const topic = signer.pipeline.topics[queueOf(hold)];
   return !!verifyRecord(signer, { topic, key: Buffer.from(hold.itemRef), value: Buffer.from(value) }, signature);
 }
 
-/** Holds by id and by cause. An open one never expires, and a closed one stays for the dedupe window. */
+/** Holds by id and by cause. Redis has only where each one is. An open hold never expires from it. */
 export class Holds {
-  readonly #runner: ScriptRunner;
-  readonly #windowMs: number;
+  readonly #access: Access;
 
-  constructor(runner: ScriptRunner, windowMs: number) {
-    this.#runner = runner;
-    this.#windowMs = windowMs;
+  constructor(access: Access) {
+    this.#access = access;
   }
 
-  async add(hold: Hold, value: string, signature: string): Promise<void> {
+  async add(hold: Hold, position: Position): Promise<void> {
     const [json, time] = [JSON.stringify(causeOf(hold)), Date.parse(hold.time)];
     const expiresAt = hold.expiresAt ? Date.parse(hold.expiresAt) : undefined;
-    await this.#runner.run(ADD, { ...listed(hold), json, time, expiresAt, value, signature });
+    const needs = { pins: pinnedBy(hold), copies: copiesKey(hold.itemRef) };
+    await this.#access.runner.run(ADD, {
+      ...listed(hold),
+      ...needs,
+      json,
+      time,
+      expiresAt,
+      at: holdPointer(hold, position),
+    });
   }
 
-  /** Gives the verdict that stands. Call it for a hold's verdicts in the order of their topic. */
-  async close(hold: Hold, verdict: Verdict): Promise<Verdict> {
-    const args = { ...listed(hold), verdict: JSON.stringify(verdict), windowMs: this.#windowMs };
-    return JSON.parse(await this.#runner.run(CLOSE, args)) as Verdict;
+  /** Gives the id of the verdict that stands. Call it for a hold's verdicts in the order of their topic. */
+  async close(hold: Hold, whole: Verdict, position: Position): Promise<string> {
+    const { sealed, ...verdict } = whole;
+    const endedAt = reopens(whole) ? undefined : timeOf(Date.parse(verdict.time));
+    // What a person supplied can be large, so it stays on the topic.
+    const args = { ...listed(hold), verdict: JSON.stringify(verdict), at: sealed && toPointer(position), endedAt };
+    return (JSON.parse(await this.#access.runner.run(CLOSE, args)) as Verdict).id;
   }
 
-  async conclude(holdId: string, outcome: HoldOutcome): Promise<void> {
-    await this.#annotate(holdId, 'outcome', outcome);
+  async conclude(holdId: string, outcome: HoldOutcome, timeMs = Date.now()): Promise<void> {
+    const names = named(holdId);
+    const updates = update(names.digest, timeMs, {
+      o: 'holdId' in outcome ? `held:${outcome.holdId}` : outcome.outcome,
+    });
+    await this.#access.runner.run(CONCLUDE, { ...names, updates, time: timeOf(timeMs) });
   }
 
   async noteReveal(reveal: Reveal): Promise<void> {
-    await this.#annotate(reveal.holdId, REVEAL + reveal.id, reveal);
+    const args = { hold: holdKeys.hold(reveal.holdId), field: REVEAL + reveal.id, json: JSON.stringify(reveal) };
+    await this.#access.runner.run(NOTE_REVEAL, args);
   }
 
   async get(holdId: string): Promise<IndexedHold | undefined> {
-    return toIndexedHold(await this.#runner.run(GET, { hold: holdKeys.hold(holdId) }));
+    const { runner, payloads, pipeline } = this.#access;
+    const [flat, digest] = await runner.run(GET, named(holdId));
+    const { at, verdict, verdictAt, ...others } = Object.fromEntries(toFields(flat));
+    if (!at) return undefined;
+    const record = await payloads.at(
+      fromPointer(pipeline.topics[at[0] === 'a' ? 'approvals' : 'deadLetters'], at.slice(1)),
+    );
+    const value = record?.value?.toString() ?? '';
+    const hold = parseRecord(value) as Hold | undefined;
+    if (!record || !hold) return undefined;
+    return {
+      hold: { ...hold, id: holdId },
+      value,
+      signature: (hold.id === holdId && headerText(record, HEADERS.signature)) || '',
+      verdict: verdict ? await this.#whole(JSON.parse(verdict) as Verdict, verdictAt) : undefined,
+      outcome: toOutcome(parseFacts(digest).o),
+      reveals: Object.entries(others).flatMap(([field, text]) =>
+        field.startsWith(REVEAL) ? [JSON.parse(text) as Reveal] : [],
+      ),
+    };
+  }
+
+  async has(holdId: string): Promise<boolean> {
+    return (await this.#access.runner.run(HAS, { hold: holdKeys.hold(holdId) })) === 1;
   }
 
   takeExpired(): Promise<string[]> {
-    return this.#runner.run(TAKE_EXPIRED, {});
+    return this.#access.runner.run(TAKE_EXPIRED, {});
   }
 
-  #annotate(holdId: string, field: string, value: object): Promise<unknown> {
-    const [hold, json] = [holdKeys.hold(holdId), JSON.stringify(value)];
-    return this.#runner.run(ANNOTATE, { hold, field, json, windowMs: this.#windowMs });
+  /** Takes the holds that have been forgotten out of the index of ids. */
+  async sweep(): Promise<void> {
+    while ((await this.#access.runner.run(SWEEP, {})) > 0);
+  }
+
+  async #whole(verdict: Verdict, pointer: string | undefined): Promise<Verdict> {
+    const { payloads, pipeline } = this.#access;
+    const record = pointer ? await payloads.at(fromPointer(pipeline.topics.verdicts, pointer)) : undefined;
+    const whole = parseRecord(record?.value?.toString() ?? '') as Verdict | undefined;
+    return whole?.id === verdict.id ? whole : verdict;
   }
 }
 
-function listed(held: Hold): Listed {
-  const [id, queue, causeId] = [held.id, queueOf(held), causeOf(held).id];
-  const { hold, open, causes, cause } = holdKeys;
-  return { id, causeId, hold: hold(id), open: open(queue), causes: causes(queue), cause: cause(causeId) };
+function parseRecord(text: string): unknown {
+  try {
+    const record = text && parseJson(text);
+    return isObject(record) ? record : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A time as a digest has it. */
+const timeOf = (ms: number) => update('', ms).trim();
+
+const named = (id: string): Named => ({ id, pin: pinFact(id), digest: digestNames.hold(id) });
+
+function listed(hold: Hold): Listed {
+  const [queue, causeId] = [queueOf(hold), causeOf(hold).id];
+  return {
+    ...named(hold.id),
+    causeId,
+    open: holdKeys.open(queue),
+    causes: holdKeys.causes(queue),
+    cause: holdKeys.cause(causeId),
+  };
 }

@@ -1,6 +1,7 @@
 import type { Seal } from '../adapters/keys/format.ts';
 import type { Keyring } from '../adapters/keys/index.ts';
-import type { Claim, ClaimStatus } from './claim.ts';
+import type { Claim, ClaimReply, ClaimStatus, Offer } from './claim.ts';
+import { NO_CALLS, short } from './facts.ts';
 
 /** Another worker has finished the step, so there is nothing left to do. */
 export class AlreadyFinished extends Error {}
@@ -16,16 +17,24 @@ interface Purchase<T> {
 
 const OUTCOME = 'outcome';
 
+/** Beside a committed outcome, in the clear: the hash of its calls. An executor runs no other calls for that step. */
+export const CALLS = 'calls';
+
 export const journalField = (step: number, name = OUTCOME) => `${step}:${name}`;
+
+/** Reads a sealed outcome back from the record that carried it. */
+type Published = (pointer: string) => Promise<string | undefined>;
 
 /** The sealed answers and outcomes of one item or intent. If two workers write the same name, the first value stands. */
 export class Journal {
   readonly claim: Claim;
   readonly #keys: Keyring;
   readonly #seal: Seal;
+  readonly #published: Published | undefined;
   #fields = new Map<string, string>();
 
-  constructor(claim: Claim, keys: Keyring, seal: Seal) {
+  constructor(claim: Claim, keys: Keyring, seal: Seal, published?: Published) {
+    this.#published = published;
     this.claim = claim;
     this.#keys = keys;
     this.#seal = seal;
@@ -33,9 +42,10 @@ export class Journal {
 
   /** Loads the journal, and claims it if it is free. With a signal, it waits until it is free. */
   async open(step: number, signal?: AbortSignal): Promise<ClaimStatus> {
-    const { status, fields } = await (signal ? this.claim.take(step, signal) : this.claim.tryTake(step));
-    this.#fields = fields;
-    return status;
+    const reply = await (signal ? this.claim.take(step, signal) : this.claim.tryTake(step));
+    for (const fact in reply.facts) if (fact.startsWith('j')) await this.#restoreOutcome(reply, fact);
+    this.#fields = reply.fields;
+    return reply.status;
   }
 
   /** Whether work on a later step has begun, which proves that this one was published. */
@@ -55,28 +65,32 @@ export class Journal {
   /** Gives the value that stands, which is another worker's if that one came first. */
   async keep<T>(step: number, name: string, value: T): Promise<T> {
     const field = journalField(step, name);
-    const mine = this.#sealed(field, value);
-    const standing = await this.claim.offer(step, field, mine, name === OUTCOME);
-    if (standing === undefined) throw new AlreadyFinished();
-    this.#fields.set(field, standing);
-    return standing === mine ? value : (this.#read(field) as T);
+    const isMine = await this.#offer({ step, field, value: this.#sealed(field, value), take: false });
+    return isMine ? value : (this.#read(field) as T);
   }
 
   /**
    * Stores the step's outcome, and resolves with the outcome that stands and the claim to publish it. A worker whose
    * outcome came second waits for the first to finish, and publishes the first's outcome only if that worker has gone.
    */
-  async commit<T>(step: number, outcome: T, signal: AbortSignal): Promise<T> {
-    const standing = (this.outcome(step) as T | undefined) ?? (await this.keep(step, OUTCOME, outcome));
-    if (!this.claim.isOwned && (await this.open(step, signal)) !== 'fresh') throw new AlreadyFinished();
-    // If Redis was wiped meanwhile, this worker has the only copy, and must store it again.
-    return this.sealedOutcome(step) ? standing : this.commit(step, standing, signal);
+  async commit<T>(step: number, outcome: T, signal: AbortSignal, turnHash?: string): Promise<T> {
+    const field = journalField(step);
+    const beside: Offer['beside'] = [journalField(step, CALLS), turnHash ? short(turnHash) : NO_CALLS];
+    // If Redis is wiped on the way, this worker has the only copy, and goes round to store it again.
+    for (;;) {
+      if (!this.#fields.has(field)) {
+        const value = this.#sealed(field, outcome);
+        if (await this.#offer({ step, field, value, take: true, beside, unless: `j${step}` })) return outcome;
+      }
+      if (!this.claim.isOwned && (await this.open(step, signal)) !== 'fresh') throw new AlreadyFinished();
+      if (this.#fields.has(field)) return this.#read(field) as T;
+    }
   }
 
   /** For an outcome that is true only if no other worker has had the step meanwhile. Otherwise it throws `ClaimLost`. */
   async commitAsOwner<T>(step: number, outcome: T): Promise<T> {
     const field = journalField(step);
-    if (await this.claim.writeAsOwner({ [field]: this.#sealed(field, outcome) })) return outcome;
+    if (await this.claim.confirm([field, this.#sealed(field, outcome)])) return outcome;
     throw new ClaimLost();
   }
 
@@ -106,6 +120,23 @@ export class Journal {
         if (!(error instanceof ClaimLost)) throw error;
       }
     }
+  }
+
+  /** Says whether the offered value is the one that stands. */
+  async #offer(offer: Offer): Promise<boolean> {
+    const [status, other = ''] = await this.claim.offer(offer);
+    if (status === 'over') throw new AlreadyFinished();
+    const standing = status === 'stored' ? offer.value : status === 'second' ? other : await this.#published?.(other);
+    if (standing === undefined) return this.#offer({ ...offer, unless: undefined });
+    this.#fields.set(offer.field, standing);
+    return status === 'stored';
+  }
+
+  /** Redis may have lost an outcome whose intents were published. This fact then says where the first of them is. */
+  async #restoreOutcome({ facts, fields }: ClaimReply, fact: string): Promise<void> {
+    const field = journalField(Number(fact.slice(1)));
+    const sealed = fields.get(field) ?? (await this.#published?.(facts[fact] as string));
+    if (sealed) fields.set(field, sealed);
   }
 
   #sealed(field: string, value: unknown): string {

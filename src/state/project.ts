@@ -1,61 +1,93 @@
 import type { SignedRecord } from '../../producers/records.ts';
-import type { Hold, Intent, Result, Verdict } from '../../schemas/index.ts';
+import type { Decision, Hold, Intent, Result, Verdict } from '../../schemas/index.ts';
+import type { Position } from '../adapters/kafka/index.ts';
 import { whyInapplicable } from '../core/holds.ts';
-import { announce } from './announcements.ts';
-import { callFields } from './calls.ts';
+import type { Access } from './access.ts';
+import { LUA_ANNOUNCE } from './announcements.ts';
+import { callName } from './calls.ts';
+import { Checkpoints, LUA_CHECKPOINTS, partitionName } from './checkpoints.ts';
+import { entryNames, LUA_CLOSE } from './claim.ts';
 import { Controls } from './controls.ts';
-import { projectEffect } from './effects.ts';
-import { Entries, entryNames } from './entries.ts';
-import { Holds, type IndexedHold } from './holds.ts';
-import { journalField } from './journal.ts';
-import type { ScriptRunner } from './scripts.ts';
+import { Digests, LUA_DIGESTS } from './digests.ts';
+import { effectUpdates } from './effects.ts';
+import { digestNames, NO_CALLS, short, shortFingerprint, toBase36, toPointer, update, type Facts } from './facts.ts';
+import { holdPointer, Holds, pinFact, pinnedBy, type IndexedHold } from './holds.ts';
+import { WRITE_FACTS } from './items.ts';
+import { script } from './scripts.ts';
 
-export interface Projection {
-  entries: Entries;
+export interface Projection extends Access {
   holds: Holds;
   controls: Controls;
+  checkpoints: Checkpoints;
 }
 
-export function projectionOn(runner: ScriptRunner, windowMs: number): Projection {
-  const entries = new Entries(runner, windowMs);
-  return { entries, holds: new Holds(runner, windowMs), controls: new Controls(entries) };
+export function projectionOn({ pipeline, keys, runner, payloads }: Omit<Access, 'digests'>): Projection {
+  const access = { pipeline, keys, runner, payloads, digests: new Digests(runner) };
+  return { ...access, holds: new Holds(access), controls: new Controls(access), checkpoints: new Checkpoints(runner) };
 }
+
+/** A record, where it is on its topic, and when it was written there. Its digests expire a window after that. */
+export type Published = { signed: SignedRecord; position: Position; time: number };
+
+/** All that some records change in the digests. It is applied in one step, so a checkpoint is never ahead of its data. */
+interface Changes {
+  updates: string;
+  /** The steps that the records close. Each names a digest, its update, and the entry whose journal is then spent. */
+  closes: [digest: string, update: string, entry: string, step: number][];
+  projected: [partition: string, offset: number][];
+  announce?: string;
+}
+
+const PROJECT = script<Changes>(
+  'project',
+  `mergeLines(args.updates)
+for _, close in ipairs(args.closes) do
+  local name, update, entry, step = unpack(close)
+  if closedStep((mergeDigest(name, update))) < step then closeEntry(key(entry), step) end
+end
+for _, record in ipairs(args.projected) do markProjected(record[1], record[2]) end
+${LUA_ANNOUNCE}`,
+  { shared: LUA_DIGESTS + LUA_CLOSE + LUA_CHECKPOINTS },
+);
 
 /**
- * Applies published records to Redis, in order. A worker projects what it has just published, and a rebuild projects
- * everything. A step is closed last, because a closed step is skipped when its record is delivered again.
+ * Applies published records to Redis. A worker projects what it has just published, and a rebuild projects whatever
+ * the checkpoints say is missing. Steps are closed last, because a closed step is skipped when it is delivered again.
  */
-export async function project(projection: Projection, records: readonly SignedRecord[]): Promise<void> {
-  const { entries, holds, controls } = projection;
-  // A hold is listed before the result that refers to it can be seen.
-  for (const { kind, record, value, signature } of records) {
-    if (kind === 'hold') await holds.add(record, value.toString(), signature);
-  }
-  for (const { kind, record, journal } of records) {
-    if (kind === 'intent') await projectIntent(entries, record, journal);
-    if (kind === 'result') await projectResult(projection, record, journal);
-    if (kind === 'verdict') await projectVerdict(projection, record);
+export async function project(projection: Projection, records: readonly Published[]): Promise<void> {
+  const { holds, controls, runner, payloads } = projection;
+  const changes: Changes = { updates: '', closes: [], projected: [] };
+  const isDecided = records.length > 1 && records.at(-1)?.signed.kind === 'decision';
+  for (const { signed, position } of records) if (signed.kind === 'hold') await holds.add(signed.record, position);
+  for (const { signed, position, time } of records) {
+    const { kind, record } = signed;
+    changes.projected.push([partitionName(position), position.offset]);
+    // The item's next call will want this one for its history.
+    if (kind === 'result' && signed.journal) payloads.rememberSealed(position, signed.journal);
+    if (kind === 'verdict') await projectVerdict(projection, record, position);
     if (kind === 'notice' && record.action === 'reveal') await holds.noteReveal(record);
     if (kind === 'notice' && 'stage' in record) await controls.notePause(record);
-    if (kind === 'decision') {
-      if (record.resolves) await holds.conclude(record.resolves, { outcome: 'recovered' });
-      await entries.close(entryNames.item(record.itemRef), record.step, record.fingerprint);
-    }
-    if (kind === 'hold') {
-      if (record.resolves) await holds.conclude(record.resolves, { outcome: 'held', holdId: record.id });
-      const needed = entriesOf(record);
-      await Promise.all(needed.map((entry) => entries.pin(entry, record.id, true)));
-      await entries.close(needed[0] as string, record.step, record.fingerprint);
-      if (record.intent) await announce(entries.runner, record.itemRef);
-    }
+    if (kind === 'intent') addIntent(changes, record, position, time, signed.journal !== undefined && !isDecided);
+    if (kind === 'decision') addDecision(changes, record, position, time);
+    if (kind === 'hold') addHold(changes, record, position, time);
+    // A result that comes with a dead letter does not finish its step until that dead letter is published.
+    if (kind === 'result')
+      addResult(changes, record, position, time, !record.holdId || (await holds.has(record.holdId)));
+    if (!('resolves' in record) || !record.resolves || (kind === 'result' && record.status !== 'ok')) continue;
+    await holds.conclude(
+      record.resolves,
+      kind === 'hold' ? { outcome: 'held', holdId: record.id } : { outcome: 'recovered' },
+      time,
+    );
   }
+  await runner.run(PROJECT, changes);
 }
 
 /** Projects records side by side, except that the verdicts on one hold keep their order. */
-export async function projectMany(projection: Projection, records: readonly SignedRecord[]): Promise<void> {
-  const groups = new Map<string | number, SignedRecord[]>();
+export async function projectMany(projection: Projection, records: readonly Published[]): Promise<void> {
+  const groups = new Map<string | number, Published[]>();
   for (const [index, each] of records.entries()) {
-    const group = each.kind === 'verdict' ? each.record.holdId : index;
+    const group = each.signed.kind === 'verdict' ? each.signed.record.holdId : index;
     if (!groups.get(group)?.push(each)) groups.set(group, [each]);
   }
   await Promise.all([...groups.values()].map((group) => project(projection, group)));
@@ -66,46 +98,72 @@ export const canClose = (hold: Hold, verdict: Verdict) =>
 
 /** Gives the hold if this is the verdict that closes it. A hold's verdicts must come in the order of their topic. */
 export async function projectVerdict(
-  { entries, holds }: Projection,
+  { holds }: Projection,
   verdict: Verdict,
+  position: Position,
 ): Promise<IndexedHold | undefined> {
   const indexed = await holds.get(verdict.holdId);
   if (!indexed || !canClose(indexed.hold, verdict)) return undefined;
-  const { hold } = indexed;
-  if ((indexed.verdict ?? (await holds.close(hold, verdict))).id !== verdict.id) return undefined;
-  await Promise.all(entriesOf(hold).map((entry) => entries.pin(entry, hold.id, false)));
-  return indexed;
+  return (indexed.verdict?.id ?? (await holds.close(indexed.hold, verdict, position))) === verdict.id
+    ? indexed
+    : undefined;
 }
 
-/** The entries that a replay of the hold would need. The first is that of the held item or intent. */
-function entriesOf({ itemRef, intent, attempts }: Hold): string[] {
-  const { item, calls, effect } = entryNames;
-  if (!intent) return attempts ? [item(itemRef), calls(itemRef)] : [item(itemRef)];
-  return [entryNames.intent(intent.id, intent.turnHash), calls(itemRef), effect(intent.idempotencyKey)];
+function close(changes: Changes, digest: string, entry: string, step: number, time: number, facts: Facts): void {
+  facts.S = toBase36(step);
+  changes.closes.push([digest, update('', time, facts).trim(), entry, step]);
 }
 
-function projectIntent(entries: Entries, { itemRef, step, effect, lane }: Intent, journal: string | undefined) {
-  return Promise.all([
-    journal && entries.fill(entryNames.item(itemRef), { [journalField(step)]: journal }, step),
-    lane && effect === 'write' && entries.raise(entryNames.lane(lane.ref), 'write', lane.offset),
-  ]);
+function addIntent(
+  changes: Changes,
+  { itemRef, step, effect, lane }: Intent,
+  at: Position,
+  time: number,
+  hasOutcome: boolean,
+) {
+  if (hasOutcome) changes.updates += update(digestNames.item(itemRef), time, { [`j${step}`]: toPointer(at) });
+  if (lane && effect === 'write') {
+    changes.updates += update(digestNames.lane(lane.ref), time, { [WRITE_FACTS.write]: toBase36(Number(lane.offset)) });
+  }
 }
 
-async function projectResult({ entries, holds, controls }: Projection, result: Result, call: string | undefined) {
-  const { itemRef, status, code, undoes, lane, resolves } = result;
-  const isWrite = result.effect === 'write';
-  const mayHaveWritten = isWrite && !result.duplicateOf && (status === 'ok' || status === 'unknown');
-  await Promise.all([
-    isWrite && projectEffect(entries, result, call),
-    entries.fill(entryNames.calls(itemRef), {
-      ...(!undoes && code !== 'turn_conflict' && { [callFields.turn(result.turn)]: result.turnHash }),
-      ...(status !== 'started' && { [callFields.ending(result)]: call }),
-    }),
-    lane && mayHaveWritten && entries.raise(entryNames.lane(lane.ref), status, lane.offset),
-    status === 'ok' && controls.noteServed([result.tool]),
-    status === 'ok' && resolves && holds.conclude(resolves, { outcome: 'recovered' }),
-  ]);
+function addDecision(
+  changes: Changes,
+  { itemRef, step, fingerprint, turn, turnHash }: Decision,
+  at: Position,
+  time: number,
+) {
+  const facts: Facts = { f: shortFingerprint(fingerprint), d: toPointer(at) };
+  if (turn !== undefined) facts[`t${turn}`] = turnHash ? short(turnHash) : NO_CALLS;
+  close(changes, digestNames.item(itemRef), entryNames.item(itemRef), step, time, facts);
+}
+
+function addHold(changes: Changes, hold: Hold, at: Position, time: number) {
+  const { id, itemRef, intent, step, fingerprint } = hold;
+  const pinned = pinnedBy(hold);
+  for (const name of pinned) changes.updates += update(name, time, { [pinFact(id)]: '1' });
+  // The release wrote no index on an executor's hold, so its step is closed by its result instead.
+  if (intent && intent.index === undefined) return;
+  const entry = intent ? entryNames.intent(intent.id, intent.turnHash) : entryNames.item(itemRef);
+  const facts = { f: fingerprint && shortFingerprint(fingerprint), [`h${step}`]: holdPointer(hold, at) };
+  close(changes, pinned[0] as string, entry, step, time, facts);
+  if (intent) changes.announce = itemRef;
+}
+
+function addResult(changes: Changes, result: Result, at: Position, time: number, finishes: boolean) {
+  const { itemRef, intentId, turn, turnHash, step, status, code, undoes, lane, duplicateOf } = result;
+  const pointer = toPointer(at);
+  if (result.effect === 'write') changes.updates += effectUpdates(result, pointer, time);
+  if (!undoes && code !== 'turn_conflict')
+    changes.updates += update(digestNames.item(itemRef), time, { [`t${turn}`]: short(turnHash) });
   if (status === 'started') return;
-  if (!result.holdId) await entries.close(entryNames.intent(result.intentId, result.turnHash), result.step);
-  await announce(entries.runner, itemRef);
+  if (lane && result.effect === 'write' && !duplicateOf && (status === 'ok' || status === 'unknown')) {
+    changes.updates += update(digestNames.lane(lane.ref), time, {
+      [WRITE_FACTS[status]]: toBase36(Number(lane.offset)),
+    });
+  }
+  const facts = status === 'ok' ? { k: pointer } : { E: `${toBase36(step)}:${pointer}` };
+  if (finishes) close(changes, callName(result), entryNames.intent(intentId, turnHash), step, time, facts);
+  else changes.updates += update(callName(result), time, facts);
+  changes.announce = itemRef;
 }

@@ -1,78 +1,98 @@
-import { HEADERS, verifyRecords, type Signer } from '../../producers/records.ts';
+import { verifyRecords } from '../../producers/records.ts';
 import type { Hold, Verdict } from '../../schemas/index.ts';
-import type { Kafka } from '../adapters/kafka/index.ts';
-import { UsageError } from '../core/errors.ts';
 import type { Log } from '../core/health.ts';
 import { parseJsonBytes, valueAt } from '../core/json.ts';
-import { headerText, type Message } from '../core/message.ts';
-import type { Topics } from '../core/pipeline/definition.ts';
-import { canClose, projectMany, type Projection } from './project.ts';
+import type { Message } from '../core/message.ts';
+import { catchUp, unprojected, type Range, type Reading } from './catch-up.ts';
+import { partitionName } from './checkpoints.ts';
+import { breakChain, restoreDigests, type Coverage } from './digest-log.ts';
+import { canClose } from './project.ts';
+import type { Rebuilding } from './store.ts';
+import { upgrade } from './upgrade.ts';
 
-/** Holds are read before the verdicts on them. Decisions are read before intents, so finished items get no journal. */
-const ORDER: (keyof Topics)[] = ['approvals', 'deadLetters', 'verdicts', 'decisions', 'intents', 'results'];
+/** Restoring a batch of digests takes about as long as projecting this many records. It only weights the progress. */
+const RECORDS_A_DIGEST_BATCH = 200;
 
-/** A few forged records must not stop a rebuild. But an unknown key with this many is probably one that we lack. */
-const RECORDS_OF_A_MISSING_KEY = 10;
+/**
+ * Brings Redis level with the topics. After a restart or a failover, that is the few records past the checkpoints.
+ * After a wipe, the published digests stand in for most records. What Redis already has stays.
+ */
+export async function rebuild(
+  reading: Reading,
+  log: Log,
+  { signal, everything, onProgress }: Rebuilding,
+): Promise<void> {
+  const { kafka, pipeline } = reading;
+  await upgrade(reading);
+  let ranges = await unprojected(reading);
+  if (everything) ranges = ranges.map((range) => ({ ...range, offset: 0 }));
+  const { decisions, results, intents, digests } = pipeline.topics;
+  const bulk = [decisions, results, intents];
+  // The checkpoints of these topics move only once the digests are in, so an interrupted restore is done again.
+  const isEmpty = ranges.every(({ topic, offset }) => offset === 0 || !bulk.includes(topic));
+  const size = (parts: Range[]) => parts.reduce((sum, { offset, end }) => sum + Math.max(0, end - offset), 0);
 
-type Source = Signer & {
-  kafka: Kafka;
-  log: Log;
-  /** Key ids that are known not to be the pipeline's. */
-  foreignKeys: string[];
-};
-
-/** Projects every genuine record of the pipeline's topics into Redis. What is already there stays. */
-export async function rebuild(source: Source, projection: Projection, signal: AbortSignal): Promise<void> {
-  const counts = { records: 0, unverified: 0 };
-  const passOver = unverifiedRecords(source);
-  const isForgotten = await forgottenHolds(source, signal);
-  let projecting = Promise.resolve();
-  for (const use of ORDER) {
-    for await (const messages of source.kafka.read(source.pipeline.topics[use], { signal })) {
-      // Redis takes one batch while the next is verified.
-      const [verified] = await Promise.all([verifyRecords(source, messages), projecting]);
-      const records = messages.flatMap((message, index) => verified[index] ?? passOver(message));
-      counts.records += records.length;
-      counts.unverified += messages.length - records.length;
-      projecting = projectMany(
-        projection,
-        records.filter(({ kind, record }) => kind !== 'hold' || !isForgotten(record)),
-      );
-      projecting.catch(() => {});
-    }
-  }
-  await projecting;
-  source.log.info(counts, 'Redis was rebuilt from the topics');
-  if (counts.unverified > 0)
-    source.log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
-}
-
-/** A process with the wrong keys would rebuild nothing, call Redis ready, and let every write run again. */
-function unverifiedRecords({ keys, foreignKeys }: Source): (message: Message) => [] {
-  const signedBy = new Map<string, number>();
-  return (message) => {
-    const id = keys.unknownSigner(headerText(message, HEADERS.signature));
-    if (!id || foreignKeys.includes(id)) return [];
-    const count = (signedBy.get(id) ?? 0) + 1;
-    signedBy.set(id, count);
-    if (count < RECORDS_OF_A_MISSING_KEY) return [];
-    throw new UsageError(
-      `Redis cannot be rebuilt: records on ${message.topic} are signed by key ${id}, which is not in INTENTGATE_KEYS. ` +
-        'Add the key or, if they are forged, list its id in INTENTGATE_FOREIGN_KEYS.',
+  let [done, total] = [0, 0];
+  const advance = (records: number) => onProgress(Math.min(0.99, (done += records) / total));
+  let coverage: Coverage = { from: {}, to: {} };
+  if (everything) await breakChain(reading);
+  else if (isEmpty) {
+    const [start = 0, end = 0] = await Promise.all(
+      (['start', 'end'] as const).map(async (edge) =>
+        (await kafka.offsets([digests], edge)).reduce((sum, { offset }) => sum + offset, 0),
+      ),
     );
-  };
+    total = (end - start) * RECORDS_A_DIGEST_BATCH + size(ranges.filter(({ topic }) => !bulk.includes(topic)));
+    if (end > start)
+      coverage = await restoreDigests(reading, signal, (count) => advance(count * RECORDS_A_DIGEST_BATCH));
+  }
+
+  // Records older than the window would leave nothing in Redis, though Kafka may keep them for days more.
+  const windowStart =
+    isEmpty && size(ranges) > 0 ? await kafka.offsets(bulk, Date.now() - pipeline.settings.dedupeWindowMs) : [];
+  const firstInWindow = new Map(
+    windowStart.map((each) => [partitionName(each), each.offset < 0 ? Infinity : each.offset]),
+  );
+  const [before, after]: [Range[], Range[]] = [[], []];
+  for (const range of ranges) {
+    const name = partitionName(range);
+    const offset = Math.min(range.end, Math.max(range.offset, firstInWindow.get(name) ?? 0));
+    const [from = 0, to = 0] = bulk.includes(range.topic) ? [coverage.from[name], coverage.to[name]] : [];
+    // Digests of a topic that has since been created again say nothing of its present records.
+    const isCovered = from < to && offset < to && to <= range.end;
+    before.push({ ...range, offset, end: isCovered ? from : range.end });
+    after.push({ ...range, offset: isCovered ? to : range.end });
+  }
+
+  total = done + size(before) + size(after);
+  const isForgotten = await forgottenHolds(reading, ranges, signal);
+  const options = { signal, again: everything, isForgotten, onRecords: advance };
+  const [early, late] = [await catchUp(reading, before, options), await catchUp(reading, after, options)];
+  await Promise.all(ranges.map((range) => reading.checkpoints.advance({ ...range, offset: range.end })));
+  const counts = { records: early.records + late.records, unverified: early.unverified + late.unverified };
+  log.info(counts, 'Redis was rebuilt from the topics');
+  if (counts.unverified > 0)
+    log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
 }
 
 /** Finds the holds that were closed before the dedupe window. Projecting one would reserve its item's id again. */
-async function forgottenHolds(source: Source, signal: AbortSignal): Promise<(hold: Hold) => boolean> {
-  const { topics, settings } = source.pipeline;
+async function forgottenHolds(
+  reading: Reading,
+  ranges: Range[],
+  signal: AbortSignal,
+): Promise<(hold: Hold) => boolean> {
+  const { topics, settings } = reading.pipeline;
   const windowStart = Date.now() - settings.dedupeWindowMs;
+  const unread = ranges.filter(({ topic }) => topic === topics.verdicts);
+  const from = new Map(unread.map(({ partition, offset }) => [partition, String(offset)]));
   const old = new Map<string, Verdict[]>();
-  for await (const messages of source.kafka.read(topics.verdicts, { signal })) {
+  const batches = unread.some(({ offset, end }) => offset < end)
+    ? reading.kafka.read(topics.verdicts, { from, signal })
+    : [];
+  for await (const messages of batches) {
     const candidates = messages.filter((message) => claimedTime(message) < windowStart);
-    for (const { kind, record } of (await verifyRecords(source, candidates)).flatMap((signed) => signed ?? [])) {
-      if (kind !== 'verdict') continue;
-      old.set(record.holdId, [...(old.get(record.holdId) ?? []), record]);
+    for (const { kind, record } of (await verifyRecords(reading, candidates)).flatMap((signed) => signed ?? [])) {
+      if (kind === 'verdict') old.set(record.holdId, [...(old.get(record.holdId) ?? []), record]);
     }
   }
   return (hold) => old.get(hold.id)?.some((verdict) => canClose(hold, verdict)) ?? false;

@@ -1,18 +1,13 @@
-import type { Publisher, Kafka } from '../adapters/kafka/index.ts';
-import type { Keyring } from '../adapters/keys/index.ts';
+import type { Publisher } from '../adapters/kafka/index.ts';
 import type { Telemetry } from '../adapters/telemetry/index.ts';
 import type { Health, Log } from '../core/health.ts';
-import type { Pipeline } from '../core/pipeline/index.ts';
 import type { Calls } from './calls.ts';
+import type { Reading } from './catch-up.ts';
 import type { Items } from './items.ts';
-import type { Projection } from './project.ts';
 import type { Store } from './store.ts';
 
 /** One process's connections and state for one pipeline. */
-export interface Runtime extends Projection {
-  pipeline: Pipeline;
-  keys: Keyring;
-  kafka: Kafka;
+export interface Runtime extends Reading {
   publisher: Publisher;
   store: Store;
   items: Items;

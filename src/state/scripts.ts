@@ -2,6 +2,8 @@ import type { Connection } from '../adapters/redis/connection.ts';
 import { evaluate, LUA_NOW, type LuaScript } from '../adapters/redis/script.ts';
 
 export interface Script<Args, Reply> extends LuaScript {
+  /** Whether it waits for a rebuild. */
+  guarded: boolean;
   /** Never set. It lets the compiler check each call. */
   types?(args: Args): Reply;
 }
@@ -14,37 +16,49 @@ export interface ScriptRunner {
 export const keyPrefix = (pipelineName: string) => `intentgate:{${pipelineName}}:`;
 
 /** The key that has the epoch. Every script is sent with it, and finds the pipeline's other keys beside it. */
-export const EPOCH_KEY = 'ready';
+export const EPOCH_KEY = 'epoch';
+
+export interface ScriptOptions {
+  /** Lua that runs once for a batch of calls. It may add functions to `atEnd`, which run after the last call. */
+  shared?: string;
+  /** False runs the script even if Redis may have lost data since the caller learned the epoch. */
+  guarded?: boolean;
+  /** Makes the script fail while Redis is full. Only the start of new work does, so that what is under way can end. */
+  needsRoom?: boolean;
+}
 
 /**
- * A script that runs whatever state Redis is in. Its body reads its named arguments from `args`, and `key(name)` gives
- * one of the pipeline's keys. It must be safe to run twice, because a call whose reply is lost is sent again.
+ * The body reads its named arguments from `args`. It may use `key(name)` for one of the pipeline's keys, `epoch`,
+ * `windowMs` and `now()`. It must be safe to run twice, because a call whose reply is lost is sent again.
  */
-export function unguardedScript<Args, Reply = unknown>(name: string, body: string, guard = ''): Script<Args, Reply> {
+export function script<Args, Reply = unknown>(
+  name: string,
+  body: string,
+  options: ScriptOptions = {},
+): Script<Args, Reply> {
+  const { shared = '', guarded = true, needsRoom = false } = options;
+  // A full Redis lets a script go on writing once it has made a write that needs no memory, such as this DEL.
   const lua = `
-local epoch, prefix = ARGV[1], string.sub(KEYS[1], 1, -${EPOCH_KEY.length + 1})
+local epoch, windowMs, prefix, atEnd = ARGV[1], tonumber(ARGV[2]), string.sub(KEYS[1], 1, -${EPOCH_KEY.length + 1}), {}
 local function key(name) return prefix .. name end${LUA_NOW}
-${guard}
+${guarded ? `if redis.call('GET', KEYS[1]) ~= epoch then return redis.error_reply('STALE epoch') end` : ''}
+${needsRoom ? '' : `redis.call('DEL', KEYS[2])`}
+${shared}
 local function run(args)
 ${body}
 end
 local replies = {}
-for i = 2, #ARGV do replies[i - 1] = run(cjson.decode(ARGV[i])) or false end
+for i = 3, #ARGV do replies[i - 2] = run(cjson.decode(ARGV[i])) or false end
+for _, finish in ipairs(atEnd) do finish() end
 return replies`;
-  return { name: `intentgate_${name}`, lua };
-}
-
-/** A script that fails if Redis may have lost data since the caller learned the epoch. */
-export function script<Args, Reply = unknown>(name: string, body: string): Script<Args, Reply> {
-  const guard = `if redis.call('GET', KEYS[1]) ~= epoch then return redis.error_reply('STALE epoch') end`;
-  return unguardedScript(name, body, guard);
+  return { name: `intentgate_${name}`, lua, guarded };
 }
 
 /** Redis serves nobody else while a script runs, so a batch is kept short. */
 const MOST_CALLS = 128;
 
 interface Batch {
-  /** The epoch, and then each call's arguments as JSON. */
+  /** The epoch, the dedupe window, and then each call's arguments as JSON. */
   args: string[];
   calls: { resolve(reply: never): void; reject(error: unknown): void }[];
 }
@@ -56,9 +70,11 @@ interface Batch {
 export class ScriptBatches {
   readonly #connection: Connection;
   readonly #epochKey: string;
+  readonly #windowMs: string;
   readonly #open = new Map<LuaScript, Batch>();
 
-  constructor(connection: Connection, prefix: string) {
+  constructor(connection: Connection, prefix: string, windowMs: number) {
+    this.#windowMs = String(windowMs);
     this.#connection = connection;
     this.#epochKey = prefix + EPOCH_KEY;
   }
@@ -66,7 +82,7 @@ export class ScriptBatches {
   call<Args, Reply>(script: Script<Args, Reply>, args: Args, epoch = ''): Promise<Reply> {
     let batch = this.#open.get(script);
     if (batch?.args[0] !== epoch || batch.calls.length === MOST_CALLS) {
-      this.#open.set(script, (batch = { args: [epoch], calls: [] }));
+      this.#open.set(script, (batch = { args: [epoch, this.#windowMs], calls: [] }));
       setImmediate(this.#send, script, batch);
     }
     batch.args.push(JSON.stringify(args));

@@ -2,60 +2,35 @@ import { randomBytes } from 'node:crypto';
 import { connect, redisCause, type Connection } from '../adapters/redis/connection.ts';
 import { UsageError } from '../core/errors.ts';
 import type { Health } from '../core/health.ts';
+import type { Pipeline } from '../core/pipeline/index.ts';
 import { backoffMs, repeat, sleep, unlessAborted } from '../core/waiting.ts';
-import { EPOCH_KEY, keyPrefix, ScriptBatches, unguardedScript, type Script, type ScriptRunner } from './scripts.ts';
+import { BEGIN_REBUILD, FINISH_REBUILD, HEARTBEAT, RENEW_REBUILD, type Heartbeat } from './epoch.ts';
+import { keyPrefix, script, ScriptBatches, type Script, type ScriptRunner } from './scripts.ts';
 
-// The epoch is the run id of the server that the topics were projected into, followed by a random part.
-// A wipe removes it. A restart or a failover, which may have lost recent writes, changes the run id.
-const LUA_EPOCH = `
-local info = redis.pcall('INFO', 'server')
-local server = (type(info) == 'string' and string.match(info, 'run_id:(%w+)') or 'hidden') .. ':'
-local stored = redis.call('GET', key('${EPOCH_KEY}')) or ''
-local function startsWith(start) return string.sub(stored, 1, #start) == start end`;
+const MEMORY_INFO = script<object, string>('memoryInfo', `return redis.call('INFO', 'memory')`, { guarded: false });
 
-/** Renews the worker's lease, and gives the epoch if it belongs to this server. */
-const HEARTBEAT = unguardedScript<{ worker: string; leaseMs: number }, string | null>(
-  'heartbeat',
-  `${LUA_EPOCH}
-redis.call('ZREMRANGEBYSCORE', key('workers'), 0, now())
-redis.call('ZADD', key('workers'), now() + args.leaseMs, args.worker)
-return startsWith(server) and stored`,
-);
-
-/** Takes the lock on rebuilding, unless another worker has it or has finished. The lock is the rebuild's epoch. */
-const BEGIN_REBUILD = unguardedScript<{ token: string; leaseMs: number; force: boolean }, string | null>(
-  'beginRebuild',
-  `${LUA_EPOCH}
-if not args.force and (startsWith(server) or startsWith('rebuilding:' .. server)) then return false end
-local lock = 'rebuilding:' .. server .. args.token
-redis.call('SET', key('${EPOCH_KEY}'), lock, 'PX', args.leaseMs)
-return lock`,
-);
-
-const RENEW_REBUILD = unguardedScript<{ lock: string; leaseMs: number }>(
-  'renewRebuild',
-  `return redis.call('GET', KEYS[1]) == args.lock and redis.call('PEXPIRE', KEYS[1], args.leaseMs)`,
-);
-
-const FINISH_REBUILD = unguardedScript<{ lock: string }>(
-  'finishRebuild',
-  `return redis.call('GET', KEYS[1]) == args.lock and redis.call('SET', KEYS[1], string.sub(args.lock, #'rebuilding:' + 1))`,
-);
-
-const MEMORY_INFO = unguardedScript<object, string>('memoryInfo', `return redis.call('INFO', 'memory')`);
-
-const REBUILDING = 'Redis is new, wiped or failed over. Work waits while it is rebuilt from the topics.';
+export const rebuilding = (percent: number) =>
+  `Redis is new, wiped or failed over. Work waits while it is rebuilt from the topics: ${percent}% done.`;
+const RELEASE_RUNS =
+  'A process of intentgate 0.1 is still using this Redis. Stop it: this one waits, and then upgrades the state.';
 /** A new pipeline's first start is a rebuild too. One that is over this soon is not worth a warning. */
 const QUIET_REBUILD_MS = 1000;
 
+export interface Rebuilding {
+  signal: AbortSignal;
+  /** Reads and verifies every record, whatever the checkpoints and the published digests say. */
+  everything: boolean;
+  onProgress(share: number): void;
+}
+
 export interface StoreOptions {
   connection: Connection;
-  pipelineName: string;
+  pipeline: Pipeline;
   /** How long after its last heartbeat a worker's claims count as abandoned. */
   leaseMs: number;
   health: Health;
-  /** Projects the topics into Redis, through the given runner. */
-  rebuild(runner: ScriptRunner, signal: AbortSignal): Promise<void>;
+  /** Projects into Redis, through the given runner, whatever it lacks of the topics. */
+  rebuild(runner: ScriptRunner, rebuilding: Rebuilding): Promise<void>;
   /** For commands: fail after this many failures in a row, rather than wait for Redis. */
   giveUpAfter?: number;
 }
@@ -72,21 +47,31 @@ export class Store implements ScriptRunner {
   readonly #batches: ScriptBatches;
   readonly #closed = new AbortController();
   #recovery: Promise<string> | undefined;
+  #percent = 0;
+  /** Without the server's run id, a new connection is the only sign that the server may be another one. */
+  #isNewConnection: boolean;
 
   constructor(options: StoreOptions) {
     this.#options = options;
     this.connection = options.connection;
     this.leaseMs = options.leaseMs;
-    this.prefix = keyPrefix(options.pipelineName);
-    this.#batches = new ScriptBatches(this.connection, this.prefix);
-    for (const event of ['close', 'node error', '-node']) this.connection.on(event, () => (this.epoch = undefined));
+    this.prefix = keyPrefix(options.pipeline.name);
+    this.#batches = new ScriptBatches(this.connection, this.prefix, options.pipeline.settings.dedupeWindowMs);
+    this.#isNewConnection = options.giveUpAfter === undefined;
+    for (const event of ['close', 'node error', '-node']) {
+      this.connection.on(event, () => ([this.epoch, this.#isNewConnection] = [undefined, true]));
+    }
   }
 
   /** Fails at once if Redis does not answer. Later outages are waited out. */
   async open(): Promise<void> {
     await connect(this.connection);
+    await this.#heartbeat().catch((error: unknown) => {
+      if (isDenied(error)) throw new UsageError(`Redis refuses this user. ${remedyFor('', error)}`);
+    });
     repeat(this.leaseMs / 5, this.#closed.signal, async () => {
-      if ((await this.#heartbeat().catch(() => null)) === this.epoch) return;
+      const [state, epoch] = await this.#heartbeat().catch(() => []);
+      if (state === 'ready' && epoch === this.epoch) return;
       this.epoch = undefined;
       this.ready().catch(() => {});
     });
@@ -99,13 +84,13 @@ export class Store implements ScriptRunner {
 
   async run<Args, Reply>(script: Script<Args, Reply>, args: Args): Promise<Reply> {
     for (let failures = 0; ; failures++) {
-      const epoch = this.epoch ?? (await this.ready());
+      const epoch = script.guarded ? (this.epoch ?? (await this.ready())) : undefined;
       try {
         const reply = await this.#batches.call(script, args, epoch);
-        if (failures > 0) this.#options.health.clear('redis');
+        if (failures > 0 && !this.#recovery) this.#options.health.clear('redis');
         return reply;
       } catch (error) {
-        if (this.epoch === epoch) this.epoch = undefined;
+        if (this.epoch === epoch && redisCause(error) !== 'OOM') this.epoch = undefined;
         await this.#backOff(failures, error);
       }
     }
@@ -116,20 +101,30 @@ export class Store implements ScriptRunner {
     return (this.#recovery ??= this.#recover().finally(() => (this.#recovery = undefined)));
   }
 
-  /** Stops every worker, projects the topics again, and lets them go on. */
+  /** Waits briefly for Redis to be ready. If it is then being rebuilt, gives the percentage that is done. */
+  async rebuildProgress(): Promise<number | undefined> {
+    const ready = this.epoch ? Promise.resolve() : this.ready();
+    while (await Promise.race([ready.then(() => false), sleep(QUIET_REBUILD_MS).then(() => true)])) {
+      const [state, , percent] = await this.#heartbeat().catch(() => []);
+      if (state === 'rebuilding') return Number(percent);
+    }
+    return undefined;
+  }
+
+  /** Stops every worker, projects all of the topics again, and lets them go on. */
   async rebuild(): Promise<void> {
-    if (!(await this.#rebuild(true))) throw new UsageError('Redis changed during the rebuild. Run it again.');
+    await this.#rebuild('stale ready rebuilding', true);
     this.epoch = undefined;
   }
 
   async close(): Promise<void> {
     this.#closed.abort(new Error('The Redis connection is closed.'));
-    const leaving = this.connection.zrem(`${this.prefix}workers`, this.worker);
+    const leaving = this.connection.zrem(`${this.prefix}leases`, this.worker);
     await unlessAborted(leaving, AbortSignal.timeout(1000)).catch(() => {});
     this.connection.disconnect();
   }
 
-  #heartbeat(): Promise<string | null> {
+  #heartbeat(): Promise<Heartbeat> {
     return this.#batches.call(HEARTBEAT, { worker: this.worker, leaseMs: this.leaseMs });
   }
 
@@ -139,33 +134,44 @@ export class Store implements ScriptRunner {
     for (let failures = 0; ;) {
       this.#closed.signal.throwIfAborted();
       try {
-        const epoch = await this.#heartbeat();
-        if (epoch) {
-          clearTimeout(report);
+        const [state, epoch, percent, seesRunId] = await this.#heartbeat();
+        if (seesRunId) this.#isNewConnection = false;
+        if (state === 'ready' && !this.#isNewConnection) {
+          clearInterval(report);
           health.clear('redis');
           return (this.epoch = epoch);
         }
-        report ??= setTimeout(() => health.report('redis', REBUILDING), QUIET_REBUILD_MS).unref();
-        if (!(await this.#rebuild(false))) await sleep(100, this.#closed.signal);
+        this.#percent = Number(percent);
+        report ??= setInterval(() => health.report('redis', rebuilding(this.#percent)), QUIET_REBUILD_MS).unref();
+        if (await this.#rebuild(this.#isNewConnection ? 'stale ready' : 'stale', false)) this.#isNewConnection = false;
+        else await sleep(100, this.#closed.signal);
       } catch (error) {
-        clearTimeout(report);
+        clearInterval(report);
         report = undefined;
         await this.#backOff(failures++, error);
       }
     }
   }
 
-  /** Says whether this process completed a rebuild. A second wipe on the way fails its scripts, and it starts over. */
-  async #rebuild(force: boolean): Promise<boolean> {
+  /** Says false if Redis was in none of the states. A second wipe on the way fails its scripts, and it starts over. */
+  async #rebuild(states: string, everything: boolean): Promise<boolean> {
     const { leaseMs } = this;
-    const lock = await this.#batches.call(BEGIN_REBUILD, { token: randomBytes(4).toString('hex'), leaseMs, force });
+    const [status, lock] = await this.#batches.call(BEGIN_REBUILD, {
+      token: randomBytes(4).toString('hex'),
+      leaseMs,
+      states,
+    });
+    if (status === 'release') throw new UsageError(RELEASE_RUNS);
     if (!lock) return false;
-    const keepLock = (ms: number) => this.#batches.call(RENEW_REBUILD, { lock, leaseMs: ms }).catch(() => {});
-    const renewal = setInterval(() => void keepLock(leaseMs), leaseMs / 5);
+    const runner: ScriptRunner = { run: (script, args) => this.#batches.call(script, args, lock) };
+    const keepLock = (ms: number) => runner.run(RENEW_REBUILD, { leaseMs: ms, percent: this.#percent }).catch(() => {});
+    const renewal = setInterval(() => void keepLock(leaseMs), Math.min(1000, leaseMs / 5));
     try {
-      const runner: ScriptRunner = { run: (script, args) => this.#batches.call(script, args, lock) };
-      await this.#options.rebuild(runner, this.#closed.signal);
-      return Boolean(await this.#batches.call(FINISH_REBUILD, { lock }));
+      // Each new percentage is a line in the log, so it moves in steps of five.
+      const onProgress = (share: number) => (this.#percent = 5 * Math.floor(20 * share));
+      await this.#options.rebuild(runner, { signal: this.#closed.signal, everything, onProgress });
+      await runner.run(FINISH_REBUILD, {});
+      return true;
     } catch (error) {
       await keepLock(1);
       throw error;
@@ -178,10 +184,18 @@ export class Store implements ScriptRunner {
     this.#closed.signal.throwIfAborted();
     const cause = redisCause(error);
     if (cause === 'STALE') return;
-    const mend = cause === 'OOM' ? 'It is full: raise maxmemory.' : 'Check the server and REDIS_URL.';
-    const why = error instanceof UsageError ? error.message : `Redis is failing (${cause}). ${mend}`;
+    const why = error instanceof UsageError ? error.message : `Redis is failing (${cause}). ${remedyFor(cause, error)}`;
     if (failures === this.#options.giveUpAfter) throw new UsageError(why);
     this.#options.health.report('redis', why);
     await sleep(backoffMs(failures, 50, 1000), this.#closed.signal);
   }
 }
+
+const isDenied = (error: unknown) => /NOPERM|ACL|can't (run|access)|no permissions/.test(String(error));
+
+function remedyFor(cause: string, error: unknown): string {
+  if (cause === 'OOM') return 'It is full: raise maxmemory.';
+  return isDenied(error) ? `Give its user this ACL: ${REDIS_ACL}` : 'Check the server and REDIS_URL.';
+}
+
+const REDIS_ACL = '~intentgate:* &intentgate:* +@read +@write +@scripting +@pubsub +@connection +info +time';

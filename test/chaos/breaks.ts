@@ -77,7 +77,7 @@ export const BREAKS: Break[] = [
   {
     promise: 'Holds come back',
     what: 'a rebuild leaves out the approvals',
-    patch: { file: 'src/state/rebuild.js', find: "['approvals', ", replace: '[' },
+    patch: { file: 'src/state/catch-up.js', find: "['approvals', ", replace: '[' },
     kinds: ['Redis flush'],
     caughtAs: 'Open holds not back',
   },

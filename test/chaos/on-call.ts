@@ -1,4 +1,5 @@
-import type { Publisher } from '../../src/adapters/kafka/index.ts';
+import { fromPointer } from '../../src/state/facts.ts';
+import type { Kafka, Publisher } from '../../src/adapters/kafka/index.ts';
 import type { Signer } from '../../producers/records.ts';
 import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
 import type { Hold } from '../../schemas/index.ts';
@@ -21,6 +22,7 @@ interface OnCallOptions {
   seed: number;
   signer: Signer;
   publisher: Publisher;
+  kafka: Kafka;
   redis: RedisPair;
   target: Target;
 }
@@ -59,10 +61,12 @@ export class OnCall {
   }
 
   async #rule(queue: 'approvals' | 'deadLetters', choose: (hold: Hold) => Choice[]): Promise<number> {
-    const { redis, signer, publisher } = this.#options;
+    const { redis, signer, publisher, kafka } = this.#options;
     const messages = [];
     for (const id of await this.open(queue)) {
-      const value = !this.#seen.has(id) && (await redis.primary.client.hget(this.#prefix + holdKeys.hold(id), 'value'));
+      const at = !this.#seen.has(id) && (await redis.primary.client.hget(this.#prefix + holdKeys.hold(id), 'at'));
+      const value =
+        at && (await kafka.recordAt(fromPointer(signer.pipeline.topics[queue], at.slice(1))))?.value?.toString();
       if (!value) continue;
       this.#seen.add(id);
       const hold: Hold = JSON.parse(value);

@@ -77,7 +77,7 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
   const kafka = new Kafka(kafkaSettings(env), log);
   const publisher = new Publisher(kafka, new Health(log));
   const fleet = new Fleet({ workspace, build, env, model, redis });
-  const onCall = new OnCall({ seed, signer: { pipeline, keys: new Keyring(keys) }, publisher, redis, target });
+  const onCall = new OnCall({ seed, signer: { pipeline, keys: new Keyring(keys) }, publisher, kafka, redis, target });
   const cluster = kafka.connect();
   const leaderPort = () =>
     cluster

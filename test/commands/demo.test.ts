@@ -19,7 +19,7 @@ async function remains(stderr) {
     new Kafka(kafkaSettings(process.env), pino({ level: 'silent' })),
     new Redis(process.env.REDIS_URL),
   ];
-  const uses = ['items', 'intents', 'results', 'decisions', 'approvals', 'dead-letters', 'verdicts'];
+  const uses = ['items', 'intents', 'results', 'decisions', 'approvals', 'dead-letters', 'verdicts', 'digests'];
   const topics = await kafka.describeTopics(uses.map((use) => `${name}.${use}`)).finally(() => kafka.close());
   return [...topics.keys(), ...(await redis.keys(`*${name}*`).finally(() => redis.disconnect()))];
 }

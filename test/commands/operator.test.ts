@@ -18,7 +18,7 @@ test('setup creates the topics once, with holds and verdicts kept for ever', asy
   const env = { ...rig.env, PIPELINE_NAME: uniqueName() };
   const { created } = JSON.parse((await command(['setup', FILE, '--json', '--partitions', '2'], { env })).stdout);
   const topics = await rig.kafka.describeTopics(created);
-  expect([...topics.values()].map(({ partitions }) => partitions)).toEqual(Array(7).fill(2));
+  expect([...topics.values()].map(({ partitions }) => partitions)).toEqual(Array(8).fill(2));
   const topic = (use) => topics.get(`${env.PIPELINE_NAME}.${use}`);
   expect(['dead-letters', 'approvals', 'verdicts'].map((use) => topic(use).retentionMs)).toEqual([-1, -1, -1]);
   expect(topic('dead-letters').maxMessageBytes).toBeGreaterThan(2 * topic('items').maxMessageBytes);

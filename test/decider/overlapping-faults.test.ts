@@ -71,7 +71,7 @@ describe.concurrent('a decider', () => {
     const rig = await startRig({ onFinished: onTestFinished });
     const { store } = await rig.oncall();
     const run = store.run.bind(store);
-    const claim = async (worker) => (await new Claim({ worker, run }, 60_000, 'item:one').tryTake()).status;
+    const claim = async (worker) => (await new Claim({ worker, run }, { entry: 'item:one' }).tryTake()).status;
     await store.ready();
     // No worker of this name has a lease.
     expect([await claim('late'), await claim('late'), await claim('other')]).toEqual(['fresh', 'busy', 'fresh']);

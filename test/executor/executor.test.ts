@@ -243,8 +243,9 @@ describe.concurrent('a handler', () => {
     const first = await rig.execute(rig.handlers);
     await until(() => expect(rig.target.requests.length).toBeGreaterThan(4));
     expect(first.troubles()['tool refund_order']).toContain('HTTP 401');
-    expect(await rig.records('results')).toMatchObject([{ status: 'started' }]);
     await first.stop();
+    const tries = await rig.records('results');
+    expect(tries.flatMap(({ cleared = [] }) => cleared)).toEqual(tries.flatMap(({ start }) => start ?? []));
 
     const second = await rig.execute(rig.handlers);
     await until(() => expect(second.troubles()).toHaveProperty(['tool refund_order']));
@@ -265,18 +266,23 @@ describe.concurrent('a handler', () => {
     target.intercept = () => ({ status: 503 });
     await rig.publish(rig.intents('T1', [refund('O1')]));
     await rig.execute(rig.handlers);
-    const [{ idempotencyKey }] = await rig.waitFor('results');
-    const entry = `${store.prefix}effect:${idempotencyKey}`;
-    const replica = await until(async () => {
-      const fields = await redis.hgetall(entry);
-      expect(Object.entries(fields).some(([name, value]) => name.startsWith('back:') && value)).toBe(true);
-      return fields;
-    });
+    const isState = (key) => /}:(d:|digests|checkpoints|ahead:)/.test(key);
+    const keys = async () => (await redis.keys(`${store.prefix}*`)).filter(isState);
+    // Tries wait at the target meanwhile, so the copy is of one moment, at which a try had been taken back.
+    await rig.waitFor('results', 1, ({ cleared }) => cleared);
+    const copied = deferred();
+    target.intercept = () => (target.parked.push('down'), copied.promise.then(() => ({ status: 503 })));
+    await rig.parked(1);
+    const replica = await Promise.all((await keys()).map(async (key) => [key, await redis.dumpBuffer(key)]));
+    target.parked.length = 0;
+    copied.resolve();
     target.intercept = () => undefined;
     target.afterEffect = () => target.park('written');
     await rig.parked(1);
 
-    await redis.multi().hset(entry, replica).del(`${store.prefix}ready`).exec();
+    const failover = redis.multi().del(`${store.prefix}epoch`, ...(await keys()));
+    for (const [key, dump] of replica) failover.restore(key, 0, dump);
+    await failover.exec();
     await rig.publish(rig.intents('T2', [refund('O1')]));
     expect(await rig.endings(1)).toEqual({ T2: ['unknown'] });
     target.release();

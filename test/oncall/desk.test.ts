@@ -98,8 +98,10 @@ describe.concurrent('listing', () => {
     await rig.send(ticket(1));
     const [{ id }] = await badDeploy(1);
     const { connection, prefix } = desk.runtime.store;
-    const value = await connection.hget(`${prefix}hold:${id}`, 'value');
-    await connection.hset(`${prefix}hold:${id}`, 'value', value.replace('string(2)', 'planted'));
+    const [{ key, value, headers }] = await rig.messages('deadLetters');
+    const planted = value.toString().replace('string(2)', 'planted');
+    await rig.sendRecords([{ key, value: planted, headers: Object.fromEntries(headers) }], rig.topics.deadLetters);
+    await connection.hset(`${prefix}hold:${id}`, 'at', 'd0.1');
 
     expect((await desk.list(ME, 'deadLetters')).holds).toMatchObject([{ id, altered: true, preview: 'null' }]);
     await expect(desk.show(ME, id)).rejects.toMatchObject({ kind: 'conflict' });

@@ -79,7 +79,7 @@ describe.concurrent('ids, idempotency keys, holds and verdicts are remembered', 
   test('after entries are lost and `rebuild` is run', async (context) => {
     const redis = await ownRedis(context);
     await expectMemoryToSurvive(context, { REDIS_URL: redis.url }, async (rig) => {
-      await redis.client.del((await redis.client.keys('*')).filter((key) => !key.endsWith(':ready')));
+      await redis.client.del((await redis.client.keys('*')).filter((key) => !/:(epoch|ready)$/.test(key)));
       expect(await command(['rebuild', 'test/fixtures/support.ts'], { env: rig.env })).toMatchObject({ code: 0 });
     });
   });
@@ -161,7 +161,7 @@ describe.concurrent('ids, idempotency keys, holds and verdicts are remembered', 
     const proxy = await startProxy((await ownRedis(context)).url);
     await expectMemoryToSurvive(context, { REDIS_URL: proxy.url }, async (_, work) => {
       const working = work([ticket(2)]);
-      for (const step of ['0:answer0', '0:outcome', '"step":0,"fingerprint"', '"start:', '"done"']) {
+      for (const step of ['0:answer0', '0:outcome', ' S=0', ' B', ' m=']) {
         await proxy.swallowReplies((request) => request.includes(step));
         await proxy.heal();
       }

@@ -65,7 +65,7 @@ export async function captureSample(rig) {
   return sample;
 }
 
-const LASTING = /}:(item|intent|calls|effect|lane|served|pauses|hold|open|causes?|expiring)\b/;
+const LASTING = /}:(item|intent|calls|d|digests|checkpoints|ahead|ready|pauses|hold|open|causes?|expiring)\b/;
 
 async function dumpRedis(rig) {
   const redis = new Redis(rig.env.REDIS_URL);

@@ -27,16 +27,20 @@ test.for(process.env.CAPTURE_SAMPLE ? [process.env.CAPTURE_SAMPLE] : [])('%s is 
   writeFileSync(`${FOLDER}/${file}`, `${JSON.stringify(sample, null, 2)}\n`, { flag: 'wx' });
 });
 
-const cases = readdirSync(FOLDER).flatMap((file) => ['Redis', 'the topics'].map((source) => [file, source]));
+const cases = readdirSync(FOLDER).flatMap((file) =>
+  ['Redis and the topics', 'the topics'].map((source) => [file, source]),
+);
 
 test.for(cases)('what %s stored still opens, from %s', async ([file, source], context) => {
   const sample = JSON.parse(readFileSync(`${FOLDER}/${file}`, 'utf8'));
   const rig = await storedRig(context, { INTENTGATE_KEYS: sample.keys });
-  if (source === 'Redis') await restoreRedis(rig.env.REDIS_URL, sample.redis);
+  // An answer that was never published is only in Redis.
+  const journaled = source !== 'the topics';
+  if (journaled) await restoreRedis(rig.env.REDIS_URL, sample.redis);
   const messages = Object.entries(sample.topics).flatMap(([use, originals]) =>
     originals.map((each) => toMessage({ topic: rig.topics[use] }, each)),
   );
-  for (const { topic, key, value, headers } of source === 'Redis' ? [] : messages) {
+  for (const { topic, key, value, headers } of messages) {
     await rig.sendRecords([{ key, value, headers: Object.fromEntries(headers) }], topic);
   }
 
@@ -62,8 +66,6 @@ test.for(cases)('what %s stored still opens, from %s', async ([file, source], co
   await rig.verdict(holdOf('Trefused'), 'replay');
   await rig.verdict(holdOf('Odoubt'), 'replay', { resolution: 'not_done' });
 
-  // An answer that was never published is only in Redis.
-  const journaled = source === 'Redis';
   const expected = ['Oapproval 20000', 'Odoubt 700', `Ojournaled ${journaled ? 700 : 1}`, 'Orefused 1'];
   await until(() => expect(refunds.toSorted((a, b) => a.localeCompare(b))).toEqual(expected));
   await rig.waitFor('deadLetters', 1, ({ code }) => code === 'key_conflict');

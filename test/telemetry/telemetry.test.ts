@@ -141,7 +141,7 @@ describe.concurrent('probes', () => {
     const redis = new Redis(rig.env.REDIS_URL);
     onTestFinished(() => redis.disconnect());
     // As if another worker were rebuilding this pipeline's keys.
-    const [key, server] = [`intentgate:{${rig.name}}:ready`, /run_id:(\w+)/.exec(await redis.info('server'))[1]];
+    const [key, server] = [`intentgate:{${rig.name}}:epoch`, /run_id:(\w+)/.exec(await redis.info('server'))[1]];
     await redis.set(key, `rebuilding:${server}:other`, 'EX', 120);
     const worker = startCommand(['run', 'test/fixtures/support.ts', '--port', '0'], { env: rig.env });
     onTestFinished(() => void worker.child.kill('SIGKILL'));

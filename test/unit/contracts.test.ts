@@ -35,7 +35,7 @@ test.for([
   const generated = asyncApiDocument(definePipeline(Object.assign(support('p'), changes)));
   const { document, diagnostics } = await new Parser().parse(JSON.stringify(generated));
   expect(diagnostics.filter(({ severity }) => severity === 0)).toEqual([]);
-  expect(document.channels().all()).toHaveLength(7);
+  expect(document.channels().all()).toHaveLength(8);
 });
 
 test('the signature vectors have not drifted', async () => {

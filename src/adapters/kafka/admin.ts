@@ -133,6 +133,14 @@ export class Admin {
     return ends.reduce((sum, end) => sum + Math.max(0, end.offset - (done.get(nameOf(end)) ?? 0)), 0);
   }
 
+  /** The offsets that the group has committed on a topic. */
+  async committed(group: string, topic: string): Promise<Position[]> {
+    return withRetries(async () => {
+      const partitions = (await this.cluster.layout([topic])).partitions(topic);
+      return committedOffsets(this.cluster.connection(await findCoordinator(this.cluster, group)), group, partitions);
+    });
+  }
+
   /** Maps each partition to the offset just after its last record, not counting transactions that are still open. */
   async endOffsets(topic: string): Promise<Map<number, string>> {
     const ends = await this.offsets([topic], 'end');

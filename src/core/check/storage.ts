@@ -32,6 +32,7 @@ export function storageOf(pipeline: Pipeline): StoragePlace[] {
     approvals: hold,
     deadLetters: hold,
     verdicts: { readable: 'who acted on which hold, and their reason', sealed: 'values that a person supplied' },
+    digests: { readable: 'keyed hashes and offsets' },
   };
   const retention = new Map(ownTopicNeeds(pipeline, SOURCE_BYTES).map((topic) => [topic.name, topic.retentionMs]));
   return [

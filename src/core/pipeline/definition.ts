@@ -105,6 +105,7 @@ export interface Topics {
   approvals: string;
   deadLetters: string;
   verdicts: string;
+  digests: string;
 }
 
 /** US dollars per million tokens. */

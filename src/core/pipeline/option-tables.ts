@@ -93,6 +93,7 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
     approvals: KAFKA_NAME,
     deadLetters: KAFKA_NAME,
     verdicts: KAFKA_NAME,
+    digests: KAFKA_NAME,
   }),
   group: either(TEXT, optionsOf({ decider: TEXT, executor: TEXT, indexer: TEXT })),
 };

@@ -8,6 +8,7 @@ export function topicsOf({ name, topics }: Pick<PipelineDefinition, 'name' | 'to
     approvals: `${name}.approvals`,
     deadLetters: `${name}.dead-letters`,
     verdicts: `${name}.verdicts`,
+    digests: `${name}.digests`,
     ...topics,
   };
 }

@@ -1,0 +1,172 @@
+import { parseFacts, type Facts } from './facts.ts';
+import { script, type ScriptRunner } from './scripts.ts';
+
+// A Redis key costs about 100 bytes, and a field of a small hash about 4. So digests are fields of many small hashes,
+// called buckets. The table grows by linear hashing: whenever it gets too full, the next bucket is split in two.
+
+/** Redis keeps a hash compact while no value is longer than this. A longer digest goes on in `<name>.1` and so on. */
+const CHUNK_BYTES = 64;
+/** The fullest buckets have twice the average, which must stay below the 128 fields of a compact hash. */
+const AVERAGE_FIELDS = 36;
+/** If nobody publishes the list of changed digests, it is dropped at this size. See digest-log.ts. */
+const MOST_CHANGED_BYTES = 16 * 1024 * 1024;
+
+/** Lua that defines `readDigest(name)`, `mergeDigest(name, update)` and `closedStep(digest)`. */
+export const LUA_DIGESTS = `
+local buckets, fields = unpack(redis.call('HMGET', key('digests'), 'buckets', 'fields'))
+buckets, fields = tonumber(buckets) or 1, tonumber(fields) or 0
+local fieldsBefore, changed, oldest = fields, {}, (now() - windowMs) / 1000
+local unsplit = 2 ^ (select(2, math.frexp(buckets)) - 1)
+
+local function indexOf(name)
+  local a, b, c, d, e = string.byte(name, 2, 6)
+  local index = ((((a * 131 + b) * 131 + c) * 131 + d) * 131 + e) % 1000000007 % (2 * unsplit)
+  return index < buckets and index or index - unsplit
+end
+local function bucketAt(index) return prefix .. 'd:' .. string.format('%d', index) end
+local function rank(value) return tonumber(string.match(value, '^%w+'), 36) end
+local function isLive(digest) return rank(digest) >= oldest or string.find(digest, ' P[^ ]+=1') ~= nil end
+local function closedStep(digest) return digest and tonumber(string.match(digest, ' S=(%w+)') or '', 36) or -1 end
+
+local function load(bucket, name)
+  local digest, chunks = redis.call('HGET', bucket, name), 1
+  if not digest then return false, 0 end
+  while #digest == chunks * ${CHUNK_BYTES} do
+    local more = redis.call('HGET', bucket, name .. '.' .. chunks)
+    if not more then break end
+    digest, chunks = digest .. more, chunks + 1
+  end
+  return digest, chunks
+end
+local function save(bucket, name, digest, chunksBefore)
+  local chunks = math.ceil(#digest / ${CHUNK_BYTES})
+  for n = 0, math.max(chunks, chunksBefore) - 1 do
+    local field = n == 0 and name or name .. '.' .. n
+    if n >= chunks then redis.call('HDEL', bucket, field)
+    else redis.call('HSET', bucket, field, string.sub(digest, n * ${CHUNK_BYTES} + 1, (n + 1) * ${CHUNK_BYTES})) end
+  end
+  fields = fields + chunks - chunksBefore
+end
+local function readDigest(name)
+  local digest = load(bucketAt(indexOf(name)), name)
+  return digest and isLive(digest) and digest
+end
+
+local function combine(old, update)
+  local names, values = {}, {}
+  for name, value in string.gmatch(old .. ' ' .. update, ' ([^ =]+)=([^ ]*)') do
+    local before = values[name]
+    if not before then names[#names + 1] = name end
+    if not before or (string.byte(name) <= 90 and rank(value) > rank(before)) then values[name] = value end
+  end
+  local parts = { string.match(rank(old) > rank(update) and old or update, '^%w+') }
+  for _, name in ipairs(names) do
+    -- A closed step needs no pointer to its outcome, and a call that has made its write needs no starts.
+    local kind = string.sub(name, 1, 1)
+    local isSpent = (kind == 'j' and values.S and rank(values.S) >= tonumber(string.sub(name, 2)))
+      or (kind == 'B' and values.m and string.sub(name, 2, 9) == string.sub(values.m, 1, 8))
+    if not isSpent then parts[#parts + 1] = name .. '=' .. values[name] end
+  end
+  return table.concat(parts, ' ')
+end
+-- Gives the digest as it was before, and as it is now.
+local function mergeDigest(name, update)
+  local bucket = bucketAt(indexOf(name))
+  local old, chunks = load(bucket, name)
+  old = old and isLive(old) and old
+  local new = old and combine(old, update) or update
+  if new ~= old and (old or isLive(new)) then
+    save(bucket, name, new, chunks)
+    changed[#changed + 1] = name
+  end
+  return old, new
+end
+local function mergeLines(lines)
+  for name, update in string.gmatch(lines, '([^ ]+) ([^\\n]+)\\n') do mergeDigest(name, update) end
+end
+
+local function splitBucket()
+  local from, to = bucketAt(buckets - unsplit), buckets
+  buckets = buckets + 1
+  local all = redis.call('HGETALL', from)
+  local moving, names = {}, {}
+  for i = 1, #all, 2 do
+    if indexOf(all[i]) == to then
+      names[#names + 1], moving[#moving + 1], moving[#moving + 2] = all[i], all[i], all[i + 1]
+    end
+    -- Lua can pass only so many arguments at once.
+    if #names > 0 and (#names == 1000 or i == #all - 1) then
+      redis.call('HSET', bucketAt(to), unpack(moving))
+      redis.call('HDEL', from, unpack(names))
+      moving, names = {}, {}
+    end
+  end
+  if buckets == 2 * unsplit then unsplit = buckets end
+end
+atEnd[#atEnd + 1] = function()
+  if fields ~= fieldsBefore then
+    while fields > buckets * ${AVERAGE_FIELDS} do splitBucket() end
+    redis.call('HSET', key('digests'), 'buckets', buckets, 'fields', fields)
+  end
+  if #changed > 0 and redis.call('APPEND', key('changed'), table.concat(changed, ' ') .. ' ') > ${MOST_CHANGED_BYTES} then
+    redis.call('DEL', key('changed'), key('publishing'))
+    redis.call('HSET', key('digests'), 'published', 'lost')
+  end
+end`;
+
+const shared = LUA_DIGESTS;
+
+const READ = script<{ name: string }, string | null>('readDigest', `return readDigest(args.name)`, { shared });
+
+const MERGE = script<{ updates: string }>('mergeDigests', `mergeLines(args.updates)`, { shared });
+
+/** Expired digests are never read, so sweeping only frees memory. Each is gone within this share of a window. */
+const SWEEPS_A_WINDOW = 32;
+const MOST_BUCKETS_A_CALL = 100;
+
+/** Sweeps the buckets that are due by now, whoever swept last. Gives 1 if more are due. */
+const SWEEP = script<object, 1 | null>(
+  'sweepDigests',
+  `local sweptAt, index = unpack(redis.call('HMGET', key('digests'), 'sweptAt', 'sweepNext'))
+local roundMs = windowMs / ${SWEEPS_A_WINDOW}
+sweptAt, index = math.max(tonumber(sweptAt) or 0, now() - roundMs), tonumber(index) or 0
+local due = math.floor((now() - sweptAt) / roundMs * buckets + 0.001)
+for _ = 1, math.min(due, ${MOST_BUCKETS_A_CALL}) do
+  local bucket = bucketAt(index % buckets)
+  local all = redis.call('HGETALL', bucket)
+  for i = 1, #all, 2 do
+    if not string.find(all[i], '.', 1, true) and rank(all[i + 1]) < oldest then
+      local digest, chunks = load(bucket, all[i])
+      if not isLive(digest) then save(bucket, all[i], '', chunks) end
+    end
+  end
+  index, sweptAt = (index + 1) % buckets, sweptAt + roundMs / buckets
+end
+redis.call('HSET', key('digests'), 'sweptAt', sweptAt, 'sweepNext', index)
+return due > ${MOST_BUCKETS_A_CALL}`,
+  { shared },
+);
+
+/** The table of digests. facts.ts says what is in them. */
+export class Digests {
+  readonly #runner: ScriptRunner;
+
+  constructor(runner: ScriptRunner) {
+    this.#runner = runner;
+  }
+
+  /** Gives `undefined` if there is no such digest, or it has expired. */
+  async read(name: string): Promise<Facts | undefined> {
+    const digest = await this.#runner.run(READ, { name });
+    return digest ? parseFacts(digest) : undefined;
+  }
+
+  /** Applies lines made by `update`. They outlast a wipe once housekeeping has published them, within seconds. */
+  async merge(updates: string): Promise<void> {
+    await this.#runner.run(MERGE, { updates });
+  }
+
+  async sweep(): Promise<void> {
+    while (await this.#runner.run(SWEEP, {}));
+  }
+}
