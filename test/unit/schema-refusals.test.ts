@@ -39,6 +39,7 @@ describe('a check that would not run', () => {
     [{ type: 'integer', maximun: 9 }, 'use maximum'],
     [{ type: 'integer', 'x-maximum': 9 }, 'use maximum'],
     [{ ...text, max_length: 9 }, 'use maxLength'],
+    [{ ...text, 'x-kubernetes-validations': [] }, 'looks like a check'],
     [{ ...text, regex: '^a' }, 'use pattern'],
     [{ ...text, choices: ['a'] }, 'use enum'],
     [{ ...text, format: 'date', formatMinimum: '2020-01-01' }, 'looks like a check'],
@@ -64,13 +65,21 @@ describe('a check that would not run', () => {
     expect(() => demandUsableTools(pipeline, ['refund_order'])).toThrow(/tool refund_order.*\n.*result of/);
   });
 
-  test.for(['x-order', 'unit', 'note', 'example', 'discriminator', 'contentMediaType', 'markdownDescription'])(
-    '%s is only a note, which run and try are given',
-    (keyword) => {
-      const notes = demandChecked(withTool({ input: holding({ ...text, [keyword]: 'x' }) }));
-      expect(notes).toEqual([expect.stringContaining(`tool refund_order at /a: ${keyword} is not`)]);
-    },
-  );
+  test.for([
+    'x-order',
+    'x-kind',
+    'x-format',
+    'href',
+    'unit',
+    'note',
+    'example',
+    'discriminator',
+    'contentMediaType',
+    'markdownDescription',
+  ])('%s is only a note, which run and try are given', (keyword) => {
+    const notes = demandChecked(withTool({ input: holding({ ...text, [keyword]: 'x' }) }));
+    expect(notes).toEqual([expect.stringContaining(`tool refund_order at /a: ${keyword} is not`)]);
+  });
 
   test('a bounded number that may also be text gets a note', () => {
     const decimal = { anyOf: [{ type: 'number', maximum: 100 }, text] };

@@ -92,7 +92,7 @@ function ignoredNotes(where: string, ignored: readonly KeywordAt[]): Finding[] {
       anyOf:
         'its bounds apply only to a number, and it may also be a string, such as "5000": remove the string type, or check it in a rule',
     };
-    const unknown = `${keyword} is not a JSON Schema keyword, so nothing checks it: correct its spelling, or remove it`;
+    const unknown = `${keyword} is not a keyword that the gate checks, so it has no effect`;
     return note('ignored', where, Object.hasOwn(special, keyword) ? (special[keyword] as string) : unknown, path);
   });
 }

@@ -16,7 +16,7 @@ export function readResult(tool: Tool, returned: unknown): { result?: unknown; i
   if (exceedsNesting(result, LIMITS.nesting)) return broken('nesting');
   if (Buffer.byteLength(stringifyJson(result ?? null)) > LIMITS.resultBytes) return broken('bytes');
   const checked = tool.result()?.check(result);
-  if (!checked) return { result };
+  if (!checked || (checked.ok && checked.value === result)) return { result };
   // A Standard Schema may have dropped undeclared properties, which its author does not expect to be published.
   return checked.ok ? { result: copyJson(checked.value) } : { issues: checked.issues };
 }

@@ -110,7 +110,7 @@ export function readBounds(schema: Plain, report: Report): Bound[] {
         undefined,
         passes((value) => check({ ...schema, [Kind]: kind }, value)),
       );
-    else report.invalid(`its kind ${kind} is not in TypeBox’s TypeRegistry, so nothing would check it: remove x-kind`);
+    else report.ignored('x-kind');
   }
   return bounds;
 }

@@ -60,7 +60,9 @@ export function compileChecker(schema: object, kind: 'answer' | 'data' | 'item')
     const fitted: Verdict = needsKeywords ? byKeywords(value) : { value };
     if (fitted.faults) return fitted;
     const parsed = validate(standard, fitted.value, shape(), () => byKeywords(value).faults ?? []);
-    return parsed.faults ? parsed : demandJson(parsed.value, kind === 'item');
+    // A handler that returns nothing has a result that is absent, which `z.void()` allows.
+    const isAbsent = value === undefined && !parsed.faults && parsed.value === undefined;
+    return parsed.faults || isAbsent ? parsed : demandJson(parsed.value, kind === 'item');
   };
   return {
     check: reporting(kind === 'item' ? byLibrary : (value) => settle(value, byLibrary)),

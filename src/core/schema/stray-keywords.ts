@@ -5,7 +5,7 @@ import { JSON_TYPES, type JsonType } from './keywords.ts';
 const RESTRICTING =
   `type enum const required properties items pattern format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf
   minLength maxLength minItems maxItems uniqueItems minProperties maxProperties additionalProperties patternProperties
-  propertyNames prefixItems contains dependentRequired allOf anyOf oneOf $ref`.split(/\s+/);
+  propertyNames prefixItems contains dependentRequired allOf anyOf oneOf`.split(/\s+/);
 
 /** What Pydantic, Marshmallow, Joi and others call their checks, with the keyword to write instead. */
 const FOREIGN: [names: RegExp, instead: string][] = [
@@ -19,13 +19,15 @@ const FOREIGN: [names: RegExp, instead: string][] = [
   [/^(regexp?|match(es)?|startswith|endswith)$/, 'pattern'],
   [/^(choices|allowed|(allowed|possible|valid|enum)values|eq|equals?)$/, 'enum'],
   [/^(step|divisibleby|decimalplaces|precision|scale)$/, 'multipleOf'],
+  [/^ref$/, '$ref'],
+  [/(validations?|validators?|constraints?)$/, 'the keywords of JSON Schema'],
   [/^unique$/, 'uniqueItems'],
   [/^(ne|disallow)$/, 'not'],
   [/^(exclusive|format|inclusive)?(min|max)(?!imal|e|or)/, 'a keyword such as maximum, maxLength or maxItems'],
 ];
 
-/** The values of these annotations are data, which can happen to look like a schema. */
-const ANNOTATIONS = new Set(['example', 'contentSchema', 'externalDocs', 'discriminator', 'xml']);
+/** These only describe a value, although their names or their contents can look like a check. */
+const ANNOTATIONS = new Set('example contentSchema externalDocs discriminator xml x-type x-format'.split(' '));
 
 /** Says why a keyword that JSON Schema lacks must be refused. Gives `undefined` if it is a harmless annotation. */
 export function strayKeywordProblem(keyword: string, value: unknown): string | undefined {

@@ -228,6 +228,8 @@ function readOwnKeywords(node: Node, report: Report): void {
 
   for (const [keyword, value] of Object.entries(source)) {
     if (value === undefined || UNDERSTOOD.has(keyword) || isBound(keyword) || hasSubschemas(keyword)) continue;
+    // A library writes these for checks that its validator makes.
+    if (report.hasValidator && keyword.startsWith('content')) continue;
     const instead = UNSUPPORTED.get(keyword);
     const stray = keyword === REFUSED ? (value as string) : strayKeywordProblem(keyword, value);
     if (instead) report.invalid(`${keyword} is not supported: use ${instead}`);
