@@ -11,7 +11,7 @@ const input = z.object({
   order_id: z
     .string()
     .trim()
-    .refine((id) => id.startsWith('O'), { error: (issue) => `${issue.input} is no order` }),
+    .refine((id) => id.startsWith('O'), { error: (issue) => `${String(issue.input)} is no order` }),
   cents: z.int().default(500).meta({ unit: 'cents' }),
 });
 const zodPipeline = (name, language = 'en') =>

@@ -12,8 +12,8 @@ import type { Bound } from './bounds.ts';
 import { hasSimpleValues, ownTests, tagsFirst, type Test } from './engine-shared.ts';
 import type { JsonType } from './keywords.ts';
 import { compilePattern } from './patterns.ts';
-import { countCodePoints } from './strings.ts';
 import { allowsNothing, hasOnly, type Node } from './tree.ts';
+import { countCodePoints } from './words.ts';
 
 /** A custom TypeBox kind that calls a test function. The registry is global, so the name is one that no author uses. */
 const TESTED = 'intentgate:Tested';

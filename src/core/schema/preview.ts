@@ -2,9 +2,8 @@ import { isObject } from '../json.ts';
 import { cached } from '../lazy.ts';
 import type { Plain } from './keywords.ts';
 import { shapeOf, type Shape } from './shape.ts';
-import { countCodePoints } from './strings.ts';
 import { readRoot } from './tree.ts';
-import { shorten } from './words.ts';
+import { countCodePoints, shorten } from './words.ts';
 
 const MAX_TEXT = 200;
 const MAX_ELEMENTS = 10;

@@ -3,7 +3,7 @@ import type { Engine } from './engine.ts';
 import { isWithin, pointer, typeOf, type JsonType } from './keywords.ts';
 import type { Rule } from './rules.ts';
 import type { Form, Shape } from './shape.ts';
-import type { Problem } from './tree.ts';
+import type { Node, Problem } from './tree.ts';
 import { demand, shorten } from './words.ts';
 
 /** A form narrowed to a single type, because a schema that is sent to the API has one type in each branch. */
@@ -108,4 +108,22 @@ function excludes(low: Rule, high: Rule, type: JsonType | undefined): boolean {
     typeof limit === 'bigint' ? limit : BigInt(round(limit));
   const first = above ? whole(from, Math.floor) + 1n : whole(from, Math.ceil);
   return first > (below ? whole(to, Math.ceil) - 1n : whole(to, Math.floor));
+}
+
+/** Whether an object that has only the offered properties can still meet the demands for properties to be there. */
+export function canMakeDoWith({ parts, required }: Form, offered: ReadonlySet<string>): boolean {
+  const hasAll = (names: readonly string[] = []) => names.every((name) => offered.has(name));
+  const hasSomeBranch = (branches?: Node[]) => branches?.some((branch) => hasAll(branch.required)) ?? true;
+  return (
+    hasAll(required) &&
+    parts.every(({ source, anyOf, oneOf }) => {
+      const dependents = Object.entries((source.dependentRequired ?? {}) as Record<string, string[]>);
+      return (
+        offered.size >= Number(source.minProperties ?? 0) &&
+        hasSomeBranch(anyOf) &&
+        hasSomeBranch(oneOf) &&
+        dependents.every(([name, needs]) => !required.includes(name) || hasAll(needs))
+      );
+    })
+  );
 }

@@ -5,9 +5,8 @@ import { isScalar, pointer, typeOf, type Plain } from './keywords.ts';
 import type { Rule } from './rules.ts';
 import { shapeOf, type Form, type Shape } from './shape.ts';
 import { allowsAnything, readTree, type KeywordAt, type Node, type Problem } from './tree.ts';
-import { possibilities, type Possible, type Variant } from './variants.ts';
+import { canMakeDoWith, possibilities, type Possible, type Variant } from './variants.ts';
 import { wirePattern } from './wire-pattern.ts';
-import { canMakeDoWith } from './withholding.ts';
 import { demand } from './words.ts';
 
 /** A schema as it is sent to the API. Paths are JSON Pointers into the answer, with `*` for any element. */
