@@ -11,6 +11,8 @@ export { parseJsonBytes } from '../src/core/json.ts';
 // A project that emits declarations must be able to name every part of a pipeline's type.
 export type { DecodeRecord, Source, SourceRecord, ToolDefinition } from '../src/core/pipeline/definition.ts';
 export { definePipeline, type Pipeline } from '../src/core/pipeline/index.ts';
+export { callsOf } from '../src/core/pipeline/history.ts';
+export type { PastCall } from '../src/core/pipeline/inference.ts';
 export { fromMcp, type McpTool } from '../src/core/pipeline/mcp.ts';
 export type { Desk, Operator } from '../src/oncall/api.ts';
 export type { Published, PublishOptions } from './publish.ts';

@@ -2,7 +2,7 @@ import { itemHeaders, itemMessage, type Destination } from '../producers/items.t
 import { Publisher, RecordTooLarge, Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
 import { UsageError } from '../src/core/errors.ts';
 import { Health } from '../src/core/health.ts';
-import type { Infer } from '../src/core/pipeline/definition.ts';
+import type { Infer, InferInput } from '../src/core/pipeline/inference.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
 import { unlessAborted } from '../src/core/waiting.ts';
 import { itemsOfProgram, withCheckedItems, type CheckedItems, type ItemInput } from './files/checked-items.ts';
@@ -34,7 +34,7 @@ export interface Published {
 /** Checks every item, then sends them all to one of the pipeline's sources. Sending them again is harmless. */
 export async function publish<ItemSchema>(
   pipeline: Pipeline<ItemSchema>,
-  items: Iterable<Infer<NoInfer<ItemSchema>>> | AsyncIterable<Infer<NoInfer<ItemSchema>>>,
+  items: Iterable<InferInput<NoInfer<ItemSchema>>> | AsyncIterable<InferInput<NoInfer<ItemSchema>>>,
   options: PublishOptions<Infer<NoInfer<ItemSchema>>> = {},
 ): Promise<Published> {
   return publishInput(pipeline as Pipeline, itemsOfProgram(items), options);

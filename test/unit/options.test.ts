@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { defineExecutor, definePipeline } from '../../app/index.ts';
+import { callsOf, defineExecutor, definePipeline } from '../../app/index.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import { PIPELINE_OPTIONS, SOURCE_OPTIONS, TOOL_OPTIONS } from '../../src/core/pipeline/option-tables.ts';
 import { refundTool, support } from '../support/support-pipeline.ts';
@@ -54,4 +54,10 @@ test('a message does not quote text, which may be a secret', () => {
 
 test('a group that is left undefined keeps its default name', () => {
   expect(pipelineWith({ group: { decider: undefined } }).groups.decider).toBe('p.decider');
+});
+
+test('callsOf picks a tool’s calls by its name or its definition', () => {
+  const history = ['look_up_order', 'refund_order', 'refund_order'].map((tool, input) => ({ tool, input }));
+  for (const tool of ['refund_order', refundTool]) expect(callsOf(history, tool)).toEqual(history.slice(1));
+  expect(() => callsOf(history, undefined)).toThrow('a tool or its name');
 });

@@ -1,30 +1,28 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { Static, TSchema } from '@sinclair/typebox';
 import type { Effect, Principal } from '../../../schemas/index.ts';
+import type { ActedCall, CallOf, Infer, PastCall, PastCallOf, ToolShape } from './inference.ts';
+
+export type { CallOf, Infer, PastCall, ToolShape };
 
 export type Awaitable<T> = T | Promise<T>;
 
-/** The type that a TypeBox schema describes. For plain JSON Schema it is `unknown`. */
-export type Infer<Schema> = Schema extends TSchema ? Static<Schema> : unknown;
-
-/** An earlier call of the same item. In the decider, earlier calls of the same turn are still `proposed`. */
-export interface PastCall {
-  tool: string;
-  input: unknown;
-  status: 'proposed' | 'ok' | 'error' | 'skipped' | 'unknown';
-  result?: unknown;
-}
-
-export interface HookArguments {
+export interface HookArguments<Call = PastCall> {
   principal: Principal;
-  history: readonly PastCall[];
+  history: readonly Call[];
   /** Aborts at the hook's deadline. */
   signal: AbortSignal;
 }
 
-export interface ItemArguments<Item, Context> extends HookArguments {
+export interface ItemArguments<Item, Context, Call = PastCall> extends HookArguments<Call> {
   item: Item;
   context: Context;
+}
+
+/** What each of a tool's hooks is given. Its own calls in `history` have their types, for `callsOf` to pick out. */
+interface CallArguments<Name, Input, Result> extends HookArguments<
+  PastCall<Name, Infer<Input>, Infer<Result>> | PastCall
+> {
+  input: Infer<Input>;
 }
 
 export interface ToolDefinition<Item = unknown, Context = unknown, Name = string, Input = object, Result = object> {
@@ -35,13 +33,17 @@ export interface ToolDefinition<Item = unknown, Context = unknown, Name = string
   result?: Result;
   effect: Effect;
   /** Only `true` lets the call through. It is not given the item, because the executor, which lacks it, asks again. */
-  allow(args: HookArguments & { input: Infer<Input> }): Awaitable<boolean>;
+  allow(args: CallArguments<Name, Input, Result>): Awaitable<boolean>;
   /** Returns `true` to accept, or a message that tells the model what to correct. */
-  rule?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean | string>;
+  rule?(args: CallArguments<Name, Input, Result> & { item: Item; context: Context }): Awaitable<boolean | string>;
   /** Returns `true` to ask a person, or the reason as text, which is sealed and which approvers read. */
-  needsApproval?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<boolean | string>;
+  needsApproval?(
+    args: CallArguments<Name, Input, Result> & { item: Item; context: Context },
+  ): Awaitable<boolean | string>;
   /** Writes with the same key, principal and tool take effect once, even across items. */
-  idempotencyKey?(args: ItemArguments<Item, Context> & { input: Infer<Input> }): Awaitable<string | number | bigint>;
+  idempotencyKey?(
+    args: CallArguments<Name, Input, Result> & { item: Item; context: Context },
+  ): Awaitable<string | number | bigint>;
   /** Keeps the definition out of the prompt until the model searches for it. */
   defer?: boolean;
 }
@@ -49,14 +51,6 @@ export interface ToolDefinition<Item = unknown, Context = unknown, Name = string
 export type ToolBuilder<Item, Context> = <const Name extends string, Input extends object, Result extends object>(
   tool: ToolDefinition<Item, Context, Name, Input, Result>,
 ) => ToolDefinition<Item, Context, Name, Input, Result>;
-
-export interface ToolShape {
-  name: string;
-  input: object;
-  result?: object;
-}
-
-export type CallOf<Tool> = Tool extends ToolShape ? { tool: Tool['name']; input: Infer<Tool['input']> } : never;
 
 /** Matches any value. Without it, TypeScript widens a literal that `act` returns, such as 'high', to `string`. */
 type Unwidened = '' | 0 | {} | null | undefined | Unwidened[] | { [name: string]: Unwidened };
@@ -137,6 +131,14 @@ export interface PipelineDefinition<
   DecisionSchema = object,
   Context = unknown,
   Tool extends ToolShape = ToolDefinition,
+  // TypeScript reads callbacks from the top down, and settles a type parameter when the first of them uses it. So each
+  // callback has its own, and one that stands above `context` or `tools` does not settle their types for the rest.
+  InPrompt = Context,
+  InRule = Context,
+  InTools = Context,
+  InAct = Context,
+  RuleTools = ToolShape,
+  ActTools = ToolShape,
 > {
   name: string;
   model: string;
@@ -157,17 +159,19 @@ export interface PipelineDefinition<
   /** Loads state for the prompt. The model is then asked only after earlier items with the same key have finished. */
   context?(args: Omit<ItemArguments<Infer<ItemSchema>, never>, 'context'>): Awaitable<Context>;
   /** Writes the prompt for an item, and must be a pure function. Default: the item as delimited JSON. */
-  prompt?(item: Infer<ItemSchema>, context: NoInfer<Context>): Anthropic.MessageParam['content'];
+  prompt?(item: Infer<ItemSchema>, context: NoInfer<InPrompt>): Anthropic.MessageParam['content'];
   decision?: DecisionSchema;
   /** Returns `true` to accept, or a message that tells the model what to correct. */
   rule?(
-    args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & { decision: Infer<DecisionSchema> },
+    args: ItemArguments<Infer<ItemSchema>, NoInfer<InRule>, PastCallOf<RuleTools>> & {
+      decision: Infer<DecisionSchema>;
+    },
   ): Awaitable<boolean | string>;
-  tools?(tool: ToolBuilder<Infer<ItemSchema>, NoInfer<Context>>): readonly Tool[];
+  tools?(tool: ToolBuilder<Infer<ItemSchema>, NoInfer<InTools>>): readonly Tool[];
   /** Converts a decision into calls, or asks a person to decide. */
   act?(
-    args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & { decision: Infer<DecisionSchema> },
-  ): Awaitable<'review' | readonly NoInfer<CallOf<Tool> & { tool: Tool['name']; input: Unwidened }>[]>;
+    args: ItemArguments<Infer<ItemSchema>, NoInfer<InAct>, PastCallOf<ActTools>> & { decision: Infer<DecisionSchema> },
+  ): Awaitable<'review' | readonly NoInfer<ActedCall<Tool> & { tool: Tool['name']; input: Unwidened }>[]>;
 
   /** How many answers the model may give in one turn before the item is held. Default: 3. */
   attempts?: number;

@@ -3,6 +3,7 @@ import type { RequestPrefix } from '../model.ts';
 import { compileChecker, type Checker } from '../schema/checker.ts';
 import { contractOf } from './contract.ts';
 import type { PipelineDefinition, ToolDefinition, ToolShape, Topics } from './definition.ts';
+import type { ContextAbove, FromContext, FromTools } from './inference.ts';
 import { buildPrefix } from './request.ts';
 import { topicsOf } from './topics.ts';
 import { validateDefinition, validateTools } from './validate.ts';
@@ -54,7 +55,33 @@ export function definePipeline<
   DecisionSchema extends object,
   Context = undefined,
   Tools extends ToolShape = never,
->(typed: PipelineDefinition<ItemSchema, DecisionSchema, Context, Tools>): Pipeline<ItemSchema, Tools, DecisionSchema> {
+  // The parameters from here on let the options come in any order. `PipelineDefinition` explains how.
+  Options extends keyof PipelineDefinition = never,
+  InPrompt = ContextAbove<Options>,
+  InRule = ContextAbove<Options>,
+  InTools = ContextAbove<Options>,
+  InAct = ContextAbove<Options>,
+  RuleTools extends ToolShape = ToolShape,
+  ActTools extends ToolShape = ToolShape,
+>(
+  typed: PipelineDefinition<
+    ItemSchema,
+    DecisionSchema,
+    Context,
+    Tools,
+    InPrompt,
+    InRule,
+    InTools,
+    InAct,
+    RuleTools,
+    ActTools
+  > & { [Name in Options]?: unknown } & FromContext<InPrompt> &
+    FromContext<InRule> &
+    FromContext<InTools> &
+    FromContext<InAct> &
+    FromTools<RuleTools> &
+    FromTools<ActTools>,
+): Pipeline<ItemSchema, Tools, DecisionSchema> {
   const definition = typed as unknown as PipelineDefinition;
   validateDefinition(definition);
   const tools = definition.tools?.((tool) => tool) ?? [];

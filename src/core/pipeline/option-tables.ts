@@ -33,7 +33,11 @@ export const KAFKA_NAME = option(
 export const PRINCIPAL = option('{ id, scopes }, with text as the id and a list of texts as the scopes', isPrincipal);
 
 const STRING = option('text', (value) => typeof value === 'string');
-const SCHEMA = { ...OBJECT, expected: 'a schema, such as Type.Object({ … })' };
+/** An ArkType schema is a function. */
+const SCHEMA = option(
+  'a schema, such as Type.Object({ … })',
+  (value) => OBJECT.accepts(value) || (typeof value === 'function' && '~standard' in value),
+);
 const MODEL = { ...TEXT, expected: 'the name of one model, such as "claude-opus-5"' };
 const CLIENT = option(
   'an SDK client, which has messages.create',
