@@ -7,6 +7,7 @@ import { addConsoleCommand } from './commands/console.ts';
 import { addAuthorCommands } from './commands/author.ts';
 import { addControlCommands } from './commands/control.ts';
 import { addDemoCommand } from './commands/demo.ts';
+import { addDevCommand } from './commands/dev.ts';
 import { addDlqCommands } from './commands/dlq.ts';
 import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
@@ -26,6 +27,7 @@ export function createProgram(): Command {
 
   // Command files hold only definitions. Each action imports what it needs, so that start-up stays quick.
   addAuthorCommands(program.commandsGroup('For authors:'));
+  addDevCommand(program);
   addDemoCommand(program);
   addLocalCommands(program);
   addAsyncApiCommand(program);

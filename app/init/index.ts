@@ -8,6 +8,8 @@ import { archiveName, packInto } from './own-package.ts';
 const STARTER = ['pipeline.ts', 'executor.ts', 'items.jsonl', 'model.ts', 'pipeline.test.ts'];
 const DEV_TOOLS = ['@types/node', 'typescript', 'vitest'];
 
+export const DEV_COMMAND = 'intentgate dev pipeline.ts executor.ts --items items.jsonl --simulate model.ts';
+
 const TSCONFIG = {
   compilerOptions: {
     target: 'es2023',
@@ -23,7 +25,7 @@ const TSCONFIG = {
 const PROJECT_MANIFEST = {
   private: true,
   type: 'module',
-  scripts: { test: 'vitest run', typecheck: 'tsc' },
+  scripts: { dev: DEV_COMMAND, test: 'vitest run', typecheck: 'tsc' },
   dependencies: { intentgate: `file:${archiveName}` },
   devDependencies: Object.fromEntries(DEV_TOOLS.map((name) => [name, manifest.devDependencies?.[name]])),
 };

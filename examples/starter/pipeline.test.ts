@@ -1,5 +1,6 @@
 import { checkPipeline, reply, tryPipeline } from 'intentgate/testing';
 import { expect, test } from 'vitest';
+import executor from './executor.ts';
 import pipeline from './pipeline.ts';
 
 // A simulator plays the model, so these tests need no key, Kafka or Redis. They test the gate, and not the prompt.
@@ -15,6 +16,15 @@ test('a small refund becomes an intent', async () => {
   const { items } = await tryPipeline(pipeline, [ticket], { script: () => refund(2400) });
   expect(items).toMatchObject([
     { outcome: 'accepted', calls: [{ tool: 'refund_order', input: { order_id: 'A101', cents: 2400 } }] },
+  ]);
+});
+
+test('an order is refunded once, however many tickets ask', async () => {
+  const tickets = [ticket, { ...ticket, ticket_id: 'T2' }];
+  const { items } = await tryPipeline(pipeline, tickets, { script: () => refund(2400), executor });
+  expect(items).toMatchObject([
+    { executed: [{ status: 'ok', duplicate: false }] },
+    { executed: [{ duplicate: true }] },
   ]);
 });
 

@@ -52,7 +52,7 @@ test('a new project has its own copy of the package, type-checks, passes its tes
     ),
   ]);
   expect(types).toEqual({ stdout: '', stderr: '' });
-  expect(tests.stdout).toContain('4 passed');
+  expect(tests.stdout).toContain('5 passed');
   expect(tried.stdout).toContain('say nothing of accuracy');
   expect(tried.stdout).not.toContain('item_invalid');
 });

@@ -18,22 +18,20 @@ export function addAuthorCommands(program: Command): void {
       'Writes a pipeline, an executor, sample items, a script for the simulator and a test. It changes no file that exists.',
     )
     .action(async () => {
-      const { init } = await import('../../init/index.ts');
+      const { DEV_COMMAND, init } = await import('../../init/index.ts');
       const { created, kept, first } = init(process.cwd());
       print(...created.map((name) => `Created ${name}`), ...kept.map((name) => `Kept    ${name}`));
       const intentgate = (...commands: string[]) => commands.map((command) => `  npx intentgate ${command}`);
       print(
         '',
-        'Next, with no key, Kafka or Redis:',
-        ...[...first, 'npx vitest run'].map((command) => `  ${command}`),
+        'Next, to run it all in this terminal, with a local Kafka and Redis and a simulated model:',
+        ...[...first, kept.includes('package.json') ? `npx ${DEV_COMMAND}` : 'npm run dev'].map(
+          (command) => `  ${command}`,
+        ),
+        '',
+        'With no key, Kafka or Redis:',
+        '  npx vitest run',
         ...intentgate('check pipeline.ts', 'try pipeline.ts items.jsonl --simulate model.ts'),
-        '',
-        'Then, on a local Kafka and Redis:',
-        ...intentgate('keygen >> .env', 'stack up >> .env', 'setup pipeline.ts', 'publish pipeline.ts items.jsonl'),
-        '',
-        'And each in a terminal of its own:',
-        ...intentgate('simulate model.ts --port 4010 >> .env   # or put ANTHROPIC_API_KEY in .env'),
-        ...intentgate('run pipeline.ts', 'execute executor.ts', 'console pipeline.ts'),
       );
     });
 
