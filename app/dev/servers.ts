@@ -12,7 +12,7 @@ export interface Servers {
   settings: Record<string, string>;
   /** A shell command that points another terminal's commands at these servers. */
   join?: string;
-  stop(): Promise<void>;
+  stop(): Promise<unknown>;
 }
 
 /**
@@ -40,6 +40,6 @@ export async function startServers({ external, docker }: DevOptions, signal: Abo
   return {
     settings,
     join: `. ${quoted(file)}`,
-    stop: async () => void (await Promise.all([stack.stop(), workspace.clear()])),
+    stop: () => Promise.all([stack.stop(), workspace.clear()]),
   };
 }

@@ -21,17 +21,17 @@ process.on('disconnect', () => process.exit());
 process.on('uncaughtException', (error) => void fail(error));
 
 const messages = on(process, 'message');
-const next = async <Kind>(_: Kind) => ((await messages.next()).value as [Extract<ToVersion, { kind: Kind }>])[0];
+const next = async <Kind>() => ((await messages.next()).value as [Extract<ToVersion, { kind: Kind }>])[0];
 try {
-  const { session } = await next('load' as const);
+  const { session } = await next<'load'>();
   const project = await loadProject(session);
   await tell({ kind: 'loaded', files: project.files });
-  const { shown } = await next('start' as const);
+  const { shown } = await next<'start'>();
   await serve(project, session, {
     shown,
     onShown: (offsets) => tell({ kind: 'shown', shown: offsets }),
     onRunning: (url) => tell({ kind: 'running', url }),
-    stopped: next('stop' as const),
+    stopped: next<'stop'>(),
   });
   process.exit();
 } catch (error) {
