@@ -5,6 +5,8 @@ import { SetAside } from './consume/index.ts';
 const WAITING = 256;
 /** Reading resumes once this many have left, so that records are read again in batches. */
 export const REFILL = 128;
+/** The limit while the thing that they need is down. Many tools can be down at once, as when they share a gateway. */
+const LIMIT_WHILE_DOWN = 16;
 
 /** Counts the records that need one scarce thing, such as a tool, so that they cannot fill their consumer's window. */
 export class Backlog {
@@ -13,6 +15,7 @@ export class Backlog {
   readonly setAside: SetAside;
   readonly #limit: number;
   #count = 0;
+  #isDown = false;
 
   /** `waitsFor` is shown to operators. */
   constructor(concurrency: number, waitsFor: string) {
@@ -24,9 +27,15 @@ export class Backlog {
     return this.full.isSet;
   }
 
-  add(change: 1 | -1): void {
+  add(change: number): void {
     this.#count += change;
-    if (this.#count >= this.#limit) this.full.set(true);
-    else if (this.#count <= this.#limit - REFILL) this.full.set(false);
+    const [limit, refill] = this.#isDown ? [LIMIT_WHILE_DOWN, LIMIT_WHILE_DOWN / 2] : [this.#limit, REFILL];
+    if (this.#count >= limit) this.full.set(true);
+    else if (this.#count <= limit - refill) this.full.set(false);
+  }
+
+  setDown(isDown: boolean): void {
+    this.#isDown = isDown;
+    this.add(0);
   }
 }

@@ -40,6 +40,7 @@ export async function runTask(
   });
   let [starts, nextCrash] = [0, task.undoes ? undefined : crash];
   let error: unknown;
+  let failures = 0;
   function crashIf(moment: Crash): void {
     if (nextCrash !== moment || starts === 0) return;
     nextCrash = undefined;
@@ -56,11 +57,13 @@ export async function runTask(
       starts: [...effect.starts].map(([start, each]) => ({ start, ...compared(each) })),
       running: effect.running,
     }),
-    async slot(code) {
-      const ran = await code();
+    async slot(prepare, call) {
+      const ran = (await prepare()) ? await call() : undefined;
       crashIf('after');
       return ran;
     },
+    lookUp: (call) => call(),
+    noteLateWrite: () => new AbortController().signal,
     async start() {
       starts++;
       effect.starts.set(lastStart(), { intentId, input });
@@ -75,9 +78,9 @@ export async function runTask(
         if (late?.status === 'ok') effect.done ??= { intentId, input, result: late.result };
       });
     },
-    async backOff(failures, cause) {
+    async backOff(cause) {
       error = cause;
-      if (failures + 1 >= MOST_TRIES) throw new StillWaiting();
+      if (++failures >= MOST_TRIES) throw new StillWaiting();
     },
     threw: (cause) => void (error = cause),
   };

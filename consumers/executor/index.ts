@@ -19,8 +19,6 @@ import { noteProgress, wasFinishedLongAgo } from './progress.ts';
 import { Tasks } from './tasks.ts';
 import { undoTasks } from './undo.ts';
 
-const DEFAULT_CONCURRENCY = 64;
-
 /** Deployments with different tools each need every intent, and so a group of their own. */
 export function executorGroup({ pipeline, handlers, options }: Executor): string {
   const tools = createHash('sha256')
@@ -38,7 +36,7 @@ function laneOf(message: Message): string | undefined {
 /** Reads intents, runs their handlers, and publishes results. */
 export async function startExecutor(runtime: Runtime, executor: Executor): Promise<Worker> {
   const { pipeline, keys, controls, store, health, telemetry } = runtime;
-  const pool = new HandlerPool(executor.options.concurrency ?? DEFAULT_CONCURRENCY, health);
+  const pool = new HandlerPool(executor, health);
   const tasks = new Tasks(runtime, executor, pool);
 
   async function taskOf(message: Message, reopened?: Reopened): Promise<Task | undefined> {

@@ -1,15 +1,15 @@
 import { fromBase64 } from '../../producers/holds.ts';
 import { buildResult } from '../../producers/results.ts';
 import type { Result } from '../../schemas/index.ts';
-import type { ExecuteIo, Replay, SettledCall, Settlement, Task } from '../../src/core/execute/task.ts';
+import type { ExecuteIo, Ran, Replay, SettledCall, Settlement, Task } from '../../src/core/execute/task.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
-import type { Awaitable, PastCall } from '../../src/core/pipeline/definition.ts';
+import type { PastCall } from '../../src/core/pipeline/definition.ts';
 import { Effect } from '../../src/state/effects.ts';
 import type { Journal } from '../../src/state/journal.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Delivery } from '../consume/index.ts';
 import { publishInOrder } from '../step.ts';
-import { describeFailure, type HandlerPool } from './handler-pool.ts';
+import { describeFailure, type Place } from './tool-queue.ts';
 
 export interface Assignment {
   task: Task;
@@ -19,7 +19,7 @@ export interface Assignment {
   replay?: Replay & { holdId: string; step: number };
 }
 
-/** Gives `execute` what it needs from Redis, Kafka and the handler pool, for one attempt at a task. */
+/** Gives `execute` what it needs from Redis, Kafka and the tool's queue, for one attempt at a task. */
 export class TaskIo implements ExecuteIo {
   readonly assignment: Assignment;
   readonly hook: RunHook;
@@ -34,16 +34,16 @@ export class TaskIo implements ExecuteIo {
   /** The outcome of a handler that is running on past its deadline. */
   straggler: Promise<Settlement | undefined> | undefined;
   readonly #runtime: Runtime;
-  readonly #pool: HandlerPool;
+  readonly place: Place;
 
-  constructor(runtime: Runtime, pool: HandlerPool, assignment: Assignment, hook: RunHook) {
+  constructor(runtime: Runtime, place: Place, assignment: Assignment, hook: RunHook) {
     this.assignment = assignment;
     this.hook = hook;
     this.step = assignment.replay?.step ?? 0;
     this.journal = runtime.calls.journal(assignment.task.intent);
     this.effect = new Effect(runtime, assignment.task.intent, (facts) => this.#recordStart(facts));
     this.#runtime = runtime;
-    this.#pool = pool;
+    this.place = place;
   }
 
   claimEffect() {
@@ -54,9 +54,19 @@ export class TaskIo implements ExecuteIo {
     return this.effect.claim(delivery.signal, replay?.doubts ?? (isOld ? [this.effect.forgottenStart] : []));
   }
 
-  slot<T>(code: () => Awaitable<T>): Promise<T> {
-    this.hasRun = true;
-    return this.#pool.run(this.assignment.delivery, async () => code());
+  async slot(prepare: () => Promise<boolean>, call: () => Promise<Ran>): Promise<Ran | undefined> {
+    const ran = await this.place.run({ isLookUp: false, prepare, call });
+    if (ran) this.hasRun = true;
+    return ran;
+  }
+
+  lookUp(call: () => Promise<Ran>): Promise<Ran> {
+    return this.place.run({ isLookUp: true, prepare: async () => true, call }) as Promise<Ran>;
+  }
+
+  noteLateWrite(): AbortSignal {
+    this.place.noteLateWrite();
+    return this.assignment.delivery.signal;
   }
 
   start(cleared: string[]): Promise<string> {
@@ -82,9 +92,8 @@ export class TaskIo implements ExecuteIo {
     await this.effect.overrun.tryTake();
   }
 
-  backOff(failures: number, error: unknown): Promise<void> {
-    const { task, delivery } = this.assignment;
-    return this.#pool.backOff(task.intent.tool, failures, error, delivery.signal);
+  backOff(error: unknown): Promise<void> {
+    return this.place.backOff(error);
   }
 
   threw(error: unknown): void {

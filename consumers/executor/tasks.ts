@@ -1,11 +1,13 @@
+import { describeError } from '../../src/adapters/describe-error.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import { retyped } from '../../src/core/decide/conversation.ts';
-import { describeError } from '../../src/core/errors.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
 import { execute } from '../../src/core/execute/index.ts';
 import type { Service } from '../../src/core/execute/runner.ts';
-import { refusal, type Settlement } from '../../src/core/execute/task.ts';
-import { Hooks } from '../../src/core/hooks.ts';
+import { refusal, type SettledCall, type Settlement, type Task } from '../../src/core/execute/task.ts';
+import { isAllowed } from '../../src/core/gate/admit.ts';
+import { Hooks, type RunHook } from '../../src/core/hooks.ts';
+import type { PastCall } from '../../src/core/pipeline/definition.ts';
 import { ClaimLost } from '../../src/state/journal.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { publishInOrder, runStep } from '../step.ts';
@@ -13,6 +15,7 @@ import { buildEnding, eventOf, recordsOf, type Ending } from './ending.ts';
 import type { HandlerPool } from './handler-pool.ts';
 import { OtherDeployments } from './other-deployments.ts';
 import { TaskIo, type Assignment } from './task-io.ts';
+import type { Place } from './tool-queue.ts';
 
 /** Takes each task whose signature is good to its result. */
 export class Tasks {
@@ -31,10 +34,36 @@ export class Tasks {
   }
 
   async handle(assignment: Assignment): Promise<OutcomeEvent> {
+    const { task, delivery, replay } = assignment;
+    await this.#hooks.trials.offer((hook) => this.#tryAllow(task, hook), delivery.waitForLane());
+    const place = this.#pool.queueOf(task.intent.tool).enter(delivery, replay || task.undoes ? 'verdicts' : 'intents');
+    try {
+      return await this.#carryOut(assignment, place);
+    } finally {
+      place.leave();
+    }
+  }
+
+  /** Runs `allow` ahead of time, to show whether the hook works while it fails for an earlier task of the lane. */
+  async #tryAllow(task: Task, hook: RunHook): Promise<void> {
+    const { pipeline, calls } = this.#runtime;
+    const { tool: name, input, principal, itemRef, turn, index } = task.intent;
+    const tool = this.#executor.handlers.has(name) && !task.undoes ? pipeline.tools.get(name) : undefined;
+    const checked = tool?.input().recheck(input);
+    if (!tool || !checked?.ok) return;
+    const history = this.#historyOf(await (await calls.of(itemRef)).before(turn, index));
+    await isAllowed(tool.definition, { principal, input: checked.value, history }, hook);
+  }
+
+  #historyOf(earlier: SettledCall[]): PastCall[] {
+    return earlier.map(({ intent, status, result }) =>
+      retyped(this.#runtime.pipeline, { tool: intent.tool, input: intent.input, status, result }),
+    );
+  }
+
+  async #carryOut(assignment: Assignment, place: Place): Promise<OutcomeEvent> {
     const { task, delivery, trace, replay } = assignment;
     const { tool: name, expiresAt } = task.intent;
-    await delivery.waitForLane();
-
     const [tool, handler] = [this.#runtime.pipeline.tools.get(name), this.#executor.handlers.get(name)];
     const deadline = replay || task.undoes ? Infinity : Date.parse(expiresAt);
     const service =
@@ -45,7 +74,7 @@ export class Tasks {
 
     const hook = this.#hooks.runner(delivery.signal);
     for (;;) {
-      const io = new TaskIo(this.#runtime, this.#pool, assignment, hook);
+      const io = new TaskIo(this.#runtime, place, assignment, hook);
       try {
         return await this.#attempt(io, typeof service === 'string' ? refusal(service) : service);
       } catch (error) {
@@ -83,24 +112,21 @@ export class Tasks {
 
   async #settle(io: TaskIo, service: Service | Settlement): Promise<Settlement> {
     const { task, replay } = io.assignment;
-    const { tool, effect } = task.intent;
     const settlement = await execute(task, (await this.#prepare(io)) ?? service, io, replay);
-    if (io.hasRun) this.#pool.ended(tool, { isWrite: effect === 'write', inDoubt: settlement.status === 'unknown' });
+    if (io.hasRun && task.intent.effect === 'write') io.place.writeEnded(settlement.status === 'unknown');
     return settlement;
   }
 
   /** Loads the item's earlier calls, and gives the reason to skip this one, if there is any. */
   async #prepare(io: TaskIo): Promise<Settlement | undefined> {
-    const { calls, pipeline } = this.#runtime;
+    const { calls } = this.#runtime;
     const { task, delivery } = io.assignment;
     const { itemRef, turn, index, turnHash } = task.intent;
     if (!(await calls.begin(task, delivery.message))) return { status: 'skipped', code: 'turn_conflict' };
     if (turn === 0 && index === 0) return undefined;
     const known = await calls.of(itemRef);
     io.earlier = task.undoes ? [] : await known.before(turn, index);
-    io.history = io.earlier.map(({ intent, status, result }) =>
-      retyped(pipeline, { tool: intent.tool, input: intent.input, status, result }),
-    );
+    io.history = this.#historyOf(io.earlier);
     const mayRun = index === 0 || (await known.ending(turnHash, index - 1))?.status === 'ok';
     return mayRun ? undefined : { status: 'skipped', code: 'skipped' };
   }

@@ -13,9 +13,11 @@ import { lazy } from '../core/lazy.ts';
 import {
   BOOLEAN,
   CHECKED_ELSEWHERE,
+  COUNT,
   demand,
   demandOptions,
   OBJECT,
+  POSITIVE,
   TIMER_MS,
   type OptionTable,
 } from '../core/options.ts';
@@ -23,7 +25,7 @@ import { onAbort } from '../core/waiting.ts';
 import { demandSuccess, discard, readJson, readResult, type Reply } from './webhook-reply.ts';
 import { readUrl, webhookSigner } from './webhook-signing.ts';
 
-export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs'> {
+export interface WebhookOptions extends Pick<Handler, 'retrySafe' | 'timeoutMs' | 'concurrency' | 'perSecond'> {
   /** The type allows `undefined` so that you can pass an environment variable, but `undefined` is refused at start. */
   url: string | undefined;
   /** `whsec_` and 24 or more random bytes in base64. While rotating, give both secrets: each signs every request. */
@@ -43,6 +45,8 @@ const WEBHOOK_OPTIONS: OptionTable<WebhookOptions> = {
   headers: OBJECT,
   retrySafe: BOOLEAN,
   timeoutMs: TIMER_MS,
+  concurrency: COUNT,
+  perSecond: POSITIVE,
 };
 
 /** Its results are typed `never` so that it fits any tool. The executor checks each against the tool's schema. */
@@ -58,7 +62,7 @@ const IDLE_MS = 1000;
 export function webhook(options: WebhookOptions): WebhookHandler {
   demand(isObject(options), 'webhook', 'give { url, secret }.');
   demandOptions(options, WEBHOOK_OPTIONS, 'webhook');
-  const { retrySafe, timeoutMs = DEFAULT_TIMEOUT_MS, headers = {} } = options;
+  const { retrySafe, concurrency, perSecond, timeoutMs = DEFAULT_TIMEOUT_MS, headers = {} } = options;
   const urlOf = (name: 'url' | 'reconcileUrl' | 'compensateUrl') =>
     readUrl(options[name], 'webhook', name, 'Put that in headers.authorization.');
   const url = urlOf('url');
@@ -89,6 +93,8 @@ export function webhook(options: WebhookOptions): WebhookHandler {
   return {
     retrySafe,
     timeoutMs,
+    concurrency,
+    perSecond,
     async run(args) {
       return (await readResult(await post(url, 'run', args), args.intent.effect === 'read')) as never;
     },

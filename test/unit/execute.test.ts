@@ -48,7 +48,12 @@ async function run({ effect = 'write', allow = () => true, runs = ['paid'], find
       }
     },
     claimEffect: async () => ({ undone: false, starts: [], running: false, ...given.state }),
-    slot: async (code) => code(),
+    slot: async (prepare, call) => {
+      await given.whileQueued?.();
+      return (await prepare()) ? call() : undefined;
+    },
+    lookUp: (call) => call(),
+    noteLateWrite: () => new AbortController().signal,
     start: async () => {
       events.push('start');
       await given.whileStarting?.();
@@ -137,6 +142,7 @@ test.for([
   ['Unavailable takes the start back and waits', { runs: [down, 'paid'] }, 'start run takeBack wait start run', { ...PAID, doubts: [] }],
   ['Unavailable uses up no runs', { effect: 'read', runs: [down, down, down, 'paid'] }, 'run wait run wait run wait run', PAID],
   ['permission is checked again after a wait', { runs: [down], allow: allowsOnce() }, 'start run takeBack wait', error('unauthorized')],
+  ['permission is checked again after a long wait for a slot', { allow: allowsOnce(), whileQueued: () => vi.setSystemTime(Date.now() + 60_000) }, '', error('unauthorized')],
   ['an outage can outlast the intent', { runs: [down], whileWaiting: expire }, 'start run takeBack wait', error('expired')],
   ['any other error leaves a write in doubt', { runs: [crash] }, 'start run', inDoubt(['start1'])],
   ['reconcile confirms a write that threw', { runs: [crash], finds: ['found'] }, 'start run reconcile', FOUND],

@@ -124,6 +124,8 @@ export class Telemetry {
     return {
       timeoutMs: handler.timeoutMs,
       retrySafe: handler.retrySafe,
+      concurrency: handler.concurrency,
+      perSecond: handler.perSecond,
       run: traced('run', handler.run.bind(handler)),
       reconcile: handler.reconcile && traced('reconcile', handler.reconcile.bind(handler)),
       compensate: handler.compensate && traced('compensate', handler.compensate.bind(handler)),

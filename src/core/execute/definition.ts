@@ -1,6 +1,6 @@
 import type { Intent, Principal } from '../../../schemas/index.ts';
 import { isObject } from '../json.ts';
-import { BOOLEAN, COUNT, demand, demandOptions, FUNCTION, TIMER_MS, type OptionTable } from '../options.ts';
+import { BOOLEAN, COUNT, demand, demandOptions, FUNCTION, POSITIVE, TIMER_MS, type OptionTable } from '../options.ts';
 import type { Awaitable, Infer, ToolShape } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { KAFKA_NAME } from '../pipeline/option-tables.ts';
@@ -37,6 +37,10 @@ export interface Handler<Input = unknown, Result = unknown> {
   retrySafe?: boolean;
   /** Default: 30 seconds. */
   timeoutMs?: number;
+  /** How many of this tool's calls may run at once in one process. Default: the executor's `concurrency`, or 64. */
+  concurrency?: number;
+  /** How many of this tool's calls may start each second in one process. Default: no limit. */
+  perSecond?: number;
 }
 
 const HANDLER_OPTIONS: OptionTable<Handler> = {
@@ -45,6 +49,8 @@ const HANDLER_OPTIONS: OptionTable<Handler> = {
   compensate: FUNCTION,
   retrySafe: BOOLEAN,
   timeoutMs: TIMER_MS,
+  concurrency: COUNT,
+  perSecond: POSITIVE,
 };
 
 export type Handlers<Tools extends ToolShape> = {
@@ -52,7 +58,7 @@ export type Handlers<Tools extends ToolShape> = {
 };
 
 export interface ExecutorOptions {
-  /** How many handlers may run at once in one process. Default: 64. */
+  /** How many handlers of all tools together may run at once in one process. Default: only each tool's own limit. */
   concurrency?: number;
   /** Default: the pipeline's executor group, with a suffix for the set of tools if it is not all of them. */
   group?: string;

@@ -4,21 +4,21 @@ import { HookFailed, isOutage, withDeadline } from '../hooks.ts';
 import { cloneData } from '../json.ts';
 import type { Tool } from '../pipeline/index.ts';
 import { restoreTypes } from '../schema/checker.ts';
+import { sleep } from '../waiting.ts';
 import { DEFAULT_TIMEOUT_MS, LATE_WRITE_TIMEOUTS, type Handler, type HandlerArguments } from './definition.ts';
 import { readResult } from './result.ts';
-import { refusal, type Doubts, type ExecuteIo, type Settlement, type Task } from './task.ts';
+import { refusal, type Doubts, type ExecuteIo, type Ran, type Settlement, type Task } from './task.ts';
 
 /** A read or a `retrySafe` write is given up after it has thrown this many times. Outages do not count. */
 const MOST_RUNS = 3;
+/** A task that has waited this long for a slot is checked again, as its permission may have been withdrawn. */
+const CHECK_LASTS_MS = 5000;
 const MOST_MESSAGE_CHARACTERS = 2000;
 
 export interface Service {
   tool: Tool;
   handler: Handler;
 }
-
-/** How a handler's call ended. If it ignored its deadline and is still running, `straggler` resolves when it ends. */
-type Ran = { returned: unknown } | { threw: unknown; straggler?: Promise<Ran> };
 
 /** Calls the author's code for one task, and records in `doubts` which runs of a write may have had an effect. */
 export class Runner {
@@ -30,6 +30,7 @@ export class Runner {
   /** A replay or an undo is a person asking for the call now, so it does not expire. */
   readonly #deadline: number;
   #input: unknown;
+  #checkedAt = 0;
 
   constructor(task: Task, { tool, handler }: Service, io: ExecuteIo, doubts: Doubts, replayed: boolean) {
     this.#task = task;
@@ -49,6 +50,7 @@ export class Runner {
     const { intent, undoes } = this.#task;
     const { definition } = this.#tool;
     const checked = this.#tool.input().recheck(intent.input);
+    this.#checkedAt = Date.now();
     if (!checked.ok) return refusal('schema_invalid', checked.issues);
     this.#input = checked.value;
     if (undoes) return this.#handler.compensate ? undefined : refusal('no_compensation');
@@ -66,15 +68,19 @@ export class Runner {
   async run(): Promise<Settlement> {
     const [io, { open, cleared }] = [this.#io, this.#doubts];
     const isWrite = this.#task.intent.effect === 'write';
-    for (let tries = 0, runs = 0; ; tries++) {
+    for (let runs = 0; ;) {
       const start: string[] = [];
-      const ran = await io.slot(async () => {
+      let refusedInSlot: Settlement | undefined;
+      const prepare = async () => {
+        if (Date.now() - this.#checkedAt > CHECK_LASTS_MS) refusedInSlot = await this.check();
+        if (refusedInSlot) return false;
         if (isWrite && !this.#hasExpired()) start.push(await io.start(cleared));
-        return this.#hasExpired() ? undefined : this.#call((args) => this.#runOrCompensate(args));
-      });
+        return !this.#hasExpired();
+      };
+      const ran = await io.slot(prepare, () => this.#call((args) => this.#runOrCompensate(args)));
       if (!ran) {
         cleared.push(...start);
-        return refusal('expired');
+        return refusedInSlot ?? refusal('expired');
       }
       if ('returned' in ran) {
         const read = this.read(ran.returned);
@@ -102,7 +108,7 @@ export class Runner {
         if (confirmed) return confirmed;
         if (!this.mayRunAgain || overruns || (!isOutage(threw) && ++runs === MOST_RUNS)) return refusal('tool_failed');
       }
-      await io.backOff(tries, threw);
+      await io.backOff(threw);
       // The permission may have been withdrawn, or the intent may have expired, during the wait.
       const refused = await this.check();
       if (refused) return refused;
@@ -112,12 +118,12 @@ export class Runner {
   /** Asks the target whether a write happened. Only a yes counts, since a stalled executor may still make the write. */
   async reconcile(): Promise<Settlement | undefined> {
     if (!this.#canReconcile || this.#doubts.open.length === 0) return undefined;
-    for (let tries = 0; ; tries++) {
-      const ran = await this.#io.slot(() => this.#call((args) => this.#handler.reconcile?.(args)));
+    for (;;) {
+      const ran = await this.#io.lookUp(() => this.#call((args) => this.#handler.reconcile?.(args)));
       if ('returned' in ran) return ran.returned ? this.read(ran.returned) : undefined;
       if (!(ran.threw instanceof Unavailable)) this.#io.threw(ran.threw);
       if (!isOutage(ran.threw) || this.#hasExpired()) return undefined;
-      await this.#io.backOff(tries, ran.threw);
+      await this.#io.backOff(ran.threw);
     }
   }
 
@@ -145,7 +151,8 @@ export class Runner {
     // The call itself has had two timeouts.
     const until = Date.now() + (LATE_WRITE_TIMEOUTS - 2) * this.#timeoutMs;
     for (let running = straggler; (running || this.#canReconcile) && Date.now() < until;) {
-      const ended = await endWithin(this.#timeoutMs, running ?? new Promise<Ran>(() => {}));
+      const stopping = this.#io.noteLateWrite();
+      const ended = await (running ? endWithin(this.#timeoutMs, running) : sleep(this.#timeoutMs, stopping));
       if (ended && 'returned' in ended) return this.read(ended.returned);
       if (ended) running = undefined;
       const confirmed = await this.reconcile();

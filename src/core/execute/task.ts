@@ -1,7 +1,7 @@
 import type { Code, Intent, Issue, Resolution } from '../../../schemas/index.ts';
 import type { CallResult } from '../decide/outcome.ts';
 import type { RunHook } from '../hooks.ts';
-import type { Awaitable, PastCall } from '../pipeline/definition.ts';
+import type { PastCall } from '../pipeline/definition.ts';
 
 /** One call to carry out: an intent, or the compensation of one. */
 export interface Task {
@@ -49,6 +49,9 @@ export interface EffectState {
   running: boolean;
 }
 
+/** How a handler's call ended. If it ignored its deadline and is still running, `straggler` resolves when it ends. */
+export type Ran = { returned: unknown } | { threw: unknown; straggler?: Promise<Ran> };
+
 /** The I/O that `execute` needs, which the executor provides. */
 export interface ExecuteIo {
   hook: RunHook;
@@ -56,8 +59,12 @@ export interface ExecuteIo {
   history: readonly PastCall[];
   /** Waits until no one else is working on the task's idempotency key, and claims it. */
   claimEffect(): Promise<EffectState>;
-  /** Runs the author's code in a concurrency slot. */
-  slot<T>(code: () => Awaitable<T>): Promise<T>;
+  /** Waits for one of the tool's slots, and runs `prepare` in it. Unless that gives false, it then makes the call. */
+  slot(prepare: () => Promise<boolean>, call: () => Promise<Ran>): Promise<Ran | undefined>;
+  /** Makes a call of `reconcile` in one of the tool's slots. */
+  lookUp(call: () => Promise<Ran>): Promise<Ran>;
+  /** Reports that the key waits for a write that has timed out. The signal aborts if the worker is stopping. */
+  noteLateWrite(): AbortSignal;
   /** Records durably that the write is about to start, and gives that start's name. */
   start(cleared: string[]): Promise<string>;
   /** Withdraws the last start, because the handler reported that nothing happened. */
@@ -65,7 +72,7 @@ export interface ExecuteIo {
   /** Marks the key as running until a handler that ignores its deadline ends, and records its success if it comes. */
   follow(straggler: Promise<Settlement | undefined>): Promise<void>;
   /** Waits before the next try, and meanwhile reports the error as the reason for waiting. */
-  backOff(failures: number, error: unknown): Promise<void>;
+  backOff(error: unknown): Promise<void>;
   /** Logs an error that the author's code threw. */
   threw(error: unknown): void;
 }
