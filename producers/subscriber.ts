@@ -54,12 +54,18 @@ export function verifier<Tools extends ToolShape = ToolShape, DecisionSchema = u
   options: VerifierOptions,
 ): (message: ReceivedMessage) => VerifiedRecord<Tools, DecisionSchema> | undefined {
   demandOptions(options, { keys: required(TEXT, WHERE_KEYS_ARE) }, 'verifier');
-  const { pipeline } = describe(upstream, 'verifier');
-  const reader = { pipeline, keys: new Verifiers(parseKeys(options.keys, 'the keys option')) };
-  return ({ topic, key, value, headers }) => {
+  const verify = checkerOf(describe(upstream, 'verifier').pipeline, options.keys as string);
+  return (message) => {
+    const signed = verify(message);
+    return signed && (typed(upstream, signed) as VerifiedRecord<Tools, DecisionSchema>);
+  };
+}
+
+function checkerOf(pipeline: Pick<Pipeline, 'topics'>, keys: string) {
+  const reader = { pipeline, keys: new Verifiers(parseKeys(keys, 'the keys option')) };
+  return ({ topic, key, value, headers }: ReceivedMessage) => {
     const signature = bufferOf([headers?.[HEADERS.signature]].flat().at(-1))?.toString();
-    const signed = verifyRecord(reader, { topic, key: bufferOf(key), value: bufferOf(value) }, signature);
-    return signed && (typed(upstream, signed) as VerifiedRecord<Tools, DecisionSchema> | undefined);
+    return verifyRecord(reader, { topic, key: bufferOf(key), value: bufferOf(value) }, signature);
   };
 }
 
@@ -115,7 +121,7 @@ export function decisionsOf<Tools extends ToolShape = ToolShape, DecisionSchema 
   const { keys, principal, from } = options;
   const { pipeline, retentionMs } = describe(upstream, 'decisionsOf');
   // Only the decider needs the keys, so the file must load without them. Damaged ones are refused at once.
-  const verify = keys === undefined ? undefined : verifier(upstream, { keys });
+  const verify = keys === undefined ? undefined : checkerOf(pipeline, keys);
   return {
     topic: pipeline.topics.decisions,
     from,

@@ -87,6 +87,13 @@ describe('debezium', () => {
     expect(await read(envelope('u', {}, '{"a": 1}'))).toMatchObject({ issues: [{ code: 'not_a_change' }] });
   });
 
+  test('a value that the database did not log is refused, unless the item leaves it out', async () => {
+    const change = envelope('u', {}, { id: 1, text: '__debezium_unavailable_value' });
+    expect(await read(change)).toMatchObject({ issues: [{ code: 'unavailable_value' }] });
+    const options = { item: (each) => ({ id: each.row.id }) };
+    expect((await read(change, { options })).value).toEqual({ id: 1 });
+  });
+
   test("Connect's schema makes decimals and times readable", async () => {
     const fields = [
       { field: 'total', name: 'org.apache.kafka.connect.data.Decimal', parameters: { scale: '2' } },

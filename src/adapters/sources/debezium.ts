@@ -66,11 +66,24 @@ export function debezium<Row = Fields>(options: DebeziumOptions<Row> = {}) {
     // A snapshot that is interrupted starts again at another position, so its rows are known by their content alone.
     const position = op === 'snapshot' ? [] : positionOf(source, record);
     // The row is part of the id because one entry of a log can change many rows, as PostgreSQL's COPY does.
-    const parts = [op, source.name, source.db, source.schema, table, position, row];
+    const parts = [op, source.name ?? record.topic, source.db, source.schema, table, position, row];
     record.setChangeId(hash('sha256', canonicalJson(parts)).slice(0, 32));
-    if (!options.item) return op === 'delete' ? undefined : row;
-    return options.item({ op, row, before: isObject(before) ? before : undefined, table } as Change<Row>);
+    const change = { op, row, before: isObject(before) ? before : undefined, table } as Change<Row>;
+    const item = await (options.item ? options.item(change) : rowUnlessDeleted(change));
+    if (lacksValue(item)) throw new Unreadable('unavailable_value');
+    return item;
   };
+}
+
+const rowUnlessDeleted = ({ op, row }: Change<unknown>) => (op === 'delete' ? undefined : row);
+
+/** Debezium writes this in place of a long value that an update did not change, if the database did not log it. */
+const PLACEHOLDER = '__debezium_unavailable_value';
+const PLACEHOLDERS = new Set<unknown>([PLACEHOLDER, Buffer.from(PLACEHOLDER).toString('base64')]);
+
+/** Otherwise the model would be asked about the placeholder as if it were, say, the text of a ticket. */
+function lacksValue(value: unknown): boolean {
+  return typeof value === 'object' && value !== null ? Object.values(value).some(lacksValue) : PLACEHOLDERS.has(value);
 }
 
 function isEnvelope(event: Fields): boolean {

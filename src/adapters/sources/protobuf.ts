@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import protobuf from 'protobufjs';
+import { cached } from '../../core/lazy.ts';
 import type { RegisteredSchema } from './registry-client.ts';
 import { double, float, instant, integer, mapValues, scaledDecimal } from './values.ts';
 
@@ -78,17 +79,20 @@ function bundled(name: string): protobuf.INamespace | null {
   return createRequire(import.meta.url)('protobufjs/google/protobuf/descriptor.json');
 }
 
-function message(type: protobuf.Type, written: Fields): unknown {
-  const entries = type.fieldsArray.flatMap((field) => {
-    const value = Object.hasOwn(written, field.name) ? written[field.name] : unwritten(field);
-    if (value === undefined) return [];
-    const convert = (each: unknown) => plain(field, each);
-    if (field.map) return [[field.name, mapValues(value, convert)]];
-    return [[field.name, field.repeated ? (value as unknown[]).map(convert) : convert(value)]];
-  });
-  const fields: Fields = Object.fromEntries(entries);
-  const convert = WELL_KNOWN.find(([name]) => name.test(type.fullName))?.[1];
-  return convert ? convert(fields) : fields;
+const conversions = new WeakMap<protobuf.Type, (fields: Fields) => unknown>();
+const conversionOf = (type: protobuf.Type) =>
+  cached(conversions, type, () => WELL_KNOWN.find(([name]) => name.test(type.fullName))?.[1] ?? ((fields) => fields));
+
+/** Converts what `toObject` gave, in place. */
+function message(type: protobuf.Type, fields: Fields): unknown {
+  for (const field of type.fieldsArray) {
+    const value = Object.hasOwn(fields, field.name) ? fields[field.name] : unwritten(field);
+    if (value === undefined) continue;
+    if (field.map) fields[field.name] = mapValues(value, (each) => plain(field, each));
+    else if (field.repeated) fields[field.name] = (value as unknown[]).map((each) => plain(field, each));
+    else fields[field.name] = plain(field, value);
+  }
+  return conversionOf(type)(fields);
 }
 
 /** Protobuf does not write a zero, an empty text or an empty list. Only a field that can be unset stays absent. */
