@@ -6,12 +6,13 @@ import { join } from 'node:path';
 import { startStack, testKeys } from 'intentgate/testing';
 import { print, printTable } from '../app/terminal/index.ts';
 import { converse } from './interfaces/converse.ts';
+import { decode } from './interfaces/decode.ts';
 import { incident } from './interfaces/incident.ts';
 import { publish } from './interfaces/publish.ts';
 import type { Part } from './interfaces/setting.ts';
 import { startUp } from './interfaces/start-up.ts';
 
-const PARTS: Record<string, Part> = { 'start-up': startUp, publish, incident, converse };
+const PARTS: Record<string, Part> = { 'start-up': startUp, publish, incident, converse, decode };
 const parts = (process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)).map((name) => {
   assert(PARTS[name], `There is no part ${name}. Choose from ${Object.keys(PARTS).join(', ')}.`);
   return PARTS[name];
