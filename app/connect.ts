@@ -1,5 +1,6 @@
 import { rebuild } from '../src/state/rebuild.ts';
 import type { Runtime } from '../src/state/runtime.ts';
+import { secret } from '../src/adapters/env.ts';
 import { Publisher, Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
 import { parseKeys, USES_BY_ROLE, VERIFY_ALL, type Role } from '../src/adapters/keys/format.ts';
 import { Keyring } from '../src/adapters/keys/index.ts';
@@ -34,12 +35,12 @@ export async function connect(
   const patience = role === 'oncall' || role === 'reader' ? PATIENCE_OF_A_COMMAND : undefined;
   const { env = process.env, log = createLog(env, patience ? 'warn' : 'info') } = options;
   const { health = new Health(log), telemetry = new Telemetry(pipeline) } = options;
-  const keys = new Keyring(parseKeys(env.INTENTGATE_KEYS));
+  const keys = new Keyring(parseKeys(secret(env, 'INTENTGATE_KEYS')));
   // Any role's keys will do for reading, and on-call staff who may not reveal are given no sealing keys.
   if (role === 'reader') keys.demand(VERIFY_ALL, 'oncall');
   else keys.demand(role === 'oncall' ? ['sign-oncall', ...VERIFY_ALL] : USES_BY_ROLE[role], role);
   const leaseMs = milliseconds(env, 'INTENTGATE_LEASE_MS', DEFAULT_LEASE_MS, 1000);
-  const kafka = new Kafka(kafkaSettings(env), log);
+  const kafka = new Kafka(kafkaSettings(env, pipeline.definition), log);
 
   const foreignKeys = env.INTENTGATE_FOREIGN_KEYS?.split(/[\s,]+/) ?? [];
   const payloads = new Payloads(kafka);

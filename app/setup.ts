@@ -1,7 +1,7 @@
 import { Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
-import { sourceNeeds, topicConfig } from '../src/core/topic-plan.ts';
-import { describeTopics, needsOfOwnTopics, refuse, topicProblems, type Described } from './preflight.ts';
+import { ownTopicNeeds, sourceNeeds, topicConfig } from '../src/core/topic-plan.ts';
+import { describeTopics, refuse, topicProblems, type Described } from './preflight.ts';
 import { createLog, type ConnectOptions } from './settings.ts';
 
 const DEFAULT_PARTITIONS = 6;
@@ -12,7 +12,9 @@ export interface SetupOptions extends ConnectOptions {
 }
 
 export function plannedTopics(pipeline: Pipeline, partitions = DEFAULT_PARTITIONS, existing: Described = new Map()) {
-  const needs = [...sourceNeeds(pipeline), ...needsOfOwnTopics(pipeline, existing)];
+  const sources = sourceNeeds(pipeline);
+  const sizes = sources.map((planned) => (existing.get(planned.name) ?? planned).maxMessageBytes);
+  const needs = [...sources, ...ownTopicNeeds(pipeline, Math.max(...sizes))];
   return needs.map((topic) => ({ name: topic.name, partitions, config: topicConfig(topic) }));
 }
 

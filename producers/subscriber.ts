@@ -1,4 +1,4 @@
-import type { Decision, Intent, Principal, RecordOf, Result } from '../schemas/index.ts';
+import type { Decision, Intent, Principal, Result } from '../schemas/index.ts';
 import { parseKeys } from '../src/adapters/keys/format.ts';
 import { Verifiers } from '../src/adapters/keys/verifiers.ts';
 import { isObject, parseJsonBytes } from '../src/core/json.ts';
@@ -39,9 +39,7 @@ export type VerifiedRecord<Tools extends ToolShape = ToolShape, DecisionSchema =
   | { kind: 'decision'; record: DecisionRecord<DecisionSchema> }
   | { kind: 'intent'; record: Omit<Intent, 'tool' | 'input'> & CallOf<Tools> }
   | { kind: 'result'; record: Omit<Result, 'tool' | 'result'> & OutcomeOf<Tools> }
-  | { kind: 'hold'; record: RecordOf<'hold'> }
-  | { kind: 'verdict'; record: RecordOf<'verdict'> }
-  | { kind: 'notice'; record: RecordOf<'notice'> };
+  | Exclude<AnyRecord, { kind: 'decision' | 'intent' | 'result' }>;
 
 export interface VerifierOptions {
   /** What `intentgate keygen --role subscriber` prints for that pipeline. These keys are public. */

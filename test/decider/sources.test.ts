@@ -1,9 +1,12 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
 import { describe, test } from 'vitest';
-import { debezium, decisionsOf, definePipeline, schemaRegistry, Type, verifier } from '../../app/index.ts';
+import { debezium, decisionsOf, definePipeline, schemaRegistry, setup, Type, verifier } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
 import { formatKeys, keysOfRole, parseKeys } from '../../src/adapters/keys/format.ts';
 import { framed, startRegistry } from '../support/registry.ts';
-import { startRig, until } from '../support/rig.ts';
+import { startRig, uniqueName, until } from '../support/rig.ts';
 import { refund, support, ticket } from '../support/support-pipeline.ts';
 
 const script = () => reply.decision(refund());
@@ -21,7 +24,10 @@ describe.concurrent('sources', () => {
     const schema = registry.register('s', {}, { schemaType: 'JSON' });
     const change = (op, lsn, text) => JSON.stringify({ op, after: ticket(1, { text }), source: { lsn } });
     const troubles = async () => Object.values((await decider).troubles()).join();
-    const decider = rig.run();
+    const keys = join(await mkdtemp(join(tmpdir(), 'intentgate-keys-')), 'keys');
+    onFinished(() => rm(dirname(keys), { recursive: true }));
+    await writeFile(keys, `${rig.env.INTENTGATE_KEYS}\n`);
+    const decider = rig.run({ INTENTGATE_KEYS: '', INTENTGATE_KEYS_FILE: keys });
 
     registry.fault = () => [503, {}];
     await rig.sendRecords([
@@ -71,5 +77,15 @@ describe.concurrent('sources', () => {
     await second.drained();
     expect(second.asked.map((request) => request.item)).toEqual([{ itemId: 'T1', decision: refund() }]);
     expect(await second.records('deadLetters')).toMatchObject([{ code: 'unauthenticated' }]);
+  });
+
+  test('the reading pipeline may be set up first', async ({ expect, onTestFinished: onFinished }) => {
+    const first = definePipeline(support(uniqueName()));
+    const sources = [decisionsOf({ name: first.name }, { keys: undefined, principal: { id: 'first', scopes: [] } })];
+    const { env, kafka } = await startRig({ overrides: { sources }, onFinished });
+    const created = await setup(first, { env, partitions: 1 });
+    onFinished(() => kafka.deleteTopics(created));
+    expect(created).toContain(first.topics.intents);
+    expect(created).not.toContain(first.topics.decisions);
   });
 });
