@@ -18,7 +18,7 @@ export function holdEvent({ log }: Runtime, hold: Hold): OutcomeEvent {
   return { stage, outcome, code, tool };
 }
 
-export interface BadRecord extends Partial<Pick<HoldFacts, 'issues' | 'preview' | 'lane' | 'resolves'>> {
+export interface BadRecord extends Partial<Pick<HoldFacts, 'issues' | 'preview' | 'lane' | 'earlierRef' | 'resolves'>> {
   stage: Hold['stage'];
   code: Hold['code'];
   delivery: Delivery;
@@ -32,10 +32,29 @@ export interface BadRecord extends Partial<Pick<HoldFacts, 'issues' | 'preview' 
 export async function holdBadRecord(runtime: Runtime, bad: BadRecord): Promise<OutcomeEvent> {
   const { keys, items, holdBytes } = runtime;
   const { message, signal } = bad.delivery;
-  const { stage, code, issues = [], preview = `bytes(${message.value?.length ?? 0})`, lane, resolves } = bad;
+  const {
+    stage,
+    code,
+    issues = [],
+    preview = `bytes(${message.value?.length ?? 0})`,
+    lane,
+    earlierRef,
+    resolves,
+  } = bad;
   const identity = bad.identity ?? [message.topic, message.partition, message.offset, message.timestamp];
   const itemRef = items.refOfRecord(resolves ? [resolves] : identity);
-  const facts = { code, stage, issues, origin: originOf(message), preview, itemRef, lane, step: 0, resolves };
+  const facts = {
+    code,
+    stage,
+    issues,
+    origin: originOf(message),
+    preview,
+    itemRef,
+    earlierRef,
+    lane,
+    step: 0,
+    resolves,
+  };
   const contents = { original: toOriginal(message), ...bad.contents };
   const journal = items.journal(itemRef, stage);
   try {

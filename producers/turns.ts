@@ -12,7 +12,7 @@ export interface Stamp {
   principal: Principal;
   origin: Origin;
   lane?: Lane;
-  /** The item's `show` fields, by which a person can tell whose call an executor's hold is. */
+  /** The item's `show` fields, by which a person can tell which item a call or a decision belongs to. */
   shown?: unknown;
   resolves?: string;
 }
@@ -58,6 +58,7 @@ export function buildTurn(
     time,
     itemId,
     itemRef,
+    shown,
     fingerprint,
     origin,
     step,

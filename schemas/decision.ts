@@ -1,11 +1,12 @@
 import { Type, type Static } from '@sinclair/typebox';
-import { Approval, count, envelope, itemRef, Origin, resolves, step, Tally, text } from './common.ts';
+import { Approval, count, envelope, itemRef, Origin, resolves, shown, step, Tally, text } from './common.ts';
 
 export const Decision = Type.Object(
   {
     ...envelope,
     itemId: text('The item’s own id.'),
     itemRef,
+    shown,
     fingerprint: text('A keyed hash of the item’s content.'),
     origin: Origin,
     step,

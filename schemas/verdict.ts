@@ -25,7 +25,7 @@ export const Verdict = Type.Object(
     changed: Type.Optional(
       Type.Array(Type.String(), { description: 'The names of the fields that the person changed.' }),
     ),
-    preview: Type.Optional(Type.Unknown({ description: 'A corrected item, redacted as in a hold.' })),
+    preview: Type.Optional(text('JSON text: a corrected item, redacted as in a hold.')),
   },
   { title: 'Verdict', description: 'Closes a hold. The first verdict on the topic for a hold wins.' },
 );

@@ -156,7 +156,7 @@ export class Decider {
   #holdBadRecord(
     { delivery, trace, amendments, reopened }: Arrival,
     bad: BadItem,
-    identity?: string[],
+    reused?: [itemRef: string, fingerprint: string],
   ): Promise<OutcomeEvent> {
     const { item, show = [] } = this.#runtime.pipeline.definition;
     return holdBadRecord(this.#runtime, {
@@ -166,7 +166,8 @@ export class Decider {
       lane: this.#runtime.items.laneOf(delivery.message),
       delivery,
       trace,
-      identity,
+      identity: reused,
+      earlierRef: reused?.[0],
       contents: { principal: bad.principal, corrected: amendments.corrected },
       resolves: reopened?.hold.id,
     });

@@ -149,7 +149,7 @@ export class ItemIo implements DecideIo {
     const expiresAt = new Date(now + this.#runtime.pipeline.settings.intentTtlMs).toISOString();
     const origin = originOf(delivery.message);
     const { definition } = this.#runtime.pipeline;
-    const shown = outcome.calls.length > 0 ? shownFields(definition.item, asWritten(item), definition.show) : undefined;
+    const shown = shownFields(definition.item, asWritten(item), definition.show);
     return {
       turn: outcome,
       stamp: { time, expiresAt, itemId: item.id, principal: item.principal, origin, lane, shown, resolves },

@@ -23,7 +23,7 @@ export interface Ending {
 
 export function buildEnding({ pipeline, keys, holdBytes }: Runtime, io: TaskIo, settlement: Settlement): Ending {
   const { task, delivery, replay } = io.assignment;
-  const { id, turnHash, idempotencyKey, itemRef, lane, tool, input, index, awaited } = task.intent;
+  const { id, turnHash, idempotencyKey, itemRef, lane, tool, input, index, awaited, shown } = task.intent;
   const { status, result, code, message, duplicateOf, issues = [], doubts, cleared } = settlement;
   const { effect, journal } = io;
   const place = { step: io.step, resolves: replay?.holdId };
@@ -32,11 +32,12 @@ export function buildEnding({ pipeline, keys, holdBytes }: Runtime, io: TaskIo, 
   if (code && !(awaited && !replay && TOLD_TO_THE_MODEL.has(code))) {
     const shape = preview(pipeline.tools.get(tool)?.definition.input ?? {}, input, []);
     const cause = { code, stage: 'executor' as const, tool, issues };
-    const about = { origin: originOf(delivery.message), preview: shape, itemRef, lane };
+    const about = { origin: originOf(delivery.message), preview: shape, shown, itemRef, lane };
     const facts = { ...cause, ...about, ...place, intent: { id, turnHash, index, idempotencyKey } };
     const contents = {
       original: toOriginal(delivery.message),
       doubts,
+      message,
       undoIndex: task.undoes && index,
       calls: io.earlier,
     };

@@ -102,6 +102,17 @@ export interface HistoryEvent {
 /** What an open hold takes. All of `correct`, `done`, `not_done` and `new_key` are kinds of replay. */
 export type Remedy = 'replay' | 'correct' | Resolution | 'discard' | 'approve' | 'decide' | 'reject';
 
+/** The item that had the id first, or the write that had the idempotency key first. */
+export interface EarlierWork {
+  state: 'decided' | 'held' | 'done' | 'undone';
+  time: string;
+  /** JSON text: the `show` fields of its item. */
+  shown: string;
+  origin?: Origin;
+  /** With `held`. */
+  holdId?: string;
+}
+
 /** A closed hold's `mend` is empty. */
 export interface HoldDetail extends HoldSummary, Advice {
   open: boolean;
@@ -116,6 +127,8 @@ export interface HoldDetail extends HoldSummary, Advice {
   idempotencyKey?: string;
   /** JSON text: the item as the hold's verdict corrected it, redacted like `preview`. */
   corrected?: string;
+  /** With `id_reused` and `key_conflict`, unless the earlier work is under way, in doubt or forgotten. */
+  earlier?: EarlierWork;
   /** JSON text: the schema that the value of `correct` or `done` must fit. */
   valueSchema?: string;
   callsHash?: string;
@@ -145,6 +158,8 @@ export interface Revealed {
   item?: string;
   /** The call of an executor's hold. `input` is JSON text. */
   call?: { tool: string; input: string };
+  /** JSON text: the earlier item of `id_reused`, or the earlier write's input of `key_conflict`, if it can be read. */
+  earlier?: string;
   /** What the handler said of its failure. */
   message?: string;
   /** JSON text: what a person supplied with the verdict that closed the hold. */

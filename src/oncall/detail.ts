@@ -7,6 +7,7 @@ import { parseJsonBytes, stringifyJson } from '../core/json.ts';
 import { toJsonSchema } from '../core/schema/plain.ts';
 import { adviceFor, remediesFor } from './advice.ts';
 import type { Bytes, HistoryEvent, HoldDetail, Operator, Revealed } from './api.ts';
+import { earlierWork, revealEarlier } from './conflict.ts';
 import { heldItem } from './held-item.ts';
 import type { HoldReader } from './hold-reader.ts';
 import { summaryOf } from './listing.ts';
@@ -38,7 +39,8 @@ export async function showHold(reader: HoldReader, id: string): Promise<HoldDeta
     cost,
     intentId: intent?.id,
     idempotencyKey: intent?.idempotencyKey,
-    corrected: jsonOf(indexed.verdict?.preview),
+    corrected: indexed.verdict?.preview,
+    earlier: await earlierWork(reader.runtime, hold),
     valueSchema: schemaText(remedies.includes('correct') ? definition.item : resultSchema),
     callsHash,
     dropped,
@@ -125,6 +127,7 @@ export async function revealHold(
     item: jsonOf(await heldItem(pipeline, hold, contents)),
     call: callOf(hold, contents),
     message,
+    earlier: await revealEarlier(reader.runtime, hold),
     supplied: jsonOf(verdict && suppliedWith(keys, verdict)),
     answers: answers.map(({ stopReason, content }) => ({
       stopReason: `${stopReason}`,

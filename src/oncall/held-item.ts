@@ -1,8 +1,9 @@
 import { toMessage, type HoldContents } from '../../producers/holds.ts';
 import type { Hold } from '../../schemas/index.ts';
 import { HookFailed } from '../core/hooks.ts';
-import { asWritten, readItem } from '../core/item.ts';
+import { asWritten, readItem, type Amendments } from '../core/item.ts';
 import { canonicalJson, isObject } from '../core/json.ts';
+import type { Message } from '../core/message.ts';
 import type { Pipeline } from '../core/pipeline/index.ts';
 import { runOnce } from '../core/run-once.ts';
 import { declaresPath } from '../core/schema/preview.ts';
@@ -12,9 +13,12 @@ export const deskHook = ({ settings }: Pipeline) => runOnce(settings.hookTimeout
 
 /** The decoded value of a decider's hold, valid or not. It is `undefined` if the record cannot be decoded here. */
 export async function heldItem(pipeline: Pipeline, { stage, origin }: Hold, contents: HoldContents): Promise<unknown> {
-  if (stage !== 'decider') return undefined;
+  return stage === 'decider' ? decodeItem(pipeline, toMessage(origin, contents.original), contents) : undefined;
+}
+
+export async function decodeItem(pipeline: Pipeline, message: Message, amendments?: Amendments): Promise<unknown> {
   try {
-    const read = await readItem(pipeline, toMessage(origin, contents.original), deskHook(pipeline), contents);
+    const read = await readItem(pipeline, message, deskHook(pipeline), amendments);
     return read && asWritten(read);
   } catch (error) {
     if (error instanceof HookFailed) return undefined;

@@ -8,7 +8,7 @@ import { isFailure } from '../core/gate/failure.ts';
 import { admitSupplied, objectionTo, readSuppliedProposal, type Supplied } from '../core/gate/pending.ts';
 import { HookFailed } from '../core/hooks.ts';
 import { checkItem } from '../core/item.ts';
-import { canonicalJson } from '../core/json.ts';
+import { canonicalJson, stringifyJson } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
 import type { Pipeline } from '../core/pipeline/index.ts';
 import { preview } from '../core/schema/preview.ts';
@@ -45,7 +45,11 @@ export async function checkValue(
     throw invalid(`The corrected value is not a valid item: ${checked.feedback ?? 'it nests too deep'}.`);
   const { item: schema, show = [] } = pipeline.definition;
   const original = await heldItem(pipeline, hold, openHold(keys, hold));
-  return { supplied: item, changed: changedFields(schema, original, item), preview: preview(schema, item, show) };
+  return {
+    supplied: item,
+    changed: changedFields(schema, original, item),
+    preview: stringifyJson(preview(schema, item, show)),
+  };
 }
 
 /** Checks a review's decision, or changed inputs. Inputs that change nothing make a plain approval. */

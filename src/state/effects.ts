@@ -43,6 +43,13 @@ export function effectUpdates(result: Result, pointer: string, time: number): st
   return own + (undoes && status === 'ok' ? update(digestNames.effect(undoes.idempotencyKey), time, { u: '1' }) : '');
 }
 
+/** The parts of the fact that says which call made the write. */
+export const readMade = (made: string) => ({
+  tag: made.slice(0, 8),
+  input: made.slice(8, 16),
+  pointer: made.slice(16),
+});
+
 export async function isUndone({ digests }: Access, idempotencyKey: string): Promise<boolean> {
   return (await digests.read(digestNames.effect(idempotencyKey)))?.u !== undefined;
 }
@@ -143,7 +150,7 @@ export class Effect {
   }
 
   async #done(made: string): Promise<EffectState['done']> {
-    const [tag, input, pointer] = [made.slice(0, 8), made.slice(8, 16), made.slice(16)];
+    const { tag, input, pointer } = readMade(made);
     const found = await callAt(this.#access, pointer);
     const call = found && tagOf(startPrefix(found.intent.id, found.intent.turnHash)) === tag ? found : undefined;
     // An open hold can keep the digest for longer than Kafka keeps the result. The write still must not run again.

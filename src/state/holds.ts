@@ -30,6 +30,9 @@ export const pinFact = (holdId: string) => `P${short(holdId, 6)}`;
 /** A hold's position as a fact's value. Its first letter says which of the two topics it is on. */
 export const holdPointer = (hold: Hold, position: Position) => queueOf(hold).charAt(0) + toPointer(position);
 
+export const holdPosition = ({ topics }: Access['pipeline'], pointer: string) =>
+  fromPointer(topics[pointer[0] === 'a' ? 'approvals' : 'deadLetters'], pointer.slice(1));
+
 /** The digests that a replay of the hold would need. The first is that of the held item or call. */
 export function pinnedBy({ itemRef, intent }: Hold): string[] {
   if (intent?.index === undefined) return [digestNames.item(itemRef)];
@@ -205,9 +208,7 @@ export class Holds {
     const [flat, digest] = await runner.run(GET, named(holdId));
     const { at, verdict, verdictAt, ...others } = Object.fromEntries(toFields(flat));
     if (!at) return undefined;
-    const record = await payloads.at(
-      fromPointer(pipeline.topics[at[0] === 'a' ? 'approvals' : 'deadLetters'], at.slice(1)),
-    );
+    const record = await payloads.at(holdPosition(pipeline, at));
     const value = record?.value?.toString() ?? '';
     const hold = parseRecord(value) as Hold | undefined;
     if (!record || !hold) return undefined;

@@ -8,7 +8,7 @@ import { ME } from '../support/desk-rig.ts';
 import { until } from '../support/rig.ts';
 import { useShop } from '../support/shop-console.ts';
 import { MARKERS, shopTicket } from '../support/shop-pipeline.ts';
-import { refund, ticket } from '../support/support-pipeline.ts';
+import { converseMode, refund, refundCall, ticket } from '../support/support-pipeline.ts';
 
 describe.skipIf(hasNoBrowser)('the approval page', () => {
   const visit = useBrowser();
@@ -187,6 +187,57 @@ describe.skipIf(hasNoBrowser)('the approval page', () => {
     await openHold(next);
     await sees(/could not be used.*no more than was paid/, card('Why you are asked'));
     expect(await button('Decide').isVisible()).toBe(true);
+  });
+
+  test('shows a conversation’s earlier calls, and passes a rejection’s message on', async () => {
+    const lookUp = reply.calls({ tool: 'look_up_order', input: { order_id: 'O1' } });
+    const answers = [
+      lookUp,
+      reply.calls(refundCall('O1', 25_000)),
+      lookUp,
+      reply.calls(refundCall('O1', 500)),
+      reply.text('We refund a part.'),
+    ];
+    const message = 'Only the cushion was damaged.';
+    const { rig, desk, served, listed } = await startConsoleRig({
+      script: () => answers.shift(),
+      overrides: converseMode,
+    });
+    const refunds = [];
+    const handlers = {
+      look_up_order: { run: () => ({ total_cents: 25_000 }) },
+      refund_order: { run: ({ input }) => ({ refund_id: `R${refunds.push(input.cents)}` }) },
+    };
+    await rig.send(ticket(1));
+    await Promise.all([rig.run(), rig.execute(handlers)]);
+    const [rejected] = await listed('approvals', 1);
+    const { dialog, button, card, openHold, sees, check } = await visit(served, 'approver');
+    await openHold(rejected);
+    await sees(/Look up order\s+done\s+Order ID\s+O1\s+Result\s+Total cents\s+25000/, card('What was done before'));
+    await button('Reject').click();
+    await dialog.getByLabel('Message for the model').fill(message);
+    await check('reject');
+    await button('Reject', dialog).click();
+    await sees('Rejected with a message by approver');
+
+    // The smaller refund is under the threshold, and comes a turn later. It waits for a person all the same.
+    const [, second] = await rig.waitFor('approvals', 2);
+    expect(JSON.stringify(rig.asked[2])).toContain(message);
+    expect(refunds).toEqual([]);
+    await until(() => desk.show(ME, second.id));
+    await openHold({ ...second, queue: 'approvals' });
+    await sees('rejected an earlier proposal', card('Why you are asked'));
+    await button('Approve').click();
+    await button('Approve', dialog).click();
+    expect(await rig.waitFor('decisions')).toMatchObject([
+      { text: 'We refund a part.', approval: { holdId: second.id, actor: 'approver' } },
+    ]);
+    expect(refunds).toEqual([500]);
+    await openHold(rejected);
+    await sees(message, card('What the model was told'));
+    expect(JSON.stringify(await rig.everything()) + (await rig.redisDump()) + rig.logLines.join()).not.toContain(
+      message,
+    );
   });
 
   test('makes a form of lists, unions and 64-bit numbers, and changes nothing else', async () => {

@@ -109,6 +109,8 @@ describe('a running console', () => {
     [400, 'causes', { queue: 'deadLetters', filter: { since: 'lately' } }, 'Give since'],
     [400, 'start', { action: 'discard', reason: 'no selection' }, 'ids or a filter'],
     [400, 'start', { action: 'discard', filter: {}, reason: ' ' }, 'Give the reason'],
+    [400, 'preview', { action: 'replay', filter: {}, limit: -3 }, 'The limit must be a whole number, 1 or more.'],
+    [400, 'start', { action: 'replay', filter: {}, rate: 1.5, reason: 'slowly' }, 'The rate must be a whole number'],
     [400, 'pause', { reason: 'as another', actor: 'another' }, '/actor'],
     [404, 'show', { id: 'f'.repeat(32) }, 'hold'],
     [404, 'stop', { id: 'none' }, 'no such job'],

@@ -9,7 +9,7 @@ import { FILE, ME, range } from '../support/desk-rig.ts';
 import { startProxy } from '../support/proxy.ts';
 import { startCommand, until } from '../support/rig.ts';
 import { useShop } from '../support/shop-console.ts';
-import { shopTicket } from '../support/shop-pipeline.ts';
+import { MARKERS, shopTicket } from '../support/shop-pipeline.ts';
 
 describe.skipIf(hasNoBrowser)('dead letters and jobs in a browser', () => {
   const visit = useBrowser();
@@ -56,6 +56,75 @@ describe.skipIf(hasNoBrowser)('dead letters and jobs in a browser', () => {
     expect(await card('What happened').innerText()).not.toContain('Mend');
     await until(() => expect(shop.refunds[1]).toEqual({ order_id: 'O-right', cents: 450 }));
   });
+
+  test('writes in doubt say whose they are and what to look up, and one is closed as done', async () => {
+    const [hold] = await shop.hold('deadLetters', shopTicket('doubt-1', 700), shopTicket('doubt-2', 800));
+    const { dialog, button, card, job, open, openHold, sees, confirm, check } = await visit(shop.served, 'oncall');
+    await open(`dead-letters/causes/${hold.cause.id}`);
+    await sees('Ticket ID T-doubt-1 · Paid cents 700');
+    await sees('Ticket ID T-doubt-2 · Paid cents 800');
+    await openHold(hold);
+    await button('Show the exact call').click();
+    await button('Show the exact call', dialog).click();
+    await sees(/refund_order writes to.*Order ID\s+O-doubt-1\s+Cents\s+700/s, card('What to look up'));
+    await check('doubt');
+
+    await button('Close as done').click();
+    await dialog.getByLabel('Refund ID').fill('R9');
+    await confirm('Close as done', 'it is in the ledger');
+    await sees(/Closed as done by oncall\s+recorded, not run/);
+    await sees(/Closing as done finished.*Recorded as done\s+1/s, job('it is in the ledger'));
+    await shop.rig.waitFor('results', 1, ({ result }) => result?.refund_id === 'R9');
+    expect(shop.refunds).toEqual([]);
+  });
+
+  test('a failed tool’s message is shown to a role that may see it', async () => {
+    const [hold] = await shop.hold('deadLetters', shopTicket('locked'));
+    const { dialog, button, card, openHold, sees } = await visit(shop.served, 'revealer');
+    await openHold(hold);
+    await button('Show the message').click();
+    await button('Show the message', dialog).click();
+    await sees(MARKERS.handler, card('What the handler said'));
+    expect(await card('What happened').innerText()).not.toContain('results topic');
+  });
+
+  test.for([
+    {
+      noun: 'item',
+      later: shopTicket('twin', 900, { order_id: 'O-other' }),
+      first: shopTicket('twin', 400),
+      sealed: 'O-twin',
+    },
+    {
+      noun: 'write',
+      later: shopTicket('again', 900, { order_id: 'O-once' }),
+      first: shopTicket('once', 400),
+      sealed: 'O-once',
+    },
+  ])(
+    'a conflict shows the earlier $noun beside it, and the button that works',
+    async ({ noun, first, later, sealed }) => {
+      await shop.rig.send(first);
+      await until(() => expect(shop.refunds).toHaveLength(1));
+      const [hold] = await shop.hold('deadLetters', later);
+      const { page, dialog, button, open, openHold, sees, confirm, check } = await visit(shop.served, 'oncall');
+      const [earlier, own] = ['Earlier', 'This'].map((side) => page.getByRole('group', { name: `${side} ${noun}` }));
+      await open(`dead-letters/causes/${hold.cause.id}`);
+      await button('Replay as separate work').waitFor();
+      await openHold(hold);
+      await sees(/Paid cents\s+400/, earlier);
+      await sees(/Paid cents\s+900/, own);
+      expect(await button('Replay').count()).toBe(0);
+      expect(JSON.stringify(await shop.api('viewer', 'show', { id: hold.id }))).not.toContain(sealed);
+      await button(`Show both ${noun}s in full`).click();
+      await button(`Show both ${noun}s in full`, dialog).click();
+      await sees(sealed, earlier);
+      await check(`conflict-${noun}`);
+      await button('Replay as separate work').click();
+      await confirm('Replay as separate work');
+      await until(() => expect(shop.refunds.map(({ cents }) => cents)).toEqual([400, 900]));
+    },
+  );
 
   test('pressing Replay again after a lost answer replays no more, and bad counts get a plain message', async () => {
     await refused('lost', 6);

@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
+import { Type } from '@sinclair/typebox';
 import { describe, test } from 'vitest';
 import { adviceFor, DeskError } from '../../app/desk.ts';
 import { definePipeline, openDesk, setup, ToolError } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
 import { CODES } from '../../schemas/index.ts';
+import { stringifyJson } from '../../src/core/json.ts';
 import { ALL, ME, range, REFUSING, startDesk } from '../support/desk-rig.ts';
 import { until } from '../support/rig.ts';
 import { callMode, refund, refundCall, refundTool, support, ticket } from '../support/support-pipeline.ts';
@@ -352,4 +354,22 @@ describe.concurrent('permissions', () => {
       await expect(desk.reveal(ME, id, 'curious')).rejects.toThrow(use);
     }
   });
+});
+
+test('a correction keeps a shown 64-bit number exact, also after a wipe', async ({ expect, onTestFinished }) => {
+  const account = 9007199254740993n;
+  const overrides = {
+    item: Type.Object({ ...support('').item.properties, account: Type.BigInt() }),
+    show: ['account'],
+  };
+  const { rig, desk, open, wipeRedis } = await startDesk({ onTestFinished }, { overrides });
+  await rig.send(ticket(1, { account: 'none', 'a private name': 1 }));
+  await rig.run();
+  const [{ id }] = await open(1);
+  await desk.replay(ME, { ids: [id], value: stringifyJson(ticket(1, { account })), reason: 'found the account' });
+  await wipeRedis();
+  const { corrected, history } = await desk.show(ME, id);
+  expect(corrected).toContain(`"account":${account}`);
+  expect(history.at(-1)).toMatchObject({ supplied: 'item', changed: ['account'] });
+  expect(await rig.records('intents')).toMatchObject([{ shown: { account } }]);
 });

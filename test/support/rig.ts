@@ -155,6 +155,8 @@ export async function startRig(options = {}) {
         hash: (key) => redis.hgetall(key),
         zset: (key) => redis.zrange(key, 0, -1),
         string: (key) => redis.get(key),
+        // A key may be deleted between its listing and its reading.
+        none: () => null,
       };
       const keys = await redis.keys(`*${pipeline.name}*`);
       const values = await Promise.all(keys.map(async (key) => [key, await readers[await redis.type(key)](key)]));

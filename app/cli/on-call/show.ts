@@ -53,7 +53,7 @@ function printFields(fields: Field[]): void {
 }
 
 function printFacts(hold: HoldDetail): void {
-  const { cause, origin, usage, cost } = hold;
+  const { cause, origin, usage, cost, earlier } = hold;
   const spent =
     usage && `${hold.attempts} (tokens: ${tokensText(usage)}${cost === undefined ? '' : `, ${dollars(cost)}`})`;
   printFields([
@@ -68,6 +68,7 @@ function printFacts(hold: HoldDetail): void {
     ['Origin', `${origin.topic}, partition ${origin.partition}, offset ${origin.offset}`],
     ['Item', cause.stage === 'executor' && hold.shown !== '{}' && hold.shown],
     ['Preview', hold.preview],
+    ['Earlier work', earlier && `${earlier.shown}, ${earlier.state} at ${moment(earlier.time)}`],
     ['Corrected to', hold.corrected],
     ['Answers', spent],
     ['Intent', hold.intentId],
@@ -153,6 +154,7 @@ function printRevealed(revealed: Revealed): void {
     ['Value', text(value)],
     ['Corrected', corrected],
     ['Call', call && `${call.tool} ${call.input}`],
+    ['Earlier', revealed.earlier],
     ['Handler said', message],
     ['Closed with', supplied],
     ...answers.map(({ stopReason, content }, index): Field => [`Answer ${index + 1}`, `${stopReason} ${content}`]),

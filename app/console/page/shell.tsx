@@ -39,7 +39,7 @@ export function Shell({ session: { operator, pipeline } }: { session: Output<'se
   const main = useRef<HTMLElement>(null);
   const status = useApi('status', {}, 2000);
   const current = TABS.find(({ section }) => section === readPlace(hash).section) ?? TABS[0];
-  const { last } = readPlace(hash);
+  const { kind, id, last } = readPlace(hash);
   const [path] = hash.split('?');
   useWindowEvent('hashchange', () => setHash(location.hash));
   useEffect(() => {
@@ -84,7 +84,7 @@ export function Shell({ session: { operator, pipeline } }: { session: Output<'se
       </header>
       <main class="stack" ref={main} tabIndex={-1}>
         {status.error?.status === 0 && <Failure error={status.error} retry />}
-        <Jobs withEnded={current.section === 'dead-letters'} />
+        <Jobs withEnded={current.section === 'dead-letters'} holdId={kind === 'holds' ? id : undefined} />
         {last && <LastVerdict id={last} />}
         <View key={path} hash={hash} status={status} />
       </main>

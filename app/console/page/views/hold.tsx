@@ -101,7 +101,7 @@ function DeadLetter({ hold, listing }: { hold: HoldDetail; listing: Listing }) {
               </p>
             )}
           </Card>
-          {cause.stage === 'executor' && shown !== '{}' && (
+          {cause.stage === 'executor' && shown !== '{}' && !remedies.includes('new_key') && (
             <Card title="The item">
               <Fields json={shown} />
             </Card>

@@ -140,8 +140,8 @@ function JobCard({ job, onDismiss }: { job: Job; onDismiss(): void }) {
   );
 }
 
-/** Shows every user's running jobs and, with `withEnded`, those that have ended and that this person has not dismissed. */
-export function Jobs({ withEnded }: { withEnded: boolean }) {
+/** Shows every user's running jobs and, with `withEnded`, the ended ones: on a hold's page, only those about it. */
+export function Jobs({ withEnded, holdId }: { withEnded: boolean; holdId?: string }) {
   const jobs = useApi('jobs', {}, 1000).data ?? [];
   const [dismissed, setDismissed] = useState(localStorage.getItem(DISMISSED)?.split(' ') ?? []);
   const ended = jobs.filter(({ endedAt }) => endedAt);
@@ -152,7 +152,7 @@ export function Jobs({ withEnded }: { withEnded: boolean }) {
     setDismissed(ids);
   }
   const cards = (list: Job[]) => list.map((job) => <JobCard key={job.id} job={job} onDismiss={() => dismiss(job)} />);
-  const kept = withEnded ? ended.filter(({ id }) => !dismissed.includes(id)) : [];
+  const kept = ended.filter((job) => withEnded && !dismissed.includes(job.id) && (!holdId || job.holdId === holdId));
   const earlier = kept.slice(ENDED_SHOWN);
   return (
     <>

@@ -3,7 +3,8 @@ import type { ComponentChildren } from 'preact';
 import type { HoldDetail, Revealed } from '../../../../src/oncall/api.ts';
 import { clock, labelOf, visible } from '../shared/format.ts';
 import { useRole } from '../shared/hooks.ts';
-import { Card, Facts, When } from '../parts/basics.tsx';
+import { places } from '../shared/places.ts';
+import { Card, Facts, Message, When } from '../parts/basics.tsx';
 import { Fields } from '../parts/fields.tsx';
 import { RevealButton, type Reveal } from './sealed.tsx';
 
@@ -74,8 +75,62 @@ const HandlerMessage = ({ reveal }: Props) => (
   />
 );
 
+const STATES = { decided: 'Decided', held: 'Held', done: 'Made', undone: 'Since undone. Asked for' };
+
+function Conflict({ hold: { cause, shown, time, earlier }, reveal }: Props) {
+  const noun = cause.code === 'id_reused' ? 'item' : 'write';
+  const { revealed } = reveal;
+  const own = revealed?.call?.input ?? revealed?.item;
+  const place =
+    earlier?.origin &&
+    `${earlier.origin.topic}, partition ${earlier.origin.partition}, offset ${earlier.origin.offset}`;
+  const unread =
+    earlier && revealed && !revealed.earlier && `The console cannot read the whole ${noun}. It was at ${place}.`;
+  return (
+    <PartlySealed
+      title={`This ${noun} and the earlier one`}
+      what={`both ${noun}s in full`}
+      reveal={reveal}
+      sealed={() => <Message tone="plain" text={unread || undefined} />}
+    >
+      <div class="pair">
+        <div class="stack tight" role="group" aria-label={`Earlier ${noun}`}>
+          <h3>Earlier</h3>
+          {earlier ? (
+            <>
+              <p class="muted small">
+                {STATES[earlier.state]} <When time={earlier.time} />{' '}
+                {earlier.holdId && <a href={places.hold('deadLetters', earlier.holdId)}>Open its hold</a>}
+              </p>
+              <Side shown={earlier.shown} full={revealed?.earlier} isItem={noun === 'item'} />
+            </>
+          ) : (
+            <p class="muted">It is still under way or in doubt, or is no longer on record.</p>
+          )}
+        </div>
+        <div class="stack tight" role="group" aria-label={`This ${noun}`}>
+          <h3>This one</h3>
+          <p class="muted small">
+            Held <When time={time} />
+          </p>
+          <Side shown={shown} full={own} isItem={noun === 'item'} />
+        </div>
+      </div>
+    </PartlySealed>
+  );
+}
+
+/** A whole item has its `show` fields in it, and a write's input is shown below those of its item. */
+const Side = ({ shown, full, isItem }: { shown: string; full?: string; isItem: boolean }) => (
+  <>
+    {shown !== '{}' && !(isItem && full) && <Fields json={shown} />}
+    {full && <Fields json={full} />}
+  </>
+);
+
 export function LookUp(props: Props) {
   const { remedies, cause } = props.hold;
   if (remedies.includes('done')) return <WriteInDoubt {...props} />;
+  if (remedies.includes('new_key')) return <Conflict {...props} />;
   return cause.code === 'tool_failed' ? <HandlerMessage {...props} /> : null;
 }

@@ -213,9 +213,7 @@ export function Remedies({ remedies, suffix = '', calm, ...target }: RemediesPro
         <Opens
           key={kind}
           label={REMEDIES[kind].label + suffix}
-          look={
-            kind === 'discard' ? 'quiet' : (kind === 'replay' || kind === 'new_key') && !calm ? 'primary' : undefined
-          }
+          look={kind === 'discard' ? 'quiet' : kind === 'replay' && !calm ? 'primary' : undefined}
         >
           {(close) => <RemedyDialog kind={kind} {...target} onClose={close} />}
         </Opens>
