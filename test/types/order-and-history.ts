@@ -107,7 +107,7 @@ const standard = definePipeline({
 });
 defineExecutor(standard, {
   refund: {
-    run: () => ({ fee: 0 }),
+    run: () => ({}),
     compensate: ({ result }) => expectTypeOf(result).toEqualTypeOf<{ fee: number } | undefined>(),
   },
 });

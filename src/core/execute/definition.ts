@@ -2,6 +2,7 @@ import type { Intent, Principal } from '../../../schemas/index.ts';
 import { isObject } from '../json.ts';
 import { BOOLEAN, COUNT, demand, demandOptions, FUNCTION, POSITIVE, TIMER_MS, type OptionTable } from '../options.ts';
 import type { Awaitable, Infer, ToolShape } from '../pipeline/definition.ts';
+import type { InferInput } from '../pipeline/inference.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { KAFKA_NAME } from '../pipeline/option-tables.ts';
 
@@ -26,13 +27,13 @@ export interface CompensationArguments<Input, Result> extends HandlerArguments<I
   undoes: { intentId: string; idempotencyKey: string };
 }
 
-export interface Handler<Input = unknown, Result = unknown> {
+export interface Handler<Input = unknown, Result = unknown, Published = Result> {
   /** In a write, throwing anything other than `Unavailable` and `ToolError` leaves the outcome unknown. */
   run(args: HandlerArguments<Input>): Awaitable<Result>;
   /** Asks the target about a write whose outcome is unknown. Return its result if it happened, or else `undefined`. */
   reconcile?(args: HandlerArguments<Input>): Awaitable<Result | undefined>;
   /** Reverses a finished write, for `intentgate undo`. */
-  compensate?(args: CompensationArguments<Input, Result>): Awaitable<unknown>;
+  compensate?(args: CompensationArguments<Input, Published>): Awaitable<unknown>;
   /** The target dedupes on `idempotencyKey`, so a write in doubt may run again. Default: false. */
   retrySafe?: boolean;
   /** Default: 30 seconds. */
@@ -54,7 +55,11 @@ const HANDLER_OPTIONS: OptionTable<Handler> = {
 };
 
 export type Handlers<Tools extends ToolShape> = {
-  [Tool in Tools as Tool['name']]?: Handler<Infer<Tool['input']>, Infer<NonNullable<Tool['result']>>>;
+  [Tool in Tools as Tool['name']]?: Handler<
+    Infer<Tool['input']>,
+    InferInput<NonNullable<Tool['result']>>,
+    Infer<NonNullable<Tool['result']>>
+  >;
 };
 
 export interface ExecutorOptions {
