@@ -30,6 +30,7 @@ export function wordingByTopic({ topics, definition }: Pipeline): Map<string, (r
     return line(time, outcome, about, tool, code, issuesText(issues), `(${shortId(id)})`);
   }
   return new Map<string, (record: never) => Line | undefined>([
+    [topics.intents, ({ time, itemId, tool, input }: Intent) => line(time, 'call', itemId, tool, brief(input))],
     [
       topics.decisions,
       ({ time, itemId, decision, text, failures }: Decision) => {
@@ -37,7 +38,6 @@ export function wordingByTopic({ topics, definition }: Pipeline): Map<string, (r
         return line(time, 'decided', itemId, brief(decision ?? text), corrected);
       },
     ],
-    [topics.intents, ({ time, itemId, tool, input }: Intent) => line(time, 'call', itemId, tool, brief(input))],
     [
       topics.results,
       ({ time, itemId, tool, status, result, code, message, duplicateOf, undoes }: Result) => {

@@ -86,6 +86,8 @@ export function cellReader(shape: Shape, dialect: Dialect): (cell: string) => un
   if (types.join() === 'string') return (cell) => readers.string(cell) ?? cell;
 
   const unfit = new BadCell(`must be ${types.map((type) => WANTED[type]).join(' or ')}`);
+  const [only, another] = types.map((type) => readers[type]);
+  if (only && !another && types[0] !== 'null') return (cell) => only(cell) ?? unfit;
   return (cell) => {
     let readings = types.map((type) => readers[type](cell));
     // A cell that is no date may still be of another type.

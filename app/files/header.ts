@@ -70,7 +70,7 @@ export function findHeader(head: string, shape: Shape, quotes: Quotes | undefine
       return { index, delimiter, headings, named: namedBy(headings, shape) };
     }).filter(({ headings }) => headings.some(Boolean)),
   );
-  const [best] = candidates.sort(
+  const [best] = candidates.toSorted(
     (a, b) => b.named.size - a.named.size || a.index - b.index || b.headings.length - a.headings.length,
   );
 
@@ -83,7 +83,12 @@ export function findHeader(head: string, shape: Shape, quotes: Quotes | undefine
       `this is neither JSON nor a header that names the item’s fields. Add one with ${wanted}`,
     );
   }
-  demandRequired(best.headings, shape, line);
-  const { index, delimiter, headings } = best;
+  // In joined files, a later header may name more fields than the first, whose rows must not be taken for a title.
+  const isUsable = ({ delimiter, headings, named }: typeof best) =>
+    delimiter === best.delimiter &&
+    headings.filter(Boolean).length > 1 &&
+    (required.length > 0 ? required.every((name) => named.has(name)) : named.size > 1);
+  const { index, delimiter, headings } = candidates.find(isUsable) ?? best;
+  demandRequired(headings, shape, line);
   return { above: lines.slice(0, index), headings, delimiter: headings.length > 1 ? delimiter : NO_DELIMITER };
 }

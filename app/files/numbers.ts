@@ -21,6 +21,7 @@ const spelling = (mark: string, group: string) =>
   );
 
 const SPELLINGS = { '.': spelling('.', ','), ',': spelling(',', '.') };
+const PLAIN_FRACTION = /^\d{1,13}\.\d\d?$/;
 export const DECIMAL_MARKS = ['.', ','] as const;
 
 /** Rewrites a cell as a JSON number, or returns `undefined` if it is not a number under this decimal mark. */
@@ -40,6 +41,7 @@ export function usualForm(cell: string): string {
 
 /** Returns the exponent of a number that is written as spreadsheets do, with fewer digits than its whole part needs. */
 export function shortenedExponent(cell: string): number {
+  if (!cell.includes('E+')) return 0;
   const [, fraction = '', exponent = 0] = /^-?\d(?:[.,](\d+))?E\+(\d{2,3})$/.exec(cell) ?? [];
   return fraction.length < Number(exponent) ? Number(exponent) : 0;
 }
@@ -54,6 +56,11 @@ export function numberReader(whole: boolean, delimiter: string, decimal: Decimal
   const marks = decimal ? [decimal] : DECIMAL_MARKS;
   return (written: string): unknown => {
     if (/^[1-9]\d*$/.test(written)) return parseJson(written);
+    // The commonest fractions skip the slower reading below. Three digits after the point could be thousands.
+    if (!whole && decimal !== ',' && PLAIN_FRACTION.test(written)) {
+      const text = choose(DECIMAL_MARK, [['.', written]]);
+      return typeof text === 'string' ? Number(text) : text;
+    }
     const cell = usualForm(written);
     const exponent = shortenedExponent(cell);
     if (whole ? exponent > 0 : exponent >= FIRST_SHORTENED && exponent <= LAST_SHORTENED) return DIGITS_DROPPED;

@@ -20,7 +20,7 @@ const UNSURE_REMARK =
 
 /** The amount in a cell under one decimal mark, or NaN. */
 function amountOf(cell: string, mark: number): number {
-  if (/^\d*$/.test(cell)) return Number(cell);
+  if ((mark === 0 ? /^\d*(\.\d+)?$/ : /^\d*$/).test(cell)) return Number(cell);
   return Number(plainNumber(usualForm(cell.replaceAll(/\s*\p{Sc}\s*/gu, '')), DECIMAL_MARKS[mark as 0 | 1]));
 }
 

@@ -111,7 +111,8 @@ export async function* tableRows(
     const problem = misalignment(cells) ?? (other?.ifLast ? undefined : other?.problem);
     const row = problem ? { line, problem } : read(cells, line);
     // A doubtful row is still given, because only the end of the table can show that it was the last.
-    ifLast = other?.problem && !('problem' in row) ? { line, problem: other.problem } : undefined;
+    const continuesRemark = ifLast && cells.filter(Boolean).length === 1;
+    if (!continuesRemark) ifLast = other?.problem && !('problem' in row) ? { line, problem: other.problem } : undefined;
     queue.add(row, () => read(cells, line));
   });
   try {

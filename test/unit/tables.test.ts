@@ -82,10 +82,15 @@ describe('rows that are no items', () => {
 
   test.each([
     ['id,note\nA,1\nB,2\nTotal,9', 'line 4: this looks like a row of totals'],
-    ['id,note\nA,x\nB,y\nExported on Monday,', 'line 4: this looks like a remark'],
+    ['id,note\nA,x\nB,y\nExported on Monday,\nConfidential,', 'line 4: this looks like a remark'],
     ['id,note,by\nA,x,y\nby,note\nx,y', 'line 3: the header has no column id'],
   ])('%j is refused', async (content, message) => {
     await expect(read({ id: text, note: text }, content)).rejects.toThrow(message);
+  });
+
+  test('rows are kept when a later header names more fields than the first', async () => {
+    const fields = { id: text, amount, note: Type.Optional(text) };
+    expect(await read(fields, 'id,amount\nA,1.5\nid,amount,note\nB,2,')).toEqual(ITEMS);
   });
 
   test.each(['1,1\n2,2\n3,3', 'A,1\nTotal,40\nB,2', 'A,1\nB,2\nC,3', 'A,1\nB,2\n,9'])(
