@@ -18,6 +18,7 @@ import {
   type Spend,
 } from '../src/adapters/telemetry/counter.ts';
 import { UsageError } from '../src/core/errors.ts';
+import { readBatchStatus, type BatchStatus } from './batch-status.ts';
 
 export type { ModelRequests, OpenHolds, Outcomes, Spend, WorkerReport, WorkerRole };
 
@@ -49,6 +50,8 @@ export interface Status {
   model: ModelRequests;
   /** Since 00:00 UTC. `cap` is the pipeline's `dailySpendCap`. */
   spendToday: Spend & { cap: number | null };
+  /** Only for a pipeline with batched sources. */
+  batches?: BatchStatus;
   /** Those that have reported in the last ten seconds: deciders first, then by age. */
   workers: WorkerReport[];
   /** The tools that no live executor has a handler for. */
@@ -132,6 +135,7 @@ export async function readStatus(runtime: Reader): Promise<Status> {
     holds: fleet.holds,
     model: requestsIn(lastMinute),
     spendToday: { ...spendIn(today.buckets[0]?.counts ?? {}), cap: pipeline.definition.dailySpendCap ?? null },
+    batches: await readBatchStatus(runtime),
     workers,
     toolsWithoutExecutor,
   };

@@ -11,7 +11,7 @@ export const batchKey = ({ topic, partition }: Pick<Batch, 'topic' | 'partition'
 
 export function signBatch({ pipeline, keys }: Signer, batch: Batch): OutgoingMessage {
   const [key, value] = [Buffer.from(batchKey(batch)), Buffer.from(stringifyJson(batch))];
-  const signed = { topic: Reflect.get(pipeline.topics, 'batches') as string, key, value };
+  const signed = { topic: pipeline.topics.batches as string, key, value };
   return {
     ...signed,
     headers: { 'content-type': 'application/json', [HEADERS.signature]: keys.sign('decider', signed) },

@@ -15,6 +15,8 @@ const TOO_MANY_ASIDE =
 
 export interface ConsumeOptions extends GroupOptions {
   kafka: Kafka;
+  /** Tells this consumer's reports from those of another member of the group in the same process. */
+  label?: string;
   /** Called for each record in offset order, without waiting for earlier calls to finish. */
   handle: Handle;
   /** By default, a record's lane is its key. */
@@ -46,7 +48,8 @@ export interface Consumer {
 /** Resolves once the group is joined. Kafka faults are reported to `health` and retried until `kafka` is closed. */
 export async function consume(options: ConsumeOptions): Promise<Consumer> {
   const { kafka, group, topics, sessionTimeoutMs = 30_000, log, health } = options;
-  const part = (name: string) => `kafka group ${group}: ${name}`;
+  const member = options.label ? `${group} (${options.label})` : group;
+  const part = (name: string) => `kafka group ${member}: ${name}`;
   const window = new Window({
     maxRecords: options.maxRecords ?? 10_000,
     maxBytes: options.maxBytes ?? 64 * 1024 * 1024,
@@ -67,7 +70,7 @@ export async function consume(options: ConsumeOptions): Promise<Consumer> {
   });
   await consumer.join();
   function report(partitions: PartitionWindow[]): void {
-    health.noteDelays(group, delaysOf(partitions, performance.now()));
+    health.noteDelays(member, delaysOf(partitions, performance.now()));
     if (partitions.every(({ mayReadOn }) => mayReadOn)) health.clear(part('window'));
     else health.report(part('window'), TOO_MANY_ASIDE);
   }

@@ -23,7 +23,7 @@ export function consumeSources(
 ): Promise<Worker>[] {
   const { pipeline, telemetry } = runtime;
   const { concurrency } = pipeline.settings;
-  const read = (sources: Source[], own: Pick<ConsumeOptions, 'handle' | 'maxRecords'>) =>
+  const read = (sources: Source[], own: Pick<ConsumeOptions, 'label' | 'handle' | 'maxRecords'>) =>
     consume({
       ...consumerOptions(runtime),
       group: pipeline.groups.decider,
@@ -46,6 +46,7 @@ export function consumeSources(
       mayBuy: () => decider.isAtFullSpeed,
     });
     const consumer = await read(sources, {
+      label: 'batched',
       handle: async (delivery) =>
         telemetry.outcome(await decider.handle(delivery, undefined, batches.follow(delivery))),
       maxRecords: Math.max(BATCHED_RECORDS, 4 * concurrency),

@@ -28,11 +28,13 @@ export function sourceNeeds(pipeline: Pipeline): TopicNeeds[] {
 /** Redis is rebuilt from these topics, so they keep records for the dedupe window, and holds and verdicts for ever. */
 export function ownTopicNeeds(pipeline: Pipeline, largestSourceBytes: number): TopicNeeds[] {
   const holdBytes = Math.max(RECORD_BYTES, 2 * largestSourceBytes + MIB);
-  return (Object.entries(pipeline.topics) as [keyof Topics, string][]).map(([use, name]) => {
+  return (Object.entries(pipeline.topics) as [keyof Topics | 'batches', string][]).map(([use, name]) => {
     const isHold = use === 'deadLetters' || use === 'approvals';
+    // A batch may run for a day, however short the dedupe window is.
+    const windowMs = Math.max(pipeline.settings.dedupeWindowMs, use === 'batches' ? 2 * DAY_MS : 0);
     return {
       name,
-      retentionMs: isHold || use === 'verdicts' ? -1 : pipeline.settings.dedupeWindowMs,
+      retentionMs: isHold || use === 'verdicts' ? -1 : windowMs,
       maxMessageBytes: isHold ? holdBytes : RECORD_BYTES,
     };
   });

@@ -67,6 +67,7 @@ const READ = script<object, string[]>(
   `${LUA_RESERVED}
 reservedIn(key('${BATCH_REPORTS}'))
 return redis.call('HGETALL', key('${BATCH_REPORTS}'))`,
+  { guarded: false },
 );
 
 /** Gives the dollars that the whole pipeline has spent today and reserved, this report included. */

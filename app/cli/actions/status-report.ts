@@ -4,6 +4,7 @@ import { sleep } from '../../../src/core/waiting.ts';
 import { connect } from '../../connect.ts';
 import { readStatus, type StageStatus, type Status, type WorkerRole } from '../../status.ts';
 import { counted, dollars, duration, figure } from '../../wording/index.ts';
+import { batchRows } from '../../wording/batches.ts';
 import { loadPipeline } from '../../project/load.ts';
 import { moment, quoted } from '../../wording/holds.ts';
 import { interruption, print, printJson, printTable, remark } from '../../terminal/index.ts';
@@ -64,6 +65,7 @@ function printStatus(status: Status, file: string): void {
     ['Approvals', holdsLine(status.holds.approvals, `approvals list ${quoted(file)}`)],
     ['Model', `${listOf(requests) || 'no requests'} in the last minute${pace}`],
     ['Spend today', spendLine(status.spendToday)],
+    ...(status.batches ? batchRows(status.batches) : []),
   ]);
   if (status.workers.length === 0) return;
   print('');

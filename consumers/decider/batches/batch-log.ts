@@ -54,7 +54,7 @@ export class BatchLog {
       return start !== undefined && (message.timestamp > recent || claimedEnd(message) > start);
     };
     const batches = new Map<string, Batch>();
-    for await (const messages of kafka.read(Reflect.get(pipeline.topics, 'batches') as string, {
+    for await (const messages of kafka.read(pipeline.topics.batches as string, {
       signal: this.#closed,
     })) {
       for (const batch of await Promise.all(

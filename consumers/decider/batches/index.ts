@@ -51,7 +51,9 @@ export class Batches {
       for (let mark: string | undefined; !(await hasAnswer(place, signal));) {
         // A duplicate from a live source must not have to wait hours for the claim.
         await place.journal.claim.release();
+        delivery.waitsFor = 'a Message Batch';
         const next = await reader.wait(message);
+        delivery.waitsFor = undefined;
         if (next === mark) return;
         mark = next;
       }

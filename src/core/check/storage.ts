@@ -22,7 +22,7 @@ export function storageOf(pipeline: Pipeline): StoragePlace[] {
     readable: `codes, schema paths, tool names, ${shown} fields as type and length`,
     sealed: 'the original record, the model’s answers, the calls',
   };
-  const contents: Record<keyof Topics, Pick<StoragePlace, 'readable' | 'sealed'>> = {
+  const contents: Record<keyof Topics | 'batches', Pick<StoragePlace, 'readable' | 'sealed'>> = {
     intents: {
       readable: 'record keys, item ids, principals, tool inputs',
       sealed: 'the turn that made the calls, and in a conversation its messages, the item included',
@@ -33,6 +33,7 @@ export function storageOf(pipeline: Pipeline): StoragePlace[] {
     deadLetters: hold,
     verdicts: { readable: 'who acted on which hold, and their reason', sealed: 'values that a person supplied' },
     digests: { readable: 'keyed hashes and offsets' },
+    batches: { readable: 'the ids of Message Batches, their offsets, counts and costs' },
   };
   const retention = new Map(ownTopicNeeds(pipeline, SOURCE_BYTES).map((topic) => [topic.name, topic.retentionMs]));
   return [

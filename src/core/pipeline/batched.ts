@@ -10,8 +10,7 @@ export interface BatchedSource {
 
 /** The sources whose first answers come through Message Batches. */
 export function batchedSources({ sources }: Pick<PipelineDefinition, 'sources'>): BatchedSource[] {
-  return (sources as readonly { topic: string; batch?: boolean | { maxWaitMs?: number } }[]).flatMap(
-    ({ topic, batch }) =>
-      batch ? { topic, maxWaitMs: (batch !== true && batch.maxWaitMs) || LONGEST_BATCH_WAIT_MS } : [],
+  return sources.flatMap(({ topic, batch }) =>
+    batch ? { topic, maxWaitMs: (batch !== true && batch.maxWaitMs) || LONGEST_BATCH_WAIT_MS } : [],
   );
 }

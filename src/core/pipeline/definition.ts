@@ -83,6 +83,8 @@ export type Source = {
   topic: string;
   /** Where a new consumer group starts. Default: earliest. */
   from?: 'earliest' | 'latest';
+  /** First answers come through Message Batches, at half price. An item waits up to `maxWaitMs`: by default, 24 hours. */
+  batch?: boolean | { maxWaitMs?: number };
   /** Returns the item, or `undefined` to skip the record. Default: JSON, plain or as a CloudEvent. */
   decode?(value: Buffer, record: DecodeRecord): unknown;
   /** Set by `decisionsOf`: another pipeline owns the topic, and keeps its records this long. */
@@ -101,6 +103,9 @@ export interface Topics {
   verdicts: string;
   digests: string;
 }
+
+/** Only a pipeline with a batched source has a batches topic. Its records are for deciders alone. */
+export type OwnTopics = Topics & { batches?: string };
 
 /** US dollars per million tokens. */
 export interface Price {
@@ -212,7 +217,7 @@ export interface PipelineDefinition<
   client?: ModelClient;
   /** Returns a token for Kafka, such as one for MSK IAM. It is used if KAFKA_SASL_MECHANISM is OAUTHBEARER. */
   kafkaToken?: () => Awaitable<string>;
-  topics?: Partial<Topics>;
+  topics?: Partial<OwnTopics>;
   /** A prefix for every consumer group, or each one's whole name. Default: the pipeline's name. */
   group?: string | Partial<Record<'decider' | 'executor' | 'indexer', string>>;
 }

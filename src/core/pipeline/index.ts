@@ -2,7 +2,7 @@ import { lazy } from '../lazy.ts';
 import type { RequestPrefix } from '../model.ts';
 import { compileChecker, type Checker } from '../schema/checker.ts';
 import { contractOf } from './contract.ts';
-import type { PipelineDefinition, ToolDefinition, ToolShape, Topics } from './definition.ts';
+import type { OwnTopics, PipelineDefinition, ToolDefinition, ToolShape } from './definition.ts';
 import type { ContextAbove, FromContext, FromTools } from './inference.ts';
 import { buildPrefix } from './request.ts';
 import { topicsOf } from './topics.ts';
@@ -35,7 +35,7 @@ export interface Pipeline<ItemSchema = object, Tools extends ToolShape = ToolSha
   readonly name: string;
   readonly definition: PipelineDefinition;
   readonly settings: Settings;
-  readonly topics: Topics;
+  readonly topics: OwnTopics;
   readonly groups: Record<'decider' | 'executor' | 'indexer', string>;
   readonly tools: ReadonlyMap<string, Tool>;
   /** What `mode` means in practice. Other code reads these flags instead of comparing the mode's name. */

@@ -17,7 +17,8 @@ import {
   TIMER_MS,
   type OptionTable,
 } from '../options.ts';
-import type { Notify, PipelineDefinition, Price, Source, ToolDefinition, Topics } from './definition.ts';
+import { LONGEST_BATCH_WAIT_MS } from './batched.ts';
+import type { Notify, PipelineDefinition, Price, Source, ToolDefinition, OwnTopics } from './definition.ts';
 
 // To add an option, declare it in definition.ts and give it a row here.
 
@@ -50,6 +51,10 @@ const REQUEST = optionsOf<NonNullable<PipelineDefinition['request']>>({
 });
 const DOLLARS = required(
   option('a price in dollars a million tokens', (value) => Number.isFinite(value) && Number(value) >= 0),
+);
+const BATCH_WAIT_MS = option(
+  `a whole number from 1000 to ${LONGEST_BATCH_WAIT_MS}, which is 24 hours`,
+  (value) => COUNT.accepts(value) && Number(value) >= 1000 && Number(value) <= LONGEST_BATCH_WAIT_MS,
 );
 const LITERAL = option(
   'text, a number or a regular expression',
@@ -90,7 +95,7 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
   notPersonal: listOf(LITERAL),
   client: CLIENT,
   kafkaToken: FUNCTION,
-  topics: optionsOf<Topics>({
+  topics: optionsOf<OwnTopics>({
     intents: KAFKA_NAME,
     results: KAFKA_NAME,
     decisions: KAFKA_NAME,
@@ -98,6 +103,7 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
     deadLetters: KAFKA_NAME,
     verdicts: KAFKA_NAME,
     digests: KAFKA_NAME,
+    batches: KAFKA_NAME,
   }),
   group: either(TEXT, optionsOf({ decider: TEXT, executor: TEXT, indexer: TEXT })),
 };
@@ -105,6 +111,7 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
 export const SOURCE_OPTIONS: OptionTable<Source> = {
   topic: required(KAFKA_NAME),
   from: oneOf('earliest', 'latest'),
+  batch: either(BOOLEAN, optionsOf({ maxWaitMs: BATCH_WAIT_MS })),
   decode: FUNCTION,
   upstream: optionsOf({ retentionMs: required(COUNT) }),
   principal: PRINCIPAL,

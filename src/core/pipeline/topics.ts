@@ -1,6 +1,11 @@
-import type { PipelineDefinition, Topics } from './definition.ts';
+import { batchedSources } from './batched.ts';
+import type { OwnTopics, PipelineDefinition } from './definition.ts';
 
-export function topicsOf({ name, topics }: Pick<PipelineDefinition, 'name' | 'topics'>): Topics {
+export function topicsOf({
+  name,
+  topics,
+  sources = [],
+}: Pick<PipelineDefinition, 'name' | 'topics'> & Partial<Pick<PipelineDefinition, 'sources'>>): OwnTopics {
   return {
     intents: `${name}.intents`,
     results: `${name}.results`,
@@ -9,6 +14,7 @@ export function topicsOf({ name, topics }: Pick<PipelineDefinition, 'name' | 'to
     deadLetters: `${name}.dead-letters`,
     verdicts: `${name}.verdicts`,
     digests: `${name}.digests`,
+    ...(batchedSources({ sources }).length > 0 && { batches: `${name}.batches` }),
     ...topics,
   };
 }
