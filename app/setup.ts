@@ -55,6 +55,7 @@ export function plannedAcls({ definition, topics, groups }: Pipeline): Acl[] {
     ...onTopics('upstream', ['Write', 'DescribeConfigs'], sources),
     ...onTopics('decider', read, [...sources, ...own]),
     ...onTopics('decider', ['Write'], [intents, decisions, approvals, deadLetters, verdicts, topics.digests]),
+    ...onTopics('decider', ['Write'], topics.batches ? [topics.batches] : []),
     ...onGroups('decider', 'Read', [groups.decider, groups.indexer]),
     ...onTopics('executor', read, own),
     ...onTopics('executor', ['Write'], [results, deadLetters]),

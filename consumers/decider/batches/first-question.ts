@@ -15,6 +15,7 @@ import { answerOnce, type AnswerPlace } from '../answers.ts';
 export const FIRST_ANSWER = { step: 0, name: 'answer0' };
 
 const UNASKED = { rejected: 'unasked' };
+const NO_WAITING = AbortSignal.abort();
 
 export interface BatchRequest {
   /** The item's ref and the request's hash, so a result alone says where it belongs. */
@@ -23,12 +24,7 @@ export interface BatchRequest {
 }
 
 /** The record's request, unless it needs none: it is no valid item, or is finished, or has its answer. */
-export async function requestFor(
-  runtime: Runtime,
-  message: Message,
-  hook: RunHook,
-  signal: AbortSignal,
-): Promise<BatchRequest | undefined> {
+export async function requestFor(runtime: Runtime, message: Message, hook: RunHook): Promise<BatchRequest | undefined> {
   const { pipeline, items } = runtime;
   try {
     const item = await readItem(pipeline, message, hook);
@@ -38,7 +34,7 @@ export async function requestFor(
     const asked = identify(pipeline, question);
     const customId = `${items.ref(item.principal.id, item.identity)}_${asked.hash}`;
     const place = placeOf(runtime, customId, asked.contract) as AnswerPlace;
-    const isNeedless = (await hasAnswer(place, signal)) || place.journal.outcome(FIRST_ANSWER.step) !== undefined;
+    const isNeedless = (await hasAnswerNow(place)) || place.journal.outcome(FIRST_ANSWER.step) !== undefined;
     await place.journal.claim.release();
     return isNeedless ? undefined : { customId, question };
   } catch (error) {
@@ -60,6 +56,14 @@ export function placeOf({ items }: Runtime, customId: string, contract: string):
 /** Looks in the journal, and leaves it claimed. Redis is read again unless the journal was already claimed. */
 export async function hasAnswer(place: AnswerPlace, signal: AbortSignal): Promise<boolean> {
   return !('rejected' in (await answerOnce(place, signal, () => Promise.resolve(UNASKED))));
+}
+
+/** Does not wait for the claim, so that an item whose handler is stuck cannot stop the reader. */
+function hasAnswerNow(place: AnswerPlace): Promise<boolean> {
+  return hasAnswer(place, NO_WAITING).catch((error: unknown) => {
+    if (error === NO_WAITING.reason) return false;
+    throw error;
+  });
 }
 
 /** Runs `decide` as far as its first question, so that a batch asks exactly what the decider would. */

@@ -58,9 +58,7 @@ export async function gather(shared: Shared, wanted: Wanted, stopped: AbortSigna
       while (messages.length > 0) {
         const some = messages.splice(0, RECORDS_AT_ONCE);
         const requests = await Promise.all(
-          some.map(async (message) =>
-            wanted.isCovered(message) ? undefined : requestFor(runtime, message, hook, signal),
-          ),
+          some.map(async (message) => (wanted.isCovered(message) ? undefined : requestFor(runtime, message, hook))),
         );
         for (const [index, { offset, timestamp }] of some.entries()) {
           const request = requests[index];
