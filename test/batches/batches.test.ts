@@ -8,6 +8,7 @@ import { range, startBatchRig } from '../support/batch-rig.ts';
 import { until } from '../support/rig.ts';
 import { converseMode, refund, ticket } from '../support/support-pipeline.ts';
 
+const byText = (a, b) => a.localeCompare(b);
 const sum = (records) => records.reduce((total, { cost }) => total + cost, 0);
 
 describe.concurrent('a batched source', () => {
@@ -19,7 +20,7 @@ describe.concurrent('a batched source', () => {
     // The second of these repeats a batched item, and does not have to wait for its batch.
     await rig.sendRecords([{ value: ticket(100) }, { value: ticket(3) }], rig.topics.live);
     const live = await rig.waitFor('decisions', 2);
-    expect(live.map(({ itemId }) => itemId).toSorted()).toEqual(['T100', 'T3']);
+    expect(live.map(({ itemId }) => itemId).toSorted(byText)).toEqual(['T100', 'T3']);
     expect(worker.troubles()).toEqual({});
     expect(batchRows(await rig.status())[0][1]).toMatch(/^2 running with 60 requests, the oldest for \d+ s; about \$/);
 
@@ -57,8 +58,8 @@ describe.concurrent('a batched source', () => {
     await rig.running(2);
     await rig.endAll();
     await rig.drained();
-    expect([rig.inBatches().toSorted(), rig.inRealTime()]).toEqual([['T1', 'T2', 'T3'], ['T0']]);
-    expect((await rig.records('deadLetters')).map(({ code }) => code).toSorted()).toEqual([
+    expect([rig.inBatches().toSorted(byText), rig.inRealTime()]).toEqual([['T1', 'T2', 'T3'], ['T0']]);
+    expect((await rig.records('deadLetters')).map(({ code }) => code).toSorted(byText)).toEqual([
       'id_reused',
       'item_invalid',
     ]);
@@ -71,7 +72,7 @@ describe.concurrent('a batched source', () => {
     await rig.sendTickets(range(5));
     await rig.run();
     const decisions = await rig.waitFor('decisions', 5);
-    expect(rig.inRealTime().toSorted()).toEqual(['T1', 'T2', 'T3']);
+    expect(rig.inRealTime().toSorted(byText)).toEqual(['T1', 'T2', 'T3']);
     expect(decisions.find(({ itemId }) => itemId === 'T3').attempts).toBe(2);
     expect(sum(decisions)).toBeCloseTo(rig.simulator.stats.dollars, 7);
   });
