@@ -2,7 +2,7 @@ import { InvalidArgumentError, type Command } from 'commander';
 import type { TryArguments } from '../actions/try-file.ts';
 import { loadPipeline } from '../../project/load.ts';
 import { print, printJson, wholeNumber, withExample } from '../../terminal/index.ts';
-import { collect, once, withTableOptions } from './table-options.ts';
+import { collect, once, addTableOptions } from './table-options.ts';
 
 /** 0.9 is refused, because as a percentage it would let almost anything pass. */
 function percentage(text: string): number {
@@ -53,8 +53,8 @@ export function addAuthorCommands(program: Command): void {
       printFindings(report);
     });
 
-  withExample(
-    withTableOptions(program.command('try')),
+  const command = withExample(
+    program.command('try'),
     'intentgate try pipeline.ts items.jsonl --simulate',
     'intentgate try pipeline.ts tickets.csv --label category --limit 500',
   )
@@ -78,4 +78,5 @@ export function addAuthorCommands(program: Command): void {
     .action(async (file: string, items: string, options: TryArguments) => {
       await (await import('../actions/try-file.ts')).tryFile(file, items, options);
     });
+  addTableOptions(command);
 }

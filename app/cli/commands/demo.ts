@@ -3,12 +3,12 @@ import type { Command } from 'commander';
 import type { DemoOptions } from '../../demo/index.ts';
 import { printReport } from '../../demo/report.ts';
 import { interruption, printJson, withExample } from '../../terminal/index.ts';
-import { withTableOptions } from './table-options.ts';
+import { addTableOptions } from './table-options.ts';
 
 type Flags = Omit<DemoOptions, 'signal'> & { json?: true };
 
 export function addDemoCommand(program: Command): void {
-  withExample(withTableOptions(program.command('demo')), 'intentgate demo', 'intentgate demo --items tickets.csv')
+  const command = withExample(program.command('demo'), 'intentgate demo', 'intentgate demo --items tickets.csv')
     .summary('see an example pipeline run from end to end')
     .description(
       'Takes support tickets through real Kafka and Redis and a simulated model, twice, and counts the outcomes. ' +
@@ -25,6 +25,7 @@ export function addDemoCommand(program: Command): void {
       (json ? printJson : printReport)(report);
       if (!report.checks.every(({ holds }) => holds)) process.exitCode = 1;
     });
+  addTableOptions(command);
 }
 
 /** Resolves a path from the folder where the command was typed, because `npm start` changes to the package's folder. */

@@ -1,11 +1,11 @@
 import { Option, type Command } from 'commander';
 import type { DevOptions } from '../../dev/protocol.ts';
 import { interruption, wholeNumber, withExample } from '../../terminal/index.ts';
-import { collect, once, withTableOptions } from './table-options.ts';
+import { collect, once, addTableOptions } from './table-options.ts';
 
 export function addDevCommand(program: Command): void {
-  withExample(
-    withTableOptions(program.command('dev')),
+  const command = withExample(
+    program.command('dev'),
     'intentgate dev pipeline.ts executor.ts --items items.jsonl --simulate model.ts',
   )
     .summary('run everything locally, reloading on edit')
@@ -28,4 +28,5 @@ export function addDevCommand(program: Command): void {
       const signal = interruption();
       await (await import('../../dev/index.ts')).dev({ ...options, pipeline, executors }, signal);
     });
+  addTableOptions(command);
 }

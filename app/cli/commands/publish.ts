@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
 import type { PublishArguments } from '../actions/publish-file.ts';
 import { withExample } from '../../terminal/index.ts';
-import { collect, once, withTableOptions } from './table-options.ts';
+import { collect, once, addTableOptions } from './table-options.ts';
 
 export function addPublishCommand(program: Command): void {
-  withExample(
-    withTableOptions(program.command('publish')),
+  const command = withExample(
+    program.command('publish'),
     'intentgate publish pipeline.ts tickets.csv --key order_id',
     'cat tickets.jsonl | intentgate publish pipeline.ts',
   )
@@ -25,4 +25,5 @@ export function addPublishCommand(program: Command): void {
     .action(async (file: string, items: string | undefined, options: PublishArguments) => {
       await (await import('../actions/publish-file.ts')).publishFile(file, items ?? '-', options);
     });
+  addTableOptions(command);
 }

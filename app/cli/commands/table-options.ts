@@ -12,8 +12,8 @@ function timeZone(name: string): string {
 }
 
 /** Adds the options of every command that reads a file of items. */
-export function withTableOptions(command: Command): Command {
-  return command
+export function addTableOptions(command: Command): void {
+  command
     .optionsGroup('For a table that is ambiguous:')
     .addOption(new Option('--decimal <mark>', 'for cells such as 1.234 and 1,234').choices(['.', ',']))
     .addOption(new Option('--date-order <order>', 'for cells such as 04/03/2026').choices(['dmy', 'mdy', 'ymd']))
@@ -23,8 +23,7 @@ export function withTableOptions(command: Command): Command {
         'text',
         'enclose',
       ]),
-    )
-    .optionsGroup('Options:');
+    );
 }
 
 /** For an option that may be repeated. */
