@@ -72,6 +72,10 @@ export const Tally = Type.Object({
     Type.Number({ description: 'The part of cost that no earlier record of the item has. Add these up for a total.' }),
   ),
   model: Type.Optional(text('The model that gave the latest answer.')),
+  escalated: Type.Optional(
+    oneOf(['when', 'attempts'], 'Why the item went to escalate: when said so, or the first model spent its attempts.'),
+  ),
+  fallback: Type.Optional(Type.Boolean({ description: 'The fallback answered, because the model in use was down.' })),
   requestId,
 });
 export type Tally = Static<typeof Tally>;

@@ -3,7 +3,6 @@ import type { Env } from '../../src/adapters/env.ts';
 import { claudeOptions, modelAccess } from '../../src/adapters/model-access.ts';
 import { UsageError } from '../../src/core/errors.ts';
 import { Health, type Log } from '../../src/core/health.ts';
-import { modelFacts, MODELS } from '../../src/core/models.ts';
 import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import { startSimulator, type Script } from '../../testing/simulator/index.ts';
 
@@ -26,11 +25,8 @@ export async function openModel<Item>(
   const simulator = env ? undefined : await startSimulator({ script, log: false });
   const access = env
     ? modelAccess(pipeline, env)
-    : { apiKey: simulator?.env.ANTHROPIC_API_KEY, baseURL: simulator?.url };
+    : { apiKey: simulator?.env.ANTHROPIC_API_KEY, baseURL: simulator?.url, simulated: true };
   const options = claudeOptions(pipeline, access);
-  // The simulator knows only Anthropic's model names, so a cloud provider's name for the model is translated.
-  const plainName = Object.keys(MODELS).find((name) => MODELS[name] === modelFacts(options.prefix.model));
-  if (simulator && plainName) options.prefix = { ...options.prefix, model: plainName };
 
   let throttled = false;
   const ignore = () => {};

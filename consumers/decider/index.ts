@@ -13,10 +13,9 @@ import { consumeSources } from './sources.ts';
 /** Reads the sources, asks the model, and publishes intents, decisions and holds. */
 export async function startDecider(runtime: Runtime, access: ModelAccess): Promise<Worker> {
   const { pipeline, store, log, health, telemetry } = runtime;
-  const options = claudeOptions(pipeline, access);
+  const options = claudeOptions(pipeline, access, (model) => new RedisFleet(store.connection, pipeline.name, model));
   const claude = new Claude({
     ...options,
-    fleet: new RedisFleet(store.connection, pipeline.name, pipeline.definition.model),
     log,
     health,
     onRequest: (event) => telemetry.modelRequest(event),

@@ -13,11 +13,12 @@ export function costOfAnswer({ definition }: Pipeline, charge: Charge): number |
   const { model, usage, hourWriteTokens = 0 } = charge;
   if (charge.free) return 0;
   const promptTokens = usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+  const asked = (charge.role && definition[charge.role]?.model) ?? definition.model;
   const price =
     definition.prices?.[model] ??
-    definition.prices?.[definition.model] ??
+    definition.prices?.[asked] ??
     listPrice(model, promptTokens) ??
-    listPrice(definition.model, promptTokens);
+    listPrice(asked, promptTokens);
   if (!price) return undefined;
   const perMillion =
     usage.inputTokens * price.input +

@@ -27,7 +27,7 @@ export interface OutcomeEvent {
 /** Its methods are called for every record and every request, so they must be cheap. */
 export interface Observer {
   outcome(event: OutcomeEvent): void;
-  /** `dollars` is undefined without an answer, and for a model with no known price. */
+  /** `dollars` is undefined if nothing was billed, and for a model with no known price. */
   modelRequest?(event: RequestEvent, dollars: number | undefined): void;
 }
 

@@ -47,7 +47,8 @@ export class Telemetry {
   }
 
   modelRequest(event: RequestEvent): void {
-    const dollars = event.answer && costOfAnswer(this.#pipeline, event.answer);
+    const charge = event.answer ?? event.abandoned;
+    const dollars = charge && costOfAnswer(this.#pipeline, charge);
     for (const observer of this.#observers) observer.modelRequest?.(event, dollars);
   }
 
@@ -95,10 +96,13 @@ export class Telemetry {
   }
 
   /** Wraps one request to the model in a span, which does not include the wait for a slot or for quota. */
-  modelCall<Sent extends { event: RequestEvent }>(headers: TraceHeaders, send: () => Promise<Sent>): Promise<Sent> {
+  modelCall<Sent extends { event: RequestEvent }>(
+    headers: TraceHeaders,
+    send: () => Promise<Sent>,
+    model = this.#pipeline.definition.model,
+  ): Promise<Sent> {
     const parent = this.#parents.get(headers);
     if (!parent) return send();
-    const { model } = this.#pipeline.definition;
     const span = this.#child(parent, `chat ${model}`, SpanKind.CLIENT, {
       'gen_ai.operation.name': 'chat',
       'gen_ai.provider.name': 'anthropic',
@@ -106,6 +110,7 @@ export class Telemetry {
     });
     return within(span, async () => {
       const sent = await send();
+      span.setAttributes({ 'intentgate.request_id': sent.event.requestId });
       if (sent.event.answer) span.setAttributes(attributesOf(sent.event.answer));
       else fail(span, sent.event.outcome);
       return sent;

@@ -1,8 +1,11 @@
 import { UsageError } from '../errors.ts';
 import type { ToolDefinition } from '../pipeline/definition.ts';
+import { samplePrompts } from '../pipeline/contract.ts';
 import type { Pipeline } from '../pipeline/index.ts';
+import { allModels } from '../pipeline/models.ts';
 import type { Wire, WireUse } from '../schema/wire.ts';
 import { batchFindings } from './batches.ts';
+import { estimateCosts, type Estimate, type Workload } from './estimate.ts';
 import { describeFinding, note, refusal, type Finding } from './finding.ts';
 import { literalsOf, wordedLiterals, type Literal } from './literals.ts';
 import { optionFindings } from './options.ts';
@@ -17,10 +20,12 @@ export interface CheckReport {
   /** Every property name, enum, const and pattern that the API would be sent, by schema. */
   sent: { where: string; literals: Literal[] }[];
   storage: StoragePlace[];
+  /** Absent if a schema is refused, because no request can then be built. */
+  estimate?: Estimate;
 }
 
 /** Finds what is wrong with a pipeline, with no network. It does not prove compliance with any law. */
-export function checkPipeline(pipeline: Pipeline): CheckReport {
+export function checkPipeline(pipeline: Pipeline, workload: Partial<Workload> = {}): CheckReport {
   const { definition, flow } = pipeline;
   const groups = [
     optionFindings(pipeline),
@@ -53,18 +58,30 @@ export function checkPipeline(pipeline: Pipeline): CheckReport {
 
   const findings = groups.flat();
   const canBeBuilt = !findings.some(({ code }) => code === 'schema');
-  if (canBeBuilt) findings.push(...prefixFindings(pipeline));
+  if (canBeBuilt) {
+    const sizes = allModels(pipeline.models).flatMap((model) => prefixFindings(model.prefix()));
+    // A finding that does not name its model is the same for each of them.
+    findings.push(...new Map(sizes.map((finding) => [finding.message, finding])).values(), ...promptFindings(pipeline));
+  }
   return {
     refusals: findings.filter(({ severity }) => severity === 'refusal'),
     notes: findings.filter(({ severity }) => severity === 'note'),
     sent,
     storage: storageOf(pipeline),
+    estimate: canBeBuilt ? estimateCosts(pipeline, workload) : undefined,
   };
 }
 
 function resultFindings({ name, result }: ToolDefinition): Finding[] {
   const where = `result of ${name}`;
   return result ? [...localSchemaFindings(where, result), ...storedValueFindings(where, result)] : [];
+}
+
+function promptFindings({ definition }: Pipeline): Finding[] {
+  if (!definition.prompt || samplePrompts(definition).length > 0) return [];
+  const effect =
+    'so the contract on records will not change with its text: let it accept any text in the item’s fields';
+  return [note('option', 'prompt', `it throws for every sample item, ${effect}`)];
 }
 
 function deferFindings({ definition, flow, tools }: Pipeline): Finding[] {

@@ -1,14 +1,13 @@
 import { stringifyJson } from '../json.ts';
 import { STRICT_LIMITS } from '../limits.ts';
+import type { RequestPrefix } from '../model.ts';
 import { modelFacts } from '../models.ts';
-import type { Pipeline } from '../pipeline/index.ts';
 import type { Wire } from '../schema/wire.ts';
+import { prefixTokens } from '../tokens.ts';
 import { note, refusal, type Finding } from './finding.ts';
 
 const MOST_DEFERRED_TOOLS = 10_000;
 const MOST_REQUEST_BYTES = 32_000_000;
-/** This is an estimate, because the tokenizer is not public. */
-const BYTES_PER_TOKEN = 4;
 /** With more tools than this in the prompt, `check` suggests deferring some of them. */
 const MANY_LOADED_TOOLS = 50;
 
@@ -36,12 +35,10 @@ function excesses(tools: number, wires: readonly Wire[]): string {
 }
 
 /** Whether the part of the request that never changes is too short to cache, or too long to send. */
-export function prefixFindings(pipeline: Pipeline): Finding[] {
-  const prefix = pipeline.prefix();
-  const { model, tools = [], system, output_config } = prefix;
+export function prefixFindings(prefix: RequestPrefix): Finding[] {
+  const { model, tools = [] } = prefix;
   const loaded = tools.filter((tool) => !('defer_loading' in tool));
-  const bytesOf = (value: unknown) => Buffer.byteLength(stringifyJson(value));
-  const tokens = Math.round(bytesOf([loaded, system, output_config?.format]) / BYTES_PER_TOKEN);
+  const tokens = prefixTokens(prefix);
   const facts = modelFacts(model);
   const about = `the instructions and schemas come to about ${tokens} tokens`;
 
@@ -50,7 +47,7 @@ export function prefixFindings(pipeline: Pipeline): Finding[] {
   if (tools.length - loaded.length > MOST_DEFERRED_TOOLS) {
     refuse('tools', `the API takes at most ${MOST_DEFERRED_TOOLS} deferred tools: split the pipeline`);
   }
-  if (bytesOf(prefix) > MOST_REQUEST_BYTES) {
+  if (Buffer.byteLength(stringifyJson(prefix)) > MOST_REQUEST_BYTES) {
     refuse('prompt', 'the instructions and tools are over the 32 MB of a request: shorten them');
   } else if (facts && tokens > facts.contextTokens) {
     refuse('prompt', `${about}, and ${model} reads ${facts.contextTokens}: shorten them, or defer tools`);

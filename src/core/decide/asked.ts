@@ -3,15 +3,17 @@ import { canonicalJson, stringifyJson } from '../json.ts';
 import { cached } from '../lazy.ts';
 import type { Answer, Asked, Question, RequestPrefix } from '../model.ts';
 import type { Pipeline } from '../pipeline/index.ts';
+import { askingPart } from '../pipeline/request.ts';
 
 const prefixHashes = new WeakMap<RequestPrefix, string>();
 
 export const shortHash = (text: string): string => hash('sha256', text, 'base64url').slice(0, 22);
 
 /** Identifies a request. The hash is not keyed, so it may be stored only where it is sealed. */
-export function identify(pipeline: Pipeline, { messages, maxTokens }: Question): Asked {
-  const prefix = pipeline.prefix();
-  const start = cached(prefixHashes, prefix, () => shortHash(canonicalJson(prefix)));
+export function identify(pipeline: Pipeline, { messages, maxTokens, escalated }: Question): Asked {
+  // A fallback answers the same request as the model that it stands in for, so it has no part in the hash.
+  const prefix = ((escalated && pipeline.models.escalate) || pipeline.models.model).prefix();
+  const start = cached(prefixHashes, prefix, () => shortHash(canonicalJson(askingPart(prefix))));
   return { contract: pipeline.contract(), hash: shortHash(`${start}${maxTokens}${stringifyJson(messages)}`) };
 }
 

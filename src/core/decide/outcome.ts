@@ -15,6 +15,8 @@ export interface Candidate {
   opening?: string;
   /** In a conversation, these are all the messages since the previous turn, this answer included. */
   messages: ChatMessage[];
+  /** The conversation must go on without the thinking in the messages before this index. */
+  staleBefore?: number;
 }
 
 /** A turn that passed the whole gate. */
@@ -31,6 +33,7 @@ export interface Accepted {
   tally: Tally;
   approval?: Approval;
   messages: ChatMessage[];
+  staleBefore?: number;
   /** The calls of the turn before, with their results. */
   before: PastCall[];
 }

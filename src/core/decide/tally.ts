@@ -16,8 +16,8 @@ export const EMPTY_TALLY: Tally = {
 const MOST_FAILURES = 100;
 
 /** The tally that an item goes on from after a hold. What the hold has already reported is not added again. */
-export function tallyAfter({ attempts, failures, usage, cost, model, requestId }: Tally): Tally {
-  return { attempts, failures, usage, cost, costAdded: 0, model, requestId };
+export function tallyAfter({ attempts, failures, usage, cost, model, escalated, fallback, requestId }: Tally): Tally {
+  return { attempts, failures, usage, cost, costAdded: 0, model, escalated, fallback, requestId };
 }
 
 /** Counts the reply to one question, and whatever was paid for on the way to it. */
@@ -25,7 +25,8 @@ export function withReplyCounted(pipeline: Pipeline, tally: Tally, attempts: num
   const { requestId, unused = [] } = reply;
   const before = unused.reduce((sum, charge) => withCharge(pipeline, sum, charge), tally);
   if ('rejected' in reply) return { ...before, requestId };
-  return { ...withCharge(pipeline, before, reply), attempts, model: reply.model, requestId };
+  const fallback = reply.role === 'fallback' || undefined;
+  return { ...withCharge(pipeline, before, reply), attempts, model: reply.model, fallback, requestId };
 }
 
 function withCharge(pipeline: Pipeline, tally: Tally, charge: Charge): Tally {

@@ -20,6 +20,8 @@ import { withFailure, withReplyCounted } from './tally.ts';
 const MOST_PAUSES = 10;
 const MOST_OUTPUT_TOKENS = 64_000;
 
+type Escalation = NonNullable<Tally['escalated']>;
+
 interface Start {
   step: number;
   turns: readonly Accepted[];
@@ -43,12 +45,16 @@ export class TurnRunner {
   #opening: ChatMessage[] = [];
   #candidate: Candidate | undefined;
   #asked = 0;
+  #staleBefore: number | undefined;
+  /** A conversation that has escalated stays with that model, which has its thinking and its cache. */
+  #escalated: Escalation | undefined;
 
   constructor(pipeline: Pipeline, { value, principal }: Pick<Item, 'value' | 'principal'>, io: TurnIo, start: Start) {
     this.#pipeline = pipeline;
     this.#io = io;
     this.#start = start;
     this.#tally = start.tally;
+    this.#continueFrom(start.turns.at(-1), start.turns.at(-1)?.tally);
     this.#facts = { item: value, principal, context: undefined, history: [] };
   }
 
@@ -111,6 +117,7 @@ export class TurnRunner {
     if (!held?.candidate) return undefined;
     if (held.pending && message !== undefined) {
       const { messages } = held.candidate;
+      this.#continueFrom(held.candidate, held.tally);
       this.#messages = [...(messages.length > 0 ? messages : this.#messages), reportRejection(held.pending, message)];
       return undefined;
     }
@@ -157,8 +164,25 @@ export class TurnRunner {
     return this.#conclude(judged, inputs ? { ...approval, changed: true } : approval);
   }
 
+  #continueFrom(answered: { staleBefore?: number } | undefined, tally: Tally | undefined): void {
+    this.#staleBefore = answered?.staleBefore;
+    this.#escalated = this.#pipeline.models.escalate && tally?.escalated;
+  }
+
   async #askUntilAccepted(): Promise<Outcome> {
-    const { settings, definition } = this.#pipeline;
+    const messages = this.#messages;
+    const first = await this.#askOneModel();
+    if (typeof first !== 'string') return first;
+    // The second model sees none of the first one's answers, so that they cannot lead it astray.
+    [this.#escalated, this.#messages] = [first, messages];
+    return (await this.#askOneModel()) as Outcome;
+  }
+
+  /** Gives the turn's outcome, or the reason to ask the `escalate` model instead. */
+  async #askOneModel(): Promise<Outcome | Escalation> {
+    const { settings, models } = this.#pipeline;
+    const mayEscalate = models.escalate !== undefined && !this.#escalated;
+    const model = (this.#escalated && models.escalate) || models.model;
     let { maxTokens } = settings;
     for (let attempt = 1; ; attempt++) {
       this.#candidate = undefined;
@@ -168,19 +192,40 @@ export class TurnRunner {
       const read = readAnswer(this.#pipeline, answer);
       if (!isFailure(read)) {
         const messages = this.#isAwaited(read) ? withReply(this.#messages, answer) : [];
-        this.#candidate = { proposal: read, model: answer.model, contract: this.#pipeline.contract(), messages };
+        const [contract, staleBefore] = [this.#pipeline.contract(), this.#staleBefore];
+        this.#candidate = { proposal: read, model: answer.model, contract, messages, staleBefore };
+        if (mayEscalate && (await this.#callsForEscalation(read))) return 'when';
       }
       const judged: Admitted | Refusal = isFailure(read) ? read : await this.#admit(read);
       if (!isFailure(judged) || judged.pending) return this.#conclude(judged);
 
       this.#tally = withFailure(this.#tally, judged);
-      if (attempt === settings.attempts || !isWorthAnotherAnswer(judged.code)) return this.#hold(judged);
+      if (!isWorthAnotherAnswer(judged.code)) return this.#hold(judged);
+      if (attempt === settings.attempts) return mayEscalate ? 'attempts' : this.#hold(judged);
       this.#messages = withFeedback(this.#messages, answer, judged);
       if (judged.code === 'truncated') {
-        const most = modelFacts(definition.model)?.maxOutputTokens ?? MOST_OUTPUT_TOKENS;
+        const most = modelFacts(model.name)?.maxOutputTokens ?? MOST_OUTPUT_TOKENS;
         maxTokens = Math.max(maxTokens, Math.min(maxTokens * 2, most));
       }
     }
+  }
+
+  /** An answer that `allow` refuses never escalates, or an item that steers the model would get a second try. */
+  async #callsForEscalation(proposal: Proposal): Promise<boolean> {
+    const [pipeline, { hook }] = [this.#pipeline, this.#io];
+    const when = pipeline.definition.escalate?.when;
+    const { decision } = proposal;
+    if (!when || (pipeline.decision() && decision === undefined)) return false;
+    const calls = proposal.calls.map(({ tool, input }) => ({ tool, input }));
+    if (!(await hook('escalate', when, { ...this.#facts, decision, calls }))) return false;
+
+    const isAllowed = (judged: Admitted | Refusal) => !isFailure(judged) || judged.code !== 'unauthorized';
+    // The gate is tried ahead of the lane, or the escalations of one key would be asked one after another. The state
+    // may be out of date then, so only the gate in lane order can stop the escalation.
+    const early = await admit(pipeline, this.#facts, proposal, hook, this.#start.standing).catch((error: unknown) => {
+      if (!(error instanceof HookFailed)) throw error;
+    });
+    return (early && isAllowed(early)) || isAllowed(await this.#admit(proposal));
   }
 
   /** Gets one answer. If the API pauses it (`pause_turn`), it is continued, and all its parts count as one attempt. */
@@ -191,9 +236,19 @@ export class TurnRunner {
     let paused: Answer | undefined;
     for (let pauses = 0; ; pauses++) {
       const messages = [...earlier, ...(paused ? withReply(this.#messages, paused) : this.#messages)];
-      const part = await this.#io.ask(step, `answer${this.#asked++}`, { messages, maxTokens });
-      this.#tally = withReplyCounted(this.#pipeline, this.#tally, attempts + 1, part);
+      const part = await this.#io.ask(step, `answer${this.#asked++}`, {
+        messages,
+        maxTokens,
+        escalated: this.#escalated !== undefined,
+        mayContinue: this.#pipeline.flow.awaitsResults,
+        staleBefore: this.#staleBefore && Math.min(this.#staleBefore, messages.length),
+      });
+      this.#tally = {
+        ...withReplyCounted(this.#pipeline, this.#tally, attempts + 1, part),
+        escalated: this.#escalated,
+      };
       if ('rejected' in part) return readRejection(part);
+      this.#staleBefore = part.staleBefore;
       const answer = paused ? { ...part, content: [...paused.content, ...part.content] } : part;
       if (answer.stopReason !== 'pause_turn' || pauses === MOST_PAUSES) return answer;
       paused = answer;

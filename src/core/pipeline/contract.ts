@@ -4,6 +4,7 @@ import type { RequestPrefix } from '../model.ts';
 import { toJsonSchema } from '../schema/plain.ts';
 import { fixedSamples } from '../schema/samples.ts';
 import type { PipelineDefinition, ToolDefinition } from './definition.ts';
+import { askingPart } from './request.ts';
 
 /** A prompt that walks a stand-in, as it would a linked list, would otherwise never end. */
 const MOST_READS = 10_000;
@@ -19,7 +20,7 @@ export function contractOf(
 ): string {
   const schemas = [definition.decision ?? {}, ...tools.map((tool) => tool.input)].map(toJsonSchema);
   const prompts = definition.prompt && samplePrompts(definition);
-  return hash('sha256', canonicalJson([prefix, schemas, prompts])).slice(0, 16);
+  return hash('sha256', canonicalJson([askingPart(prefix), schemas, prompts])).slice(0, 16);
 }
 
 /** What `prompt` writes for sample items, as JSON. The list is empty if it throws for all of them. */

@@ -131,6 +131,24 @@ export interface Notify {
   everyMs?: number;
 }
 
+export interface RequestOptions {
+  effort?: NonNullable<Anthropic.OutputConfig['effort']>;
+  thinking?: Anthropic.ThinkingConfigParam;
+  toolChoice?: Anthropic.ToolChoice;
+  /** Where inference runs. `'us'` costs a tenth more. `null` sends none, so the workspace's default applies. */
+  inferenceGeo?: 'global' | 'us' | (string & {}) | null;
+  serviceTier?: 'auto' | 'standard_only';
+  /** Names for the `anthropic-beta` header. */
+  betas?: readonly string[];
+}
+
+/** A further model. It uses the pipeline's `client` and `request.inferenceGeo` unless it is given its own. */
+export interface ModelChoice {
+  model: string;
+  client?: ModelClient;
+  request?: RequestOptions;
+}
+
 export interface PipelineDefinition<
   ItemSchema = object,
   DecisionSchema = object,
@@ -184,9 +202,9 @@ export interface PipelineDefinition<
   maxTokens?: number;
   /** The most turns that a conversation may have. Default: 10. */
   maxTurns?: number;
-  /** How many model calls may be in flight in one process. Default: 64. */
+  /** How many model calls may be in flight to each model from one process. Default: 64. */
   concurrency?: number;
-  /** Default: 10 minutes. */
+  /** How long the API may take over an answer, or be silent during a streamed one. Default: 10 minutes. */
   modelTimeoutMs?: number;
   /** Default: 10 seconds. */
   hookTimeoutMs?: number;
@@ -202,11 +220,19 @@ export interface PipelineDefinition<
   dailySpendCap?: number;
   /** Prices by model, in place of the built-in ones. */
   prices?: Record<string, Price>;
-  request?: {
-    effort?: NonNullable<Anthropic.OutputConfig['effort']>;
-    thinking?: Anthropic.ThinkingConfigParam;
-    toolChoice?: Anthropic.ToolChoice;
+  request?: RequestOptions;
+  /** A model that is asked afresh when `when` says so, or when the first has spent its attempts. */
+  escalate?: ModelChoice & {
+    /** Must be a pure function. With a decision schema it sees only decisions, and without one every answer. */
+    when?(
+      args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & {
+        decision: Infer<DecisionSchema>;
+        calls: readonly { tool: string; input: unknown }[];
+      },
+    ): boolean;
   };
+  /** A model that answers once the one in use has been down or overloaded for `afterMs`. Default: 30 seconds. */
+  fallback?: ModelChoice & { afterMs?: number };
   /**
    * Makes `check` also refuse patterns for member numbers, and API features that are not eligible under HIPAA.
    * Passing that check does not prove compliance.

@@ -4,6 +4,7 @@ import { compileChecker, type Checker } from '../schema/checker.ts';
 import { contractOf } from './contract.ts';
 import type { OwnTopics, PipelineDefinition, ToolDefinition, ToolShape } from './definition.ts';
 import type { ContextAbove, FromContext, FromTools } from './inference.ts';
+import { modelsOf, type PipelineModels } from './models.ts';
 import { buildPrefix } from './request.ts';
 import { topicsOf } from './topics.ts';
 import { validateDefinition, validateTools } from './validate.ts';
@@ -42,6 +43,8 @@ export interface Pipeline<ItemSchema = object, Tools extends ToolShape = ToolSha
   readonly flow: { offersTools: boolean; mustCall: boolean; awaitsResults: boolean };
   item(): Checker;
   decision(): Checker | undefined;
+  readonly models: PipelineModels;
+  /** The fixed part of a request to the first model. */
   prefix(): RequestPrefix;
   /** A hash of the prompt and the schemas, which shows whether two answers were given to the same instructions. */
   contract(): string;
@@ -89,7 +92,10 @@ export function definePipeline<
 
   const { name, mode, decision } = definition;
   const flow = { offersTools: mode !== 'decide', mustCall: mode === 'call', awaitsResults: mode === 'converse' };
-  const prefix = lazy(() => buildPrefix(definition, flow.offersTools ? tools : [], flow.mustCall));
+  const models = modelsOf(definition, (model, request) =>
+    buildPrefix(definition, model, request, flow.offersTools ? tools : [], flow.mustCall),
+  );
+  const prefix = () => models.model.prefix();
   return {
     kind: 'intentgate.pipeline',
     name,
@@ -101,6 +107,7 @@ export function definePipeline<
     flow,
     item: lazy(() => compileChecker(definition.item, 'item')),
     decision: lazy(() => decision && compileChecker(decision, 'answer')),
+    models,
     prefix,
     contract: lazy(() => contractOf(definition, tools, prefix())),
   };

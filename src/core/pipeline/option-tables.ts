@@ -39,16 +39,21 @@ const SCHEMA = option(
   'a schema, such as Type.Object({ … })',
   (value) => OBJECT.accepts(value) || (typeof value === 'function' && '~standard' in value),
 );
-const MODEL = { ...TEXT, expected: 'the name of one model, such as "claude-opus-5"' };
+const MODEL = { ...TEXT, expected: 'the name of one model, such as "claude-opus-5-5"' };
 const CLIENT = option(
   'an SDK client, which has messages.create',
   (value) => typeof valueAt(value, ['messages', 'create']) === 'function',
 );
+const isName = (value: unknown) => typeof value === 'string' && /^[\w.-]+$/.test(value);
 const REQUEST = optionsOf<NonNullable<PipelineDefinition['request']>>({
   effort: TEXT,
   thinking: { ...OBJECT, expected: 'an object, as { type }' },
   toolChoice: { ...OBJECT, expected: 'an object, as { type }' },
+  inferenceGeo: option('a geography, such as "us" or "global", or null', (value) => value === null || isName(value)),
+  serviceTier: oneOf('auto', 'standard_only'),
+  betas: listOf(option('the name of one beta, made of letters, digits, "." and "-"', isName)),
 });
+const MODEL_CHOICE = { model: required(MODEL), client: CLIENT, request: REQUEST };
 const DOLLARS = required(
   option('a price in dollars a million tokens', (value) => Number.isFinite(value) && Number(value) >= 0),
 );
@@ -91,6 +96,8 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
   dailySpendCap: POSITIVE,
   prices: mapOf(optionsOf<Price>({ input: DOLLARS, output: DOLLARS, cacheRead: DOLLARS, cacheWrite: DOLLARS })),
   request: REQUEST,
+  escalate: optionsOf<NonNullable<PipelineDefinition['escalate']>>({ ...MODEL_CHOICE, when: FUNCTION }),
+  fallback: optionsOf<NonNullable<PipelineDefinition['fallback']>>({ ...MODEL_CHOICE, afterMs: TIMER_MS }),
   compliance: oneOf('hipaa'),
   notPersonal: listOf(LITERAL),
   client: CLIENT,
