@@ -1,9 +1,10 @@
+import type { Estimate } from '../../../src/core/check/estimate.ts';
 import { describeFinding, type Finding } from '../../../src/core/check/finding.ts';
 import type { CheckReport } from '../../../src/core/check/index.ts';
 import type { Literal } from '../../../src/core/check/literals.ts';
 import { stringifyJson } from '../../../src/core/json.ts';
-import { counted } from '../../wording/index.ts';
-import { print } from '../../terminal/index.ts';
+import { counted, dollars, figure } from '../../wording/index.ts';
+import { print, printTable } from '../../terminal/index.ts';
 
 const UNITS = { day: 86_400_000, hour: 3_600_000, minute: 60_000, second: 1000, millisecond: 1 };
 const MOST_LITERALS_SHOWN = 10;
@@ -14,8 +15,8 @@ function duration(ms: number): string {
   return `for ${counted(ms / length, unit)}`;
 }
 
-/** Prints the schema text that is sent to the API, and what each topic and Redis will store. */
-export function printInventory({ sent, storage }: CheckReport): void {
+/** Prints the schema text that is sent to the API, what each topic and Redis will store, and the cost. */
+export function printInventory({ sent, storage, estimate }: CheckReport): void {
   print('Sent in schemas, which the API caches for 24 hours without the protection that prompts have:');
   for (const { where, literals } of sent) {
     const lines = new Map<string, Set<Literal['value']>>();
@@ -31,6 +32,14 @@ export function printInventory({ sent, storage }: CheckReport): void {
     if (sealed) print(`    sealed:   ${sealed}`);
   }
   print('');
+  if (estimate) printEstimate(estimate);
+}
+
+function printEstimate({ prefixTokens, itemTokens, answerTokens, turns, ways }: Estimate): void {
+  const each = `${figure(itemTokens)} in and ${figure(answerTokens)} out${turns > 1 ? ` in each of ${turns} turns` : ''}`;
+  print(`Estimated cost of 1,000 items, with ${figure(prefixTokens)} tokens of instructions and schemas, ${each}:`);
+  printTable(ways.map(({ way, dollars: cost }) => [`  ${way}`, cost === null ? 'no known price' : dollars(cost)]));
+  print('`intentgate try` measures your own tokens. Give them with --item-tokens and --answer-tokens.', '');
 }
 
 /** Prints the refusals after the notes, so that a long list cannot scroll them off the screen. */

@@ -1,4 +1,5 @@
 import { InvalidArgumentError, type Command } from 'commander';
+import type { Workload } from '../../../src/core/check/estimate.ts';
 import type { TryArguments } from '../actions/try-file.ts';
 import { loadPipeline } from '../../project/load.ts';
 import { print, printJson, wholeNumber, withExample } from '../../terminal/index.ts';
@@ -38,15 +39,18 @@ export function addAuthorCommands(program: Command): void {
   withExample(program.command('check'), 'intentgate check pipeline.ts')
     .summary('find faults in a pipeline, offline')
     .description(
-      'Reports what the API would refuse, what it would be sent and cache, and what each topic and Redis hold. Exits with 1 if anything is refused.',
+      'Reports what the API would refuse, what it would be sent and cache, what each topic and Redis hold, and what 1,000 items would cost. Exits with 1 if anything is refused.',
     )
     .argument('<file>', 'the pipeline')
+    .option('--item-tokens <count>', 'for the cost estimate: of an item’s prompt (default: 500)', wholeNumber(1))
+    .option('--answer-tokens <count>', 'of an answer, thinking included (default: 300)', wholeNumber(1))
+    .option('--turns <count>', 'of a conversation (default: 3)', wholeNumber(1, 1000))
     .option('--quiet', 'print only the notes and refusals')
     .option('--json', 'print JSON')
-    .action(async (file: string, { quiet, json }: { quiet?: true; json?: true }) => {
+    .action(async (file: string, { quiet, json, ...workload }: { quiet?: true; json?: true } & Partial<Workload>) => {
       const { checkPipeline } = await import('../../../src/core/check/index.ts');
       const { printFindings, printInventory } = await import('../actions/check-report.ts');
-      const report = checkPipeline(await loadPipeline(file));
+      const report = checkPipeline(await loadPipeline(file), workload);
       if (report.refusals.length > 0) process.exitCode = 1;
       if (json) return printJson(quiet ? { refusals: report.refusals, notes: report.notes } : report);
       if (!quiet) printInventory(report);
