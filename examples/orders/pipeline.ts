@@ -12,7 +12,7 @@ const name = process.env.PIPELINE_NAME ?? 'orders';
 
 export default definePipeline({
   name,
-  model: 'claude-opus-5',
+  model: 'claude-opus-5-5',
   mode: 'converse',
   sources: [{ topic: `${name}.items`, principal: { id: 'helpdesk', scopes: ['orders', 'refunds'] } }],
   item: Ticket,

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import Anthropic from '@anthropic-ai/sdk';
 import { Redis } from 'ioredis';
 import { describe, test } from 'vitest';
 import { definePipeline, run } from '../../app/index.ts';
@@ -95,11 +96,17 @@ describe.concurrent('metrics', () => {
 
 describe.concurrent('cost', () => {
   const PRICE = { input: 1000, output: 2000, cacheRead: 100, cacheWrite: 3000 };
-  /** The simulator answers for it, and the table of models has no price for it. */
-  const UNPRICED = 'claude-opus-4-6';
+  const UNPRICED = 'my-gateway-model';
 
   async function decideOne({ onTestFinished, expect }, overrides) {
-    const rig = await startRig({ script, overrides, onFinished: onTestFinished });
+    // A gateway, which knows a model by a name of its own.
+    async function renaming(_url, init) {
+      const body = init.body.replace(UNPRICED, 'claude-opus-5');
+      const response = await fetch(`${rig.simulator.url}/v1/messages`, { ...init, body });
+      return Response.json({ ...(await response.json()), model: overrides.model });
+    }
+    const client = new Anthropic({ apiKey: 'simulated', baseURL: 'http://127.0.0.1', fetch: renaming });
+    const rig = await startRig({ script, overrides: { ...overrides, client }, onFinished: onTestFinished });
     await rig.send(ticket(1));
     const decider = await rig.run(ANY_PORT);
     const [decision] = await rig.waitFor('decisions');
