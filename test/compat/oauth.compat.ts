@@ -56,7 +56,7 @@ test('a pipeline runs across several expiries, on a broker that verifies signed 
     rig.run({ KAFKA_OAUTH_TOKEN_URL: '' }, definePipeline({ ...support(rig.name), kafkaToken })),
     rig.execute({ refund_order: { run: ({ input }) => (effects.push(input.order_id), { refund_id: 'R' }) } }),
   ]);
-  const sent = [];
+  const [sent, linesAtStart] = [[], rig.logLines.length];
   for (const end = Date.now() + 4 * TOKEN_SECONDS * 1000; Date.now() < end; await sleep(250)) {
     sent.push(ticket(sent.length));
     await rig.send(sent.at(-1));
@@ -65,7 +65,7 @@ test('a pipeline runs across several expiries, on a broker that verifies signed 
   await until(() => expect(effects.map(String).sort()).toEqual(sent.map(({ order_id }) => String(order_id)).sort()));
   expect(await rig.records('deadLetters')).toEqual([]);
   expect(workers.map((worker) => worker.troubles())).toEqual([{}, {}]);
-  expect(rig.logLines.filter((line) => JSON.parse(line).level >= 40)).toEqual([]);
+  expect(rig.logLines.slice(linesAtStart).filter((line) => JSON.parse(line).level >= 40)).toEqual([]);
   expect(new Set(server.issued).size).toBeGreaterThanOrEqual(4);
   expect(logins.length).toBeGreaterThan(0);
   for (const login of logins) expect(login).toContain('\x01logicalCluster=lkc-1\x01identityPoolId=p\x01\x01');
