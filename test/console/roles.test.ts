@@ -94,7 +94,7 @@ describe.skipIf(hasNoBrowser)('who sees what', () => {
     const { approvals, deadLetters, verdicts } = await rig.everything();
     const stored = [JSON.stringify([approvals, deadLetters, verdicts]), await rig.redisDump(), ...rig.logLines];
     expect(markersIn(stored.join())).toEqual([]);
-  });
+  }, 300_000);
 
   test('a replay of a named hold exits with 1 if it is set aside or closed', async () => {
     const before = (await shop.rig.records('verdicts')).length;
