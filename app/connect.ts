@@ -1,3 +1,4 @@
+import { describeError } from '../src/adapters/describe-error.ts';
 import { rebuild } from '../src/state/rebuild.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import { secret } from '../src/adapters/env.ts';
@@ -74,7 +75,7 @@ export async function connect(
     if (!patience) refuse([...topicProblems(pipeline, described, log), ...(await redisProblems(store, log))]);
     const holdTopics = [pipeline.topics.deadLetters, pipeline.topics.approvals];
     const holdBytes = Math.min(...holdTopics.map((name) => described.get(name)?.maxMessageBytes ?? 0));
-    const parts = { publisher, store, items, calls, log, health, telemetry };
+    const parts = { publisher, store, items, calls, log, health, describeError, telemetry };
     const runtime = { ...parts, ...reading, holdBytes, close };
     if (role === 'oncall') await demandSameKeys(runtime, false);
     return runtime;

@@ -11,8 +11,9 @@ import { incident } from './interfaces/incident.ts';
 import { publish } from './interfaces/publish.ts';
 import type { Part } from './interfaces/setting.ts';
 import { startUp } from './interfaces/start-up.ts';
+import { toolDown } from './interfaces/tool-down.ts';
 
-const PARTS: Record<string, Part> = { 'start-up': startUp, publish, incident, converse, decode };
+const PARTS: Record<string, Part> = { 'start-up': startUp, publish, incident, converse, decode, 'tool-down': toolDown };
 const parts = (process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)).map((name) => {
   assert(PARTS[name], `There is no part ${name}. Choose from ${Object.keys(PARTS).join(', ')}.`);
   return PARTS[name];

@@ -75,11 +75,5 @@ export function networkCode(error: unknown): string | undefined {
   return undefined;
 }
 
-/** What may be logged of an error whose message could quote an item: its class, and where it was thrown. */
-export function describeError(error: unknown): { error: string; at?: string } {
-  if (!(error instanceof Error)) return { error: typeof error };
-  const messageEnd = error.stack?.indexOf(error.message) ?? -1;
-  const frames = messageEnd < 0 ? '' : error.stack?.slice(messageEnd + error.message.length);
-  const at = /\n +at .*?\(?((?:file:|\/|[A-Z]:\\)[^\n()]+:\d+:\d+)\)?$/m.exec(frames ?? '')?.[1];
-  return { error: networkCode(error) ?? error.constructor.name, at };
-}
+/** Gives what may be logged of an error whose message could quote an item: its class, and where it was thrown. */
+export type DescribeError = (error: unknown) => { error: string; at?: string };

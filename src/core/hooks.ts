@@ -1,10 +1,10 @@
 import {
   DeadlinePassed,
-  describeError,
   failure,
   networkCode,
   retryAfterMs,
   Unavailable,
+  type DescribeError,
   type Failure,
 } from './errors.ts';
 import { LONG_WAIT_MS, type Health, type Log } from './health.ts';
@@ -137,12 +137,17 @@ export class Hooks {
   readonly #timeoutMs: number;
   readonly #health: Health;
   readonly #log: Log;
+  readonly #describeError: DescribeError;
   readonly #goodCalls = new Map<string, GoodCall>();
 
-  constructor(timeoutMs: number, { health, log }: { health: Health; log: Log }) {
+  constructor(
+    timeoutMs: number,
+    { health, log, describeError }: { health: Health; log: Log; describeError: DescribeError },
+  ) {
     this.#timeoutMs = timeoutMs;
     this.#health = health;
     this.#log = log;
+    this.#describeError = describeError;
   }
 
   runner(signal: AbortSignal): RunHook {
@@ -152,7 +157,7 @@ export class Hooks {
       let tried = await attempt(call);
       if ('error' in tried) tried = await this.#persist(label, call, tried, signal);
       if ('error' in tried) {
-        this.#log.warn({ hook: label, ...describeError(tried.error) }, 'a hook keeps failing for one item');
+        this.#log.warn({ hook: label, ...this.#describeError(tried.error) }, 'a hook keeps failing for one item');
         throw new HookFailed(name, tool, tried.error);
       }
       this.#noteGood(label, { call, waited: tried.waited });
@@ -198,7 +203,7 @@ export class Hooks {
         // One failure is often a passing fault, so trials begin only after the second.
         if (!works && !isOutage(tried.error) && failures > 0) this.#seekGoodCall(label);
         if (!works || tried.error instanceof DeadlinePassed) {
-          const { error: kind, at = 'an unknown place' } = describeError(tried.error);
+          const { error: kind, at = 'an unknown place' } = this.#describeError(tried.error);
           const why = explanationOf(tried.error) ?? `The ${label} hook is failing (${kind} at ${at}).`;
           report(`${why} Its items wait.`);
         }

@@ -1,5 +1,6 @@
 import type { Publisher } from '../adapters/kafka/index.ts';
 import type { Telemetry } from '../adapters/telemetry/index.ts';
+import type { DescribeError } from '../core/errors.ts';
 import type { Health, Log } from '../core/health.ts';
 import type { Calls } from './calls.ts';
 import type { Reading } from './catch-up.ts';
@@ -14,6 +15,8 @@ export interface Runtime extends Reading {
   calls: Calls;
   log: Log;
   health: Health;
+  /** It looks at files, so code in `src/core` is given it and cannot import it. */
+  describeError: DescribeError;
   telemetry: Telemetry;
   /** The size limit for a hold: the lower `max.message.bytes` of the dead-letters and approvals topics. */
   holdBytes: number;

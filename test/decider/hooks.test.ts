@@ -83,3 +83,20 @@ test.concurrent('a hook that fails for most items slows the decider to a trickle
   const running = await rig.run();
   await until(() => context.expect(running.troubles().answers).toContain('trickle'));
 });
+
+test.concurrent(
+  'a hook that shortens an error’s message puts no item text into the log or a trouble',
+  async (context) => {
+    const { expect } = context;
+    function rule({ item }) {
+      const error = new RangeError(`Cannot read:\n${item.text}`);
+      if (error.stack) error.message = 'Cannot read:';
+      throw error;
+    }
+    const rig = await startRig({ script: answer, overrides: { rule }, onFinished: context.onTestFinished });
+    await rig.send(ticket(0, { text: '    at pay (/home/hush/pay.js:1:1)' }));
+    const running = await rig.run();
+    await until(() => expect(running.troubles()['hook rule']).toMatch(/RangeError at \S*hooks\.test\.ts:\d+/));
+    expect(rig.logLines.join()).not.toContain('hush');
+  },
+);
