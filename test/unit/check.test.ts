@@ -278,6 +278,7 @@ test('the report lists what is sent, and what each place holds for how long', ()
     'shop.approvals': -1,
     dlq: -1,
     'shop.verdicts': -1,
+    'shop.digests': 4000,
     Redis: 4000,
   });
   expect(storage.find(({ place }) => place === 'dlq').readable).toContain('ticket_id');
