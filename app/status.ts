@@ -1,4 +1,6 @@
 import { rebuilding } from '../src/state/store.ts';
+import type { Access } from '../src/state/access.ts';
+import { readLimitUse, type LimitUse } from '../src/state/limits.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import {
   Activity,
@@ -52,6 +54,8 @@ export interface Status {
   spendToday: Spend & { cap: number | null };
   /** Only for a pipeline with batched sources. */
   batches?: BatchStatus;
+  /** The use of each limit that applies to the whole pipeline. */
+  limits: LimitUse[];
   /** Those that have reported in the last ten seconds: deciders first, then by age. */
   workers: WorkerReport[];
   /** The tools that no live executor has a handler for. */
@@ -77,7 +81,7 @@ export interface History {
 
 export const MOST_HISTORY_MINUTES = (SERIES.day.steps * SERIES.day.stepMs) / 60_000;
 
-type Reader = Pick<Runtime, 'pipeline' | 'kafka' | 'store' | 'controls'>;
+type Reader = Access & Pick<Runtime, 'pipeline' | 'kafka' | 'store' | 'controls'>;
 
 /** The pipeline as it is now. It costs the same however many holds are open. */
 export async function readStatus(runtime: Reader): Promise<Status> {
@@ -134,6 +138,7 @@ export async function readStatus(runtime: Reader): Promise<Status> {
     stages: { decider, executor },
     holds: fleet.holds,
     model: requestsIn(lastMinute),
+    limits: await readLimitUse(runtime),
     spendToday: { ...spendIn(today.buckets[0]?.counts ?? {}), cap: pipeline.definition.dailySpendCap ?? null },
     batches: await readBatchStatus(runtime),
     workers,

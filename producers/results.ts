@@ -24,6 +24,7 @@ export function buildResult(keys: Keyring, { intent, undoes }: Task, run: string
     tool,
     effect,
     idempotencyKey,
+    charges: undoes ? undefined : intent.charges,
     ...facts,
     cleared: facts.cleared?.length ? facts.cleared : undefined,
     undoes: undoes && { intentId: undoes.intentId, idempotencyKey: undoes.idempotencyKey },

@@ -25,6 +25,9 @@ export interface StampedTurn {
   stamp: Stamp;
 }
 
+/** Names the sum that a limit keeps for one value of its `per`, or for the whole pipeline. */
+export const counterOf = (keys: Keyring, limit: string, per = '') => keys.hash('limit', limit, per);
+
 export function hashOfCalls(keys: Keyring, itemRef: string, turn: number, calls: readonly Call[]): string {
   return keys.hash('calls', itemRef, turn, canonicalJson(calls.map(({ tool, input }) => [tool, input])));
 }
@@ -43,11 +46,16 @@ export function buildTurn(
   const { awaited, approval } = turn;
   const ids = intentIds(keys, itemRef, turn);
   const turnHash = ids.length > 0 ? hashOfCalls(keys, itemRef, turn.turn, turn.calls) : '';
-  const intents = turn.calls.map(({ tool, input, effect, key }, index): Intent => {
+  const intents = turn.calls.map(({ tool, input, effect, key, charges: uses }, index): Intent => {
     const id = ids[index] as string;
     const idempotencyKey = key === undefined ? id : keys.hash('key', principal.id, tool, key);
     const place = { step, turn: turn.turn, index, turnHash };
-    const call = { tool, effect, input, principal, idempotencyKey };
+    const charges = uses?.map(({ per, ...charge }) => ({
+      ...charge,
+      counter: counterOf(keys, charge.limit, per),
+      approved: turn.passesLimits,
+    }));
+    const call = { tool, effect, input, principal, idempotencyKey, charges };
     return { version: 1, id, time, itemId, itemRef, shown, lane, ...place, ...call, awaited, expiresAt, approval };
   });
   if (awaited) return { intents };

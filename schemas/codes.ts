@@ -19,7 +19,7 @@ export const RECORD_CODES = [
 ] as const;
 
 /** Held on the approvals topic. Every other code is a dead letter. */
-export const APPROVAL_CODES = ['needs_approval', 'needs_review'] as const;
+export const APPROVAL_CODES = ['needs_approval', 'needs_review', 'limit_exceeded'] as const;
 
 /** A write may or may not have taken effect. A person closes these as done or as not done. */
 export const DOUBT_CODES = ['unknown', 'result_invalid'] as const;
@@ -49,6 +49,7 @@ export const CODES = [
   'unserved',
   'turn_conflict',
   'key_conflict',
+  'over_limit',
   'tool_failed',
   'skipped',
   'no_compensation',

@@ -42,6 +42,20 @@ export const Lane = Type.Object(
 );
 export type Lane = Static<typeof Lane>;
 
+export const charges = Type.Optional(
+  Type.Array(
+    Type.Object({
+      limit: text('The limit’s name.'),
+      counter: text('A keyed hash of the name and of what the limit’s per returned.'),
+      amount: Type.Number({ minimum: 0 }),
+      max: Type.Number(),
+      windowMs: Type.Integer(),
+      approved: Type.Optional(Type.Literal(true, { description: 'A person has let the write pass its limits.' })),
+    }),
+    { description: 'What the write uses of its tool’s limits.' },
+  ),
+);
+
 export const Usage = Type.Object({
   inputTokens: count('Neither read from nor written to the cache.'),
   outputTokens: Type.Integer(),

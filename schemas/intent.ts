@@ -1,5 +1,18 @@
 import { Type, type Static } from '@sinclair/typebox';
-import { Approval, count, Effect, envelope, instant, itemRef, Lane, Principal, shown, step, text } from './common.ts';
+import {
+  Approval,
+  charges,
+  count,
+  Effect,
+  envelope,
+  instant,
+  itemRef,
+  Lane,
+  Principal,
+  shown,
+  step,
+  text,
+} from './common.ts';
 
 export const Intent = Type.Object(
   {
@@ -17,6 +30,7 @@ export const Intent = Type.Object(
     input: Type.Unknown(),
     principal: Principal,
     idempotencyKey: text('The same for every intent that asks for the same write.'),
+    charges,
     awaited: Type.Boolean({ description: 'Whether a conversation is waiting for the result.' }),
     expiresAt: instant('The intent must not start after this.'),
     approval: Type.Optional(Approval),

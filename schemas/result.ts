@@ -1,6 +1,6 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { Code, oneOf } from './codes.ts';
-import { Effect, envelope, itemRef, Lane, resolves, step, text } from './common.ts';
+import { charges, Effect, envelope, itemRef, Lane, resolves, step, text } from './common.ts';
 
 export const Status = oneOf(['started', 'ok', 'error', 'skipped', 'unknown']);
 export type Status = Static<typeof Status>;
@@ -20,6 +20,7 @@ export const Result = Type.Object(
     effect: Effect,
     idempotencyKey: Type.String(),
     inputHash: text('A keyed hash of the input.'),
+    charges,
     status: Status,
     result: Type.Optional(Type.Unknown({ description: 'With ok, unless a person closed the write without one.' })),
     code: Type.Optional(Code),

@@ -11,6 +11,7 @@ import type { Pipeline } from '../../src/core/pipeline/index.ts';
 import { onAbort } from '../../src/core/waiting.ts';
 import { labelComparer } from './labels.ts';
 import { MemoryExecutor } from './memory-executor.ts';
+import { MemoryLimits } from '../../src/core/gate/limits.ts';
 import { MemoryIo, type ScriptedResults, type Surroundings } from './memory-io.ts';
 import { openModel } from './model.ts';
 import { checkOptions, type TryOptions } from './options.ts';
@@ -36,7 +37,14 @@ export async function tryPipeline<ItemSchema>(
   const forget = signal && onAbort(signal, () => stop.abort(signal.reason));
   // Closing the client cancels its requests, so that stopping does not wait for their answers.
   onAbort(stop.signal, () => model.claude.close());
-  const around = { pipeline: pipeline as Pipeline, claude: model.claude, signal: stop.signal, results, executor };
+  const around = {
+    pipeline: pipeline as Pipeline,
+    claude: model.claude,
+    signal: stop.signal,
+    results,
+    executor,
+    limits: new MemoryLimits(),
+  };
   const decideItem = itemDecider(around, principal);
 
   const tried: Tried[] = [];

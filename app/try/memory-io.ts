@@ -3,6 +3,7 @@ import type { Claude } from '../../src/adapters/claude/index.ts';
 import type { DecideIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Outcome } from '../../src/core/decide/outcome.ts';
 import { DeadlinePassed, ToolError, UsageError } from '../../src/core/errors.ts';
+import type { MemoryLimits } from '../../src/core/gate/limits.ts';
 import { HookFailed, withDeadline, type RunHook } from '../../src/core/hooks.ts';
 import { cloneData, copyJson } from '../../src/core/json.ts';
 import type { Question } from '../../src/core/model.ts';
@@ -18,6 +19,7 @@ export interface Surroundings {
   signal: AbortSignal;
   results: ScriptedResults;
   executor: MemoryExecutor | undefined;
+  limits: MemoryLimits;
 }
 
 interface Item {
@@ -69,6 +71,7 @@ export class MemoryIo implements DecideIo {
   async settle(_step: number, _turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome> {
     const outcome = await work();
     if (outcome.kind !== 'accepted') return outcome;
+    this.#around.limits.reserve(outcome.calls, Date.now());
     this.turns.push(outcome);
     const standIn = (tool: string) =>
       Object.hasOwn(this.#around.results, tool)

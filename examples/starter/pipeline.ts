@@ -37,6 +37,8 @@ Unless you refund, give 0 cents.`,
       allow: ({ principal }) => principal.scopes.includes('refunds'),
       rule: ({ input, item }) => input.cents <= item.paid_cents || 'refund no more than was paid',
       needsApproval: ({ input }) => input.cents > 10_000 && 'The refund is over $100.',
+      // However wrong the prompt is, at most $5,000 an hour is refunded without a person's approval.
+      limits: [{ name: 'hourly', amount: ({ input }) => input.cents, max: 500_000, windowMs: 3_600_000 }],
       // An order is refunded only once, however many tickets ask for it.
       idempotencyKey: ({ input }) => input.order_id,
     }),

@@ -57,6 +57,10 @@ const TABLE: Record<Code, [why: string, mend: string]> = {
     'The pipeline’s act asked for a person’s decision.',
     'Approve with a decision of your own, or reject.',
   ],
+  limit_exceeded: [
+    'The turn would pass the limit named in the issue.',
+    'Read the calls and how far over they are, then approve or reject.',
+  ],
   approval_expired: ['Nobody answered within approvalTtlMs.', 'Replay to ask for approval again, or discard.'],
   model_rejected: [
     'The API kept failing on this item while other requests passed.',
@@ -85,6 +89,10 @@ const TABLE: Record<Code, [why: string, mend: string]> = {
   key_conflict: [
     'The idempotency key was used before with other input, or its write was undone.',
     'Replay as separate work if both writes are wanted, and discard if not.',
+  ],
+  over_limit: [
+    'The limit named in the issue had no room for a replayed write, or Redis had lost its reservation. Nothing was written.',
+    'Replay when the limit has room, or raise it.',
   ],
   tool_failed: [
     'The handler threw ToolError, or a read kept throwing. Nothing was written.',

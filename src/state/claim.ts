@@ -70,9 +70,16 @@ export interface Offer {
   beside?: [field: string, value: string];
   /** A fact which, if the digest has it, says that a value has already been published. */
   unless?: string;
+  /** Charges on limits, which are reserved if the value is stored. If one does not fit, nothing is stored. */
+  reservation?: { updates: string; checks: object[] };
 }
 
-export type OfferReply = ['stored'] | ['over'] | ['second', value: string] | ['published', pointer: string];
+export type OfferReply =
+  | ['stored']
+  | ['over']
+  | ['second', value: string]
+  | ['published', pointer: string]
+  | ['excess', used: string, check: number];
 
 const OFFER = claimScript<Offer, OfferReply>(
   'offer',
@@ -87,6 +94,11 @@ if first == args.value and args.take and owner == mine then return { 'stored' } 
 if first then return lose({ 'second', first }) end
 local pointer = args.unless and string.match(digest, ' ' .. args.unless .. '=([^ ]+)')
 if pointer then return lose({ 'published', pointer }) end
+if args.reservation then
+  local number, used = excessOf(args.reservation.checks, readDigest)
+  if number then return lose({ 'excess', used, number }) end
+  mergeLines(args.reservation.updates)
+end
 redis.call('HSET', entry, args.field, args.value, unpack(args.beside or {}))
 if args.fingerprint and not fingerprint then redis.call('HSET', entry, 'fp', args.fingerprint) end
 redis.call('PEXPIRE', entry, windowMs)

@@ -1,3 +1,4 @@
+import { LUA_COUNTERS } from './counters.ts';
 import { parseFacts, type Facts } from './facts.ts';
 import { script, type ScriptRunner } from './scripts.ts';
 
@@ -12,7 +13,7 @@ const AVERAGE_FIELDS = 36;
 const MOST_CHANGED_BYTES = 16 * 1024 * 1024;
 
 /** Lua that defines `readDigest(name)`, `mergeDigest(name, update)` and `closedStep(digest)`. */
-export const LUA_DIGESTS = `
+export const LUA_DIGESTS = `${LUA_COUNTERS}
 local buckets, fields = unpack(redis.call('HMGET', key('digests'), 'buckets', 'fields'))
 buckets, fields = tonumber(buckets) or 1, tonumber(fields) or 0
 local fieldsBefore, changed, oldest = fields, {}, (now() - windowMs) / 1000
@@ -78,6 +79,7 @@ local function mergeDigest(name, update)
   if new ~= old and (old or isLive(new)) then
     save(bucket, name, new, chunks)
     changed[#changed + 1] = name
+    recount(old, new)
   end
   return old, new
 end

@@ -7,7 +7,8 @@ import type { Position } from '../adapters/kafka/index.ts';
 //
 // item     f fingerprint; S last closed step; d where its decision is; t<turn> the hash of the turn's calls;
 //          h<step> where a hold is; j<step> where an unfinished step's outcome is, on its first intent
-// call     S last closed step; k where its `ok` result is; E its latest other result; h<step> where a hold is
+// call     S last closed step; k where its `ok` result is; E its latest other result; h<step> where a hold is;
+//          L<counter> its charge on a limit
 // effect   m which call made the write, with what input, and where its result is; u undone; B<start> a start
 // lane     W, O, U: the offset of the last item whose write was asked for, ended `ok`, or is in doubt
 // hold     o what came of its verdict

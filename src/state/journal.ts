@@ -9,6 +9,18 @@ export class AlreadyFinished extends Error {}
 /** The claim went to another worker, or was lost with Redis's data. The work must start over. */
 export class ClaimLost extends Error {}
 
+/** A charge of the outcome does not fit its limit, so nothing was committed. `check` counts from 0. */
+export class DoesNotFit extends Error {
+  readonly check: number;
+  readonly used: number;
+
+  constructor(check: number, used: number) {
+    super();
+    this.check = check;
+    this.used = used;
+  }
+}
+
 interface Purchase<T> {
   /** Call it just before paying. If the claim may have ended, it throws, and the purchase starts over. */
   confirm(): void;
@@ -73,14 +85,21 @@ export class Journal {
    * Stores the step's outcome, and resolves with the outcome that stands and the claim to publish it. A worker whose
    * outcome came second waits for the first to finish, and publishes the first's outcome only if that worker has gone.
    */
-  async commit<T>(step: number, outcome: T, signal: AbortSignal, turnHash?: string): Promise<T> {
+  async commit<T>(
+    step: number,
+    outcome: T,
+    signal: AbortSignal,
+    turnHash?: string,
+    reservation?: Offer['reservation'],
+  ): Promise<T> {
     const field = journalField(step);
     const beside: Offer['beside'] = [journalField(step, CALLS), turnHash ? short(turnHash) : NO_CALLS];
     // If Redis is wiped on the way, this worker has the only copy, and goes round to store it again.
     for (;;) {
       if (!this.#fields.has(field)) {
         const value = this.#sealed(field, outcome);
-        if (await this.#offer({ step, field, value, take: true, beside, unless: `j${step}` })) return outcome;
+        if (await this.#offer({ step, field, value, take: true, beside, unless: `j${step}`, reservation }))
+          return outcome;
       }
       if (!this.claim.isOwned && (await this.open(step, signal)) !== 'fresh') throw new AlreadyFinished();
       if (this.#fields.has(field)) return this.#read(field) as T;
@@ -124,8 +143,9 @@ export class Journal {
 
   /** Says whether the offered value is the one that stands. */
   async #offer(offer: Offer): Promise<boolean> {
-    const [status, other = ''] = await this.claim.offer(offer);
+    const [status, other = '', check = 0] = await this.claim.offer(offer);
     if (status === 'over') throw new AlreadyFinished();
+    if (status === 'excess') throw new DoesNotFit(check - 1, Number(other));
     const standing = status === 'stored' ? offer.value : status === 'second' ? other : await this.#published?.(other);
     if (standing === undefined) return this.#offer({ ...offer, unless: undefined });
     this.#fields.set(offer.field, standing);

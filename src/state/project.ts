@@ -13,6 +13,7 @@ import { effectUpdates } from './effects.ts';
 import { digestNames, NO_CALLS, short, shortFingerprint, toBase36, toPointer, update, type Facts } from './facts.ts';
 import { holdPointer, Holds, pinFact, pinnedBy, type IndexedHold } from './holds.ts';
 import { WRITE_FACTS } from './items.ts';
+import { reservedUpdate, resultUpdate } from './limits.ts';
 import { script } from './scripts.ts';
 
 export interface Projection extends Access {
@@ -68,6 +69,8 @@ export async function project(projection: Projection, records: readonly Publishe
     if (kind === 'notice' && record.action === 'reveal') await holds.noteReveal(record);
     if (kind === 'notice' && 'stage' in record) await controls.notePause(record);
     if (kind === 'intent') addIntent(changes, record, position, time, signed.journal !== undefined && !isDecided);
+    if (kind === 'intent' && record.charges) changes.updates += reservedUpdate(record, time);
+    if (kind === 'result' && record.charges) changes.updates += resultUpdate(record, time, projection.pipeline);
     if (kind === 'decision') addDecision(changes, record, position, time);
     if (kind === 'hold') addHold(changes, record, position, time);
     // A result that comes with a dead letter does not finish its step until that dead letter is published.

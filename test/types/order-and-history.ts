@@ -15,6 +15,7 @@ const lookUp = { ...common, name: 'look_up', input: item, result: Type.Object({ 
 // Everything that depends on another option stands above it.
 const upsideDown = definePipeline({
   ...base,
+  escalate: { model: 'claude-opus-5', when: ({ context }) => context.paid > 0 },
   act: ({ decision, context }) => [{ tool: 'refund', input: { cents: Math.min(decision.cents, context.paid) } }],
   rule: ({ decision, history }) => (expectTypeOf(decision.cents).toEqualTypeOf<number>(), history.length > 0),
   tools: (tool) => [

@@ -65,6 +65,10 @@ function printStatus(status: Status, file: string): void {
     ['Approvals', holdsLine(status.holds.approvals, `approvals list ${quoted(file)}`)],
     ['Model', `${listOf(requests) || 'no requests'} in the last minute${pace}`],
     ['Spend today', spendLine(status.spendToday)],
+    ...status.limits.map(({ name, used, max, windowMs }) => [
+      `Limit ${name}`,
+      `${figure(used)} of ${figure(max)} in any ${duration(windowMs)}`,
+    ]),
     ...(status.batches ? batchRows(status.batches) : []),
   ]);
   if (status.workers.length === 0) return;

@@ -1,3 +1,4 @@
+import { OverLimit } from '../gate/limits.ts';
 import type { Item } from '../item.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import type { DecideIo } from './io.ts';
@@ -28,7 +29,14 @@ export async function decide(
       standing,
       resumption: step === resumption?.step ? resumption : undefined,
     };
-    const outcome = await io.settle(step, turns, () => new TurnRunner(pipeline, item, io, start).run());
+    const runner = new TurnRunner(pipeline, item, io, start);
+    let outcome: Outcome;
+    try {
+      outcome = await io.settle(step, turns, () => runner.run());
+    } catch (error) {
+      if (!(error instanceof OverLimit)) throw error;
+      outcome = await io.settle(step, turns, async () => runner.heldFor(error.excess));
+    }
     if (outcome.kind === 'held' || !outcome.awaited) return outcome;
     turns.push(outcome);
     tally = outcome.tally;

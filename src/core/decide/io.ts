@@ -14,7 +14,8 @@ export interface DecideIo {
    */
   waitForLane(trial?: (io: TurnIo) => Promise<unknown>): Promise<void>;
   hook: RunHook;
-  /** Publishes the step's outcome. If the journal has none yet, it runs `work` and journals the result first. */
+  /** Publishes the step's outcome. If the journal has none yet, it runs `work` and journals the result first.
+   * It throws `OverLimit` if that result is a turn whose charges do not fit. */
   settle(step: number, turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome>;
   /** Waits for the result of each call of the turn. Gives `undefined` if they did not all come in time. */
   results(turn: Accepted): Promise<CallResult[] | undefined>;

@@ -32,6 +32,8 @@ export interface Accepted {
   contract: string;
   tally: Tally;
   approval?: Approval;
+  /** A person has let the turn pass its limits. Its amounts still count. */
+  passesLimits?: true;
   messages: ChatMessage[];
   staleBefore?: number;
   /** The calls of the turn before, with their results. */

@@ -3,6 +3,7 @@ import { admit, reread, type Admitted, type Refusal, type ItemFacts, type Standi
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../gate/failure.ts';
 import { admitSupplied, objectionTo, type Pending, type Supplied } from '../gate/pending.ts';
 import { readAnswer, readRejection, type Proposal } from '../gate/read.ts';
+import { describeExcess, type Excess } from '../gate/limits.ts';
 import { HookFailed, returning } from '../hooks.ts';
 import type { Item } from '../item.ts';
 import { copyJson, stringifyJson } from '../json.ts';
@@ -44,6 +45,7 @@ export class TurnRunner {
   /** The prompt, or the previous turn's results. */
   #opening: ChatMessage[] = [];
   #candidate: Candidate | undefined;
+  #admitted: Admitted | undefined;
   #asked = 0;
   #staleBefore: number | undefined;
   /** A conversation that has escalated stays with that model, which has its thinking and its cache. */
@@ -277,7 +279,30 @@ export class TurnRunner {
     const awaited = this.#isAwaited(judged);
     const turn = this.#start.turns.length;
     const before = awaited ? this.#before : [];
-    return { kind: 'accepted', ...judged, turn, awaited, ...answered, before, approval, tally: this.#tally };
+    const passesLimits = approval && this.#start.resumption?.held.pending?.isOverLimit;
+    this.#admitted = judged;
+    return {
+      kind: 'accepted',
+      ...judged,
+      turn,
+      awaited,
+      ...answered,
+      before,
+      approval,
+      passesLimits,
+      tally: this.#tally,
+    };
+  }
+
+  /** The outcome in place of the accepted turn, if its limits turn out to have no room for it. */
+  heldFor(excess: Excess): Held {
+    const admitted = this.#admitted as Admitted;
+    const calls = admitted.calls.map(({ tool, input, uses }, index) => {
+      return { tool, input, uses, needsApproval: index === excess.call ? describeExcess(excess) : undefined };
+    });
+    const refusal = failure('limit_exceeded', excess.limit, { tool: calls[excess.call]?.tool });
+    const pending: Pending = { ...admitted, calls, isOverLimit: true };
+    return this.#hold({ ...refusal, pending });
   }
 
   #hold(refusal: Refusal): Held {

@@ -6,6 +6,7 @@ import type { PastCall, ToolDefinition } from '../pipeline/definition.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { shorten } from '../schema/words.ts';
 import { failure, isFailure, type Failure } from './failure.ts';
+import { chargesOf, type Charge } from './limits.ts';
 import { readCalls, readDecision, type Call, type Proposal, type Reading } from './read.ts';
 
 /** What hooks may know of an item. */
@@ -20,6 +21,7 @@ export interface AdmittedCall extends Call {
   effect: Effect;
   /** What the tool's `idempotencyKey` hook returned, if it has one. */
   key?: string;
+  charges?: Charge[];
 }
 
 export interface Admitted extends Proposal {
@@ -125,7 +127,8 @@ async function admitCalls(
   for (const { call, tool, args } of calls) {
     const keyOf = tool.idempotencyKey && returning('text or a whole number', tool.idempotencyKey, idText);
     const key = keyOf && (await hook('idempotencyKey', keyOf, args, tool.name));
-    admitted.push({ tool: call.tool, input: call.input, uses: call.uses, effect: tool.effect, key });
+    const charges = tool.limits?.length ? await chargesOf(tool, args, hook, idText) : undefined;
+    admitted.push({ tool: call.tool, input: call.input, uses: call.uses, effect: tool.effect, key, charges });
   }
   return { ...proposal, calls: admitted };
 }

@@ -11,6 +11,8 @@ export interface Pending extends Proposal {
   before?: PastCall[];
   /** Why the gate refused what a person supplied for this proposal the last time. */
   objection?: string;
+  /** The proposal was held for passing a limit, so approving it lets it do so. */
+  isOverLimit?: true;
 }
 
 /** What a person supplies with an approval: a review's decision, or an input for each of the held calls. */

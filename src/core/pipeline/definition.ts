@@ -25,6 +25,17 @@ interface CallArguments<Name, Input, Result> extends HookArguments<
   input: Infer<Input>;
 }
 
+/** A cap on the sum of `amount` over a tool's writes in any `windowMs`. Tools whose limits have one name share it. */
+export interface Limit<Args> {
+  name: string;
+  /** Gives each of its values, such as a customer's id, a cap of its own. Default: one cap for the whole pipeline. */
+  per?(args: Args): Awaitable<string | number | bigint>;
+  /** Default: 1, so that writes are counted. */
+  amount?(args: Args): Awaitable<number | bigint>;
+  max: number;
+  windowMs: number;
+}
+
 export interface ToolDefinition<Item = unknown, Context = unknown, Name = string, Input = object, Result = object> {
   name: Name;
   description: string;
@@ -44,6 +55,8 @@ export interface ToolDefinition<Item = unknown, Context = unknown, Name = string
   idempotencyKey?(
     args: CallArguments<Name, Input, Result> & { item: Item; context: Context },
   ): Awaitable<string | number | bigint>;
+  /** A turn that would pass one of these is held for approval. */
+  limits?: readonly Limit<ItemArguments<Item, Context> & { input: Infer<Input> }>[];
   /** Keeps the definition out of the prompt until the model searches for it. */
   defer?: boolean;
 }
@@ -160,6 +173,7 @@ export interface PipelineDefinition<
   InRule = Context,
   InTools = Context,
   InAct = Context,
+  InEscalate = Context,
   RuleTools = ToolShape,
   ActTools = ToolShape,
 > {
@@ -225,7 +239,7 @@ export interface PipelineDefinition<
   escalate?: ModelChoice & {
     /** Must be a pure function. With a decision schema it sees only decisions, and without one every answer. */
     when?(
-      args: ItemArguments<Infer<ItemSchema>, NoInfer<Context>> & {
+      args: ItemArguments<Infer<ItemSchema>, NoInfer<InEscalate>> & {
         decision: Infer<DecisionSchema>;
         calls: readonly { tool: string; input: unknown }[];
       },

@@ -7,7 +7,7 @@ import type { ContextAbove, FromContext, FromTools } from './inference.ts';
 import { modelsOf, type PipelineModels } from './models.ts';
 import { buildPrefix } from './request.ts';
 import { topicsOf } from './topics.ts';
-import { validateDefinition, validateTools } from './validate.ts';
+import { validateDefinition, validateLimits, validateTools } from './validate.ts';
 
 const HOUR = 3_600_000;
 
@@ -64,6 +64,7 @@ export function definePipeline<
   InRule = ContextAbove<Options>,
   InTools = ContextAbove<Options>,
   InAct = ContextAbove<Options>,
+  InEscalate = ContextAbove<Options>,
   RuleTools extends ToolShape = ToolShape,
   ActTools extends ToolShape = ToolShape,
 >(
@@ -76,12 +77,14 @@ export function definePipeline<
     InRule,
     InTools,
     InAct,
+    InEscalate,
     RuleTools,
     ActTools
   > & { [Name in Options]?: unknown } & FromContext<InPrompt> &
     FromContext<InRule> &
     FromContext<InTools> &
     FromContext<InAct> &
+    FromContext<InEscalate> &
     FromTools<RuleTools> &
     FromTools<ActTools>,
 ): Pipeline<ItemSchema, Tools, DecisionSchema> {
@@ -89,6 +92,7 @@ export function definePipeline<
   validateDefinition(definition);
   const tools = definition.tools?.((tool) => tool) ?? [];
   validateTools(definition, tools);
+  validateLimits(definition.name, tools, definition.dedupeWindowMs ?? DEFAULTS.dedupeWindowMs);
 
   const { name, mode, decision } = definition;
   const flow = { offersTools: mode !== 'decide', mustCall: mode === 'call', awaitsResults: mode === 'converse' };

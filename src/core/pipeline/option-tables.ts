@@ -18,7 +18,7 @@ import {
   type OptionTable,
 } from '../options.ts';
 import { LONGEST_BATCH_WAIT_MS } from './batched.ts';
-import type { Notify, PipelineDefinition, Price, Source, ToolDefinition, OwnTopics } from './definition.ts';
+import type { Limit, Notify, PipelineDefinition, Price, Source, ToolDefinition, OwnTopics } from './definition.ts';
 
 // To add an option, declare it in definition.ts and give it a row here.
 
@@ -61,6 +61,7 @@ const BATCH_WAIT_MS = option(
   `a whole number from 1000 to ${LONGEST_BATCH_WAIT_MS}, which is 24 hours`,
   (value) => COUNT.accepts(value) && Number(value) >= 1000 && Number(value) <= LONGEST_BATCH_WAIT_MS,
 );
+const MAX = option('a number from 0', (value) => Number.isFinite(value) && Number(value) >= 0);
 const LITERAL = option(
   'text, a number or a regular expression',
   (value) => typeof value === 'string' || typeof value === 'number' || value instanceof RegExp,
@@ -135,5 +136,14 @@ export const TOOL_OPTIONS: OptionTable<ToolDefinition> = {
   rule: FUNCTION,
   needsApproval: FUNCTION,
   idempotencyKey: FUNCTION,
+  limits: listOf(
+    optionsOf<Limit<object>>({
+      name: required(KAFKA_NAME),
+      per: FUNCTION,
+      amount: FUNCTION,
+      max: required(MAX),
+      windowMs: required(COUNT),
+    }),
+  ),
   defer: BOOLEAN,
 };

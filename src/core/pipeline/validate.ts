@@ -46,6 +46,33 @@ function validateSources(definition: PipelineDefinition, where: string): void {
   }
 }
 
+export function validateLimits(name: string, tools: readonly ToolDefinition[], dedupeWindowMs: number): void {
+  const terms = new Map<string, string>();
+  for (const { name: tool, effect, limits = [] } of tools) {
+    for (const limit of limits) {
+      const at = `Pipeline ${name}, tool ${tool}, limit ${limit.name}`;
+      demand(effect === 'write', at, 'only a write can have limits.');
+      demand(
+        limits.filter((each) => each.name === limit.name).length === 1,
+        at,
+        'the tool has two limits of this name.',
+      );
+      demand(
+        limit.windowMs <= dedupeWindowMs,
+        at,
+        `writes are remembered for ${dedupeWindowMs} ms. Raise dedupeWindowMs to its windowMs.`,
+      );
+      const own = JSON.stringify([limit.max, limit.windowMs, limit.per === undefined]);
+      demand(
+        (terms.get(limit.name) ?? own) === own,
+        at,
+        'tools that share a limit must agree on max and windowMs, and on having per.',
+      );
+      terms.set(limit.name, own);
+    }
+  }
+}
+
 export function validateTools({ name, mode, act }: PipelineDefinition, tools: readonly ToolDefinition[]): void {
   const where = `Pipeline ${name}`;
   demand(tools instanceof Array, where, 'tools must return a list.');

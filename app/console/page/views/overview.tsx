@@ -51,7 +51,7 @@ function Tile({ title, figure, href, children }: TileProps) {
 const oldest = ({ oldestAgeMs }: OpenHolds['approvals']) =>
   oldestAgeMs === null ? 'none open' : `oldest: ${duration(oldestAgeMs)}`;
 
-function Tiles({ status: { holds, model, spendToday: spend } }: { status: Status }) {
+function Tiles({ status: { holds, model, limits, spendToday: spend } }: { status: Status }) {
   const remarks = [
     spend.cap === null ? 'since 00:00 UTC' : `of a ${dollars(spend.cap)} cap`,
     spend.unpricedAnswers > 0 && `${counted(spend.unpricedAnswers, 'answer')} without a price`,
@@ -70,6 +70,11 @@ function Tiles({ status: { holds, model, spendToday: spend } }: { status: Status
       <Tile title="Spend today" figure={spend.dollars === null ? 'unknown' : dollars(spend.dollars)}>
         {remarks.filter(Boolean).join(', ')}
       </Tile>
+      {limits.map(({ name, used, max, windowMs }) => (
+        <Tile key={name} title={`Limit: ${name}`} figure={whole(used)}>
+          of {whole(max)} in any {duration(windowMs)}
+        </Tile>
+      ))}
     </div>
   );
 }

@@ -1,0 +1,66 @@
+import { ROUNDING } from '../core/gate/limits.ts';
+
+// A charge on a limit is a fact of its call's digest: `L<counter>=<stage>:<amount>:<until>:<running>`. So it is counted
+// once however often it is projected, and it comes back with the digests after a wipe. Each counter has a hash,
+// `limit:<counter>`, which adds up those facts by the time until which they count. It follows every change of a digest.
+//
+// A counter has a second sum, in the fields that begin with `r`: the writes that have started without a person's leave
+// to pass the limit. An executor checks that one, because Redis may have lost a reservation whose intent was on its way.
+
+/** Lua that defines `recount(old, new)` for two values of a digest, and `excessOf(charges, readDigest, isExecutor)`. */
+export const LUA_COUNTERS = `
+local sums = {}
+local function parseCharge(value)
+  local amount, untilMs, running = string.match(value or '', '^%w+:([^:]+):(%d+):(%d)')
+  if not amount or tonumber(untilMs) <= now() then return 0 end
+  return tonumber(amount), untilMs, running == '1'
+end
+local function count(counter, value, sign)
+  local amount, untilMs, running = parseCharge(value)
+  if amount == 0 then return end
+  local hash = key('limit:' .. counter)
+  for _, field in ipairs({ untilMs, running and 'r' .. untilMs or nil }) do
+    if tonumber(redis.call('HINCRBYFLOAT', hash, field, sign * amount)) <= amount * ${ROUNDING} then redis.call('HDEL', hash, field) end
+  end
+  if sign > 0 and redis.call('PTTL', hash) < untilMs - now() then redis.call('PEXPIREAT', hash, untilMs) end
+  local sum = sums[counter]
+  if sum then sum.all, sum.running = sum.all + sign * amount, sum.running + (running and sign * amount or 0) end
+end
+local function chargeIn(digest, counter)
+  local _, last = string.find(digest or '', ' L' .. counter .. '=', 1, true)
+  return last and string.match(digest, '^[^ ]*', last + 1)
+end
+local function recount(old, new)
+  for counter, value in string.gmatch(new, ' L([^=]+)=([^ ]+)') do
+    local before = chargeIn(old, counter)
+    if value ~= before then
+      count(counter, before, -1)
+      count(counter, value, 1)
+    end
+  end
+end
+local function sumOf(counter)
+  if sums[counter] then return sums[counter] end
+  local hash, sum, time = key('limit:' .. counter), { all = 0, running = 0 }, now()
+  local fields = redis.call('HGETALL', hash)
+  for i = 1, #fields, 2 do
+    local mark, untilMs = string.match(fields[i], '(r?)(%d+)')
+    local part = mark == 'r' and 'running' or 'all'
+    if tonumber(untilMs) > time then sum[part] = sum[part] + fields[i + 1]
+    else redis.call('HDEL', hash, fields[i]) end
+  end
+  sums[counter] = sum
+  return sum
+end
+-- Gives the number of the first charge that does not fit, and how much of its limit is in use.
+local function excessOf(charges, readDigest, isExecutor)
+  local added = {}
+  for number, charge in ipairs(charges) do
+    local reserved, _, running = parseCharge(chargeIn(readDigest(charge.call), charge.counter))
+    if charge.amount > 0 and (reserved == 0 or (isExecutor and not running)) then
+      local used = sumOf(charge.counter)[reserved == 0 and 'all' or 'running'] + (added[charge.counter] or 0)
+      if used + charge.amount > charge.max * (1 + ${ROUNDING}) then return number, tostring(used) end
+      added[charge.counter] = (added[charge.counter] or 0) + charge.amount
+    end
+  end
+end`;

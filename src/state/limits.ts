@@ -1,0 +1,124 @@
+import { counterOf } from '../../producers/turns.ts';
+import type { Intent, Result } from '../../schemas/index.ts';
+import type { Pipeline } from '../core/pipeline/index.ts';
+import type { Access } from './access.ts';
+import { callName } from './calls.ts';
+import { LUA_DIGESTS } from './digests.ts';
+import { short, toBase36, update, type Facts } from './facts.ts';
+import { script } from './scripts.ts';
+
+/** The stages of a charge within one step of its call. A success ends them all, whatever its step. */
+const STAGES = { reserved: 0, running: 1, returned: 2, inDoubt: 3, made: 36 ** 5 };
+
+/** A made write counts for up to this share of its window longer, so that a counter has few fields. */
+const STEPS_A_WINDOW = 100;
+
+type Charged = Pick<Intent, 'turnHash' | 'index' | 'charges'>;
+
+/** One charge, as the scripts check it. */
+export type Check = { call: string; counter: string; amount: number; max: number };
+
+/** The update that reserves a turn's charges, and those of them that must fit. */
+export interface Reservation {
+  updates: string;
+  checks: Check[];
+}
+
+const counterName = (counter: string) => short(counter, 12);
+const roundUp = (time: number, stepMs: number) => Math.ceil(Math.ceil(time / stepMs) * stepMs);
+
+/**
+ * A write counts until a window after it is made, and not after it was decided. Otherwise an executor that had been
+ * paused would make several windows' worth of writes at once. `latest` is the latest time at which it may be made.
+ */
+function chargeUpdate(call: Charged, stage: keyof typeof STAGES, step: number, time: number, latest: number): string {
+  const facts: Facts = {};
+  for (const { counter, amount, windowMs, approved } of call.charges ?? []) {
+    const until = roundUp(latest + windowMs, Math.max(windowMs / STEPS_A_WINDOW, (latest - time) / 10));
+    const counted = [stage === 'returned' ? 0 : amount, until, Number(stage !== 'reserved' && !approved)];
+    facts[`L${counterName(counter)}`] = [toBase36(4 * step + STAGES[stage]), ...counted].join(':');
+  }
+  return update(callName(call), time, facts);
+}
+
+export function reservedUpdate(intent: Intent, time: number): string {
+  return chargeUpdate(intent, 'reserved', 0, Date.parse(intent.time), Math.max(time, Date.parse(intent.expiresAt)));
+}
+
+export function resultUpdate(result: Result, time: number, { settings }: Pipeline): string {
+  const { status, duplicateOf, step } = result;
+  if (status === 'started') return chargeUpdate(result, 'running', step, time, time + settings.intentTtlMs);
+  const stage = status === 'unknown' ? 'inDoubt' : status === 'ok' && !duplicateOf ? 'made' : 'returned';
+  return chargeUpdate(result, stage, step, time, time);
+}
+
+function checksOf(call: Charged): Check[] {
+  const charges = (call.charges ?? []).filter(({ approved }) => !approved);
+  return charges.map(({ counter, amount, max }) => ({
+    call: callName(call),
+    counter: counterName(counter),
+    amount,
+    max,
+  }));
+}
+
+/** What a decider commits with a turn's outcome. Without `mustFit`, it reserves whatever the limits say. */
+export function reservationOf(intents: readonly Intent[], mustFit: boolean): Reservation | undefined {
+  const charged = intents.filter(({ charges }) => charges);
+  if (charged.length === 0) return undefined;
+  const updates = charged.map((intent) => reservedUpdate(intent, 0)).join('');
+  return { updates, checks: mustFit ? charged.flatMap(checksOf) : [] };
+}
+
+const RUN = script<Reservation, number | null>(
+  'runWithinLimits',
+  `local number = excessOf(args.checks, readDigest, true)
+if not number then mergeLines(args.updates) end
+return number`,
+  { shared: LUA_DIGESTS },
+);
+
+const USED = script<{ counter: string }, string>('limitUsed', `return tostring(sumOf(args.counter).all)`, {
+  shared: LUA_DIGESTS,
+  guarded: false,
+});
+
+export interface LimitUse {
+  name: string;
+  /** What is queued, running or in doubt, and what was written within the window. Approved writes can take it past `max`. */
+  used: number;
+  max: number;
+  windowMs: number;
+}
+
+/**
+ * Counts a write as running, or gives the name of the limit that it would pass. A write that was reserved always fits.
+ * One that does not is a replay whose share was given back, or one whose reservation Redis lost.
+ */
+export async function runWithinLimits(
+  { runner, pipeline }: Access,
+  intent: Intent,
+  step: number,
+): Promise<string | undefined> {
+  const declared = pipeline.tools.get(intent.tool)?.definition.limits ?? [];
+  // Raising a limit lets a replay through, and lowering one does not stop what was reserved under the old.
+  const charges = (intent.charges ?? []).map((charge) => {
+    return { ...charge, max: Math.max(charge.max, declared.find(({ name }) => name === charge.limit)?.max ?? 0) };
+  });
+  const [call, now] = [{ ...intent, charges }, Date.now()];
+  const updates = chargeUpdate(call, 'running', step, now, now + pipeline.settings.intentTtlMs);
+  const number = await runner.run(RUN, { updates, checks: checksOf(call) });
+  return number ? charges.filter(({ approved }) => !approved)[number - 1]?.limit : undefined;
+}
+
+/** The use of each limit that has no `per`. */
+export function readLimitUse({ runner, pipeline, keys }: Access): Promise<LimitUse[]> {
+  const limits = [...pipeline.tools.values()].flatMap(({ definition }) => definition.limits ?? []);
+  const wide = new Map(limits.filter(({ per }) => !per).map((limit) => [limit.name, limit]));
+  return Promise.all(
+    [...wide.values()].map(async ({ name, max, windowMs }) => {
+      const used = Number(await runner.run(USED, { counter: counterName(counterOf(keys, name)) }));
+      return { name, used, max, windowMs };
+    }),
+  );
+}
