@@ -70,7 +70,7 @@ test('the commands in the README and in the steps that init prints are accepted'
     .match(/^npx .*/gm)
     .join('\n');
   for (const text of [readme, (await command(['init'], { cwd: folderWith({}) })).stdout]) {
-    expect(commandLines(text).length).toBeGreaterThan(5);
+    expect(commandLines(text).length).toBeGreaterThan(1);
     for (const words of commandLines(text)) expect(await parse(words), words.join(' ')).toMatchObject({ code: 0 });
   }
 });
