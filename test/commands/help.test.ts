@@ -65,11 +65,11 @@ test.for(PATHS)('%s has examples that it accepts, and names a mistyped option', 
   }
 });
 
-test('the commands in the README and in the steps that init prints are accepted', async () => {
-  const readme = readFileSync('README.md', 'utf8')
+test('the commands in the manual and in the steps that init prints are accepted', async () => {
+  const manual = readFileSync('docs/developing.md', 'utf8')
     .match(/^npx .*/gm)
     .join('\n');
-  for (const text of [readme, (await command(['init'], { cwd: folderWith({}) })).stdout]) {
+  for (const text of [manual, (await command(['init'], { cwd: folderWith({}) })).stdout]) {
     expect(commandLines(text).length).toBeGreaterThan(1);
     for (const words of commandLines(text)) expect(await parse(words), words.join(' ')).toMatchObject({ code: 0 });
   }
