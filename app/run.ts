@@ -80,7 +80,7 @@ async function serve(
   let runtime: Connected | undefined;
   let reporter: Reporter | undefined;
   let worker: Worker | undefined;
-  const present = () => ({ ...identity, state, lag: worker?.lag(), troubles: health.troubles });
+  const present = () => ({ ...identity, state, lag: worker?.lag(), troubles: health.troubles, delays: health.delays });
 
   // Monitoring starts before anything that may wait, so that /readyz can say what the start is waiting for.
   const monitoring = await startMonitoring(pipeline, role, { ...options, env }, () => ({

@@ -15,6 +15,7 @@ export interface Original {
   value: string | null;
   headers: [name: string, value: string | null][];
   timestamp: number;
+  generation?: number;
 }
 
 /** What a hold keeps under seal. */
@@ -43,19 +44,21 @@ export function originOf({ topic, partition, offset }: Origin): Origin {
   return { topic, partition, offset };
 }
 
-export function toOriginal({ key, value, headers, timestamp }: Message): Original {
+export function toOriginal({ key, value, headers, timestamp, generation }: Message): Original {
   return {
     key: toBase64(key),
     value: toBase64(value),
     headers: headers.map(([name, bytes]) => [name, toBase64(bytes)]),
     timestamp,
+    ...(generation && { generation }),
   };
 }
 
-export function toMessage(origin: Origin, { key, value, headers, timestamp }: Original): Message {
+export function toMessage(origin: Origin, { key, value, headers, timestamp, generation }: Original): Message {
   return {
     ...origin,
     timestamp,
+    ...(generation && { generation }),
     key: fromBase64(key),
     value: fromBase64(value),
     headers: headers.map(([name, text]) => [name, fromBase64(text)]),

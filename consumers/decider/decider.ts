@@ -96,7 +96,8 @@ export class Decider {
     if (reopened?.hold.fingerprint) return this.#work(arrival, read, reopened.hold.itemRef, reopened.hold.fingerprint);
     if (isFailure(read)) return this.#holdBadRecord(arrival, read);
     const separate = reopened?.verdict.resolution === 'new_key' ? [reopened.hold.id] : [];
-    const itemRef = items.ref(read.principal.id, [...read.identity, ...separate]);
+    // So does a conversation that is under way, whose ref is noted on its record.
+    const itemRef = delivery.note ?? items.ref(read.principal.id, [...read.identity, ...separate]);
     return this.#work(arrival, read, itemRef, items.fingerprint(read.written));
   }
 

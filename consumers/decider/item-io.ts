@@ -68,12 +68,14 @@ export class ItemIo implements DecideIo {
     const { journal, delivery, trace, share } = this.#work;
     const { order, signal } = delivery;
     const asked = identify(this.#runtime.pipeline, question);
+    delivery.waitsFor = 'the model';
     const answer = await answerOnce({ journal, step, name, asked }, signal, ({ confirm, keep }) =>
       this.#claude.ask(question, { order, share, signal, keep }, (send) => {
         confirm();
         return this.#runtime.telemetry.modelCall(trace, send);
       }),
     );
+    delivery.waitsFor = undefined;
     if (!('rejected' in answer)) this.#answers.push(answer);
     return answer;
   }
@@ -131,6 +133,9 @@ export class ItemIo implements DecideIo {
   async results({ turn, calls }: Accepted): Promise<CallResult[] | undefined> {
     const { keys, pipeline } = this.#runtime;
     const { itemRef, delivery, journal } = this.#work;
+    // Under another ref, as after a deploy that changes `id`, the calls made so far would be made again.
+    delivery.note = itemRef;
+    delivery.waitsFor = 'the results of their calls';
     await journal.claim.release();
     const turnHash = hashOfCalls(keys, itemRef, turn, calls);
     const deadline = Date.now() + pipeline.settings.resultTimeoutMs;

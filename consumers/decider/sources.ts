@@ -3,6 +3,7 @@ import type { Claude, ClaudeOptions } from '../../src/adapters/claude/index.ts';
 import type { Source } from '../../src/core/pipeline/definition.ts';
 import { batchedSources } from '../../src/core/pipeline/batched.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
+import { SourceProgress } from '../../src/state/source-progress.ts';
 import { consume, type ConsumeOptions } from '../consume/index.ts';
 import { consumerOptions, type Worker } from '../workers.ts';
 import { Batches } from './batches/index.ts';
@@ -29,6 +30,7 @@ export function consumeSources(
       group: pipeline.groups.decider,
       topics: sources.map(({ topic, from }) => ({ topic, from })),
       backpressure: (topic) => claude.backpressure(topic),
+      progressStore: new SourceProgress(runtime),
       ...own,
     });
 

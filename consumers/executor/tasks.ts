@@ -36,6 +36,7 @@ export class Tasks {
   async handle(assignment: Assignment): Promise<OutcomeEvent> {
     const { task, delivery, replay } = assignment;
     await this.#hooks.trials.offer((hook) => this.#tryAllow(task, hook), delivery.waitForLane());
+    delivery.waitsFor = this.#runtime.pipeline.tools.has(task.intent.tool) ? `tool ${task.intent.tool}` : 'a tool';
     const place = this.#pool.queueOf(task.intent.tool).enter(delivery, replay || task.undoes ? 'verdicts' : 'intents');
     try {
       return await this.#carryOut(assignment, place);

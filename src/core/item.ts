@@ -83,7 +83,8 @@ export async function readItem(
   if (given) return { ...item, id: given.id, identity: ['decoded', given.id] };
   const [eventSource, eventId] = [idText(decoded.event?.source), idText(decoded.event?.id)];
   if (eventSource && eventId) return { ...item, id: eventId, identity: ['event', eventSource, eventId] };
-  const place = `${message.topic}/${message.partition}/${message.offset}`;
+  const { topic, partition, offset, generation } = message;
+  const place = `${topic}/${partition}/${offset}${generation ? `#${generation}` : ''}`;
   return { ...item, id: place, identity: ['offset', place] };
 }
 

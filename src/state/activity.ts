@@ -1,3 +1,4 @@
+import type { Delay } from '../core/health.ts';
 import type { Queue } from '../core/holds.ts';
 import type { Counts } from '../adapters/telemetry/counter.ts';
 import type { WorkerRole } from '../adapters/telemetry/events.ts';
@@ -21,6 +22,8 @@ export interface WorkerReport {
   lag?: number;
   /** Why it is not making progress, by part. */
   troubles: Record<string, string>;
+  /** Absent in the reports of version 0.1.0. */
+  delays?: Delay[];
 }
 
 export type OpenHolds = Record<Queue, { open: number; oldestAgeMs: number | null }>;

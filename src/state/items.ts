@@ -10,6 +10,9 @@ import type { Store } from './store.ts';
 /** What became of a write: its intent was published, it ended `ok`, or it is in doubt. Each has a fact of the lane. */
 export const WRITE_FACTS = { write: 'W', ok: 'O', unknown: 'U' };
 
+/** More records than a partition gets in thirty years at ten thousand a second. */
+const OFFSETS_A_GENERATION = 1e13;
+
 /** Names items by keyed hashes, and opens their journals. */
 export class Items {
   readonly #access: Access;
@@ -35,8 +38,11 @@ export class Items {
     return this.#access.keys.hash('content', canonicalJson(value));
   }
 
-  laneOf({ topic, partition, key, offset }: Message): Lane | undefined {
-    return key ? { ref: this.#access.keys.hash('lane', topic, partition, key.toString('base64')), offset } : undefined;
+  /** A record of a re-created topic or a truncated log counts as later than all that came before, whatever its offset. */
+  laneOf({ topic, partition, key, offset, generation }: Message): Lane | undefined {
+    if (!key) return undefined;
+    const ref = this.#access.keys.hash('lane', topic, partition, key.toString('base64'));
+    return { ref, offset: generation ? String(generation * OFFSETS_A_GENERATION + Number(offset)) : offset };
   }
 
   journal(itemRef: string, stage: Stage, fingerprint?: string): Journal {

@@ -119,6 +119,7 @@ export class Cursor implements Records {
         if (after >= chunk.offsetAfter) this.#endChunk();
         if (after <= this.position) continue;
         this.position = after;
+        if (this.done) this.#dropBuffer();
         if (message) return after <= this.#until ? this.#stamp(message, after - 1) : undefined;
       }
     } catch (error) {

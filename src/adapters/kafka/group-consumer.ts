@@ -8,9 +8,15 @@ import { Fetcher } from './fetcher.ts';
 import type { Commit } from './group-offsets.ts';
 import type { Kafka } from './kafka.ts';
 import { Membership, type GroupOptions } from './membership.ts';
-import { afterHandover, findStarts, HANDOVER_MS, type ProgressStore, type Start } from './partition-starts.ts';
+import {
+  afterHandover,
+  findStarts,
+  HANDOVER_MS,
+  saveProgress,
+  type ProgressStore,
+  type Start,
+} from './partition-starts.ts';
 import { byTopic, nameOf, type Partition } from './partitions.ts';
-import { ProgressSaver } from './progress-saver.ts';
 import { encodeProgress, truncated } from './progress.ts';
 
 const CHECK_EVERY_MS = 5000;
@@ -47,7 +53,7 @@ export class GroupConsumer<Work extends PartitionWork> {
   /** A fetch can name a partition only once, so records that are read again have a fetcher of their own. */
   readonly #refetcher: Fetcher;
   readonly #membership: Membership;
-  readonly #saver: ProgressSaver | undefined;
+  readonly #store: ProgressStore | undefined;
   readonly #assigned = new Map<string, Assigned<Work>>();
   /** The partitions whose start is being looked up, each with the promise of that lookup. */
   readonly #starting = new Map<string, Promise<void>>();
@@ -59,7 +65,7 @@ export class GroupConsumer<Work extends PartitionWork> {
   constructor(kafka: Kafka, options: GroupConsumerOptions<Work>) {
     this.#options = options;
     this.#cluster = kafka.connect();
-    this.#saver = options.progressStore && new ProgressSaver(options.progressStore);
+    this.#store = options.progressStore;
     const onFetched = () => {
       options.onRecords();
       this.#reportFetching();
@@ -77,7 +83,7 @@ export class GroupConsumer<Work extends PartitionWork> {
     const check = () => [this.#fetcher.refreshEnds(), this.#fetcher.checkLeaders(), this.#refetcher.checkLeaders()];
     const checkTimer = setInterval(check, CHECK_EVERY_MS).unref();
     onAbort(this.#cluster.closed, () => clearInterval(checkTimer));
-    if (this.#saver) repeat(SAVE_EVERY_MS, this.#cluster.closed, () => this.#saveAll());
+    if (this.#store) repeat(SAVE_EVERY_MS, this.#cluster.closed, () => this.#saveAll());
   }
 
   get assigned(): Work[] {
@@ -106,7 +112,8 @@ export class GroupConsumer<Work extends PartitionWork> {
     for (const each of this.#assigned.values()) this.#halt(each, 'The consumer is stopping.');
     await drain();
     this.#hasDrained = true;
-    await unlessAborted(this.#saveAll(), AbortSignal.timeout(LAST_SAVE_MS)).catch(() => {});
+    const saved = this.#saveAll().then(() => this.#store?.flush?.());
+    await unlessAborted(saved, AbortSignal.timeout(LAST_SAVE_MS)).catch(() => {});
     if (!(await this.#membership.leave())) {
       log.warn({ group }, 'the last commit failed, so some finished records will be delivered again');
     }
@@ -116,7 +123,7 @@ export class GroupConsumer<Work extends PartitionWork> {
 
   #commits(maxLength: number): Commit[] {
     // Only a group with lasting progress has its partitions handed over, since others can tell a duplicate by its id.
-    const isOpen = this.#saver !== undefined && !this.#hasDrained;
+    const isOpen = this.#store !== undefined && !this.#hasDrained;
     const commits = Array.from(this.#assigned.values(), ({ source, work }) => source.commit(work, isOpen, maxLength));
     for (const [name, { source, work, until }] of this.#handingOver) {
       const isLast = work.isIdle || !isOpen || performance.now() > until;
@@ -127,10 +134,10 @@ export class GroupConsumer<Work extends PartitionWork> {
   }
 
   async #saveAll(): Promise<void> {
-    const saver = this.#saver;
-    if (!saver) return;
+    const store = this.#store;
+    if (!store) return;
     const all = [...this.#assigned.values()];
-    await Promise.all(all.map(({ source, work }) => saver.save(source.cursor, source.progress(work))));
+    await Promise.all(all.map(({ source, work }) => saveProgress(store, source, source.progress(work))));
   }
 
   #assign(commits: Commit[]): void {
@@ -154,7 +161,8 @@ export class GroupConsumer<Work extends PartitionWork> {
     const isWanted = (partition: Partition) => this.#starting.get(nameOf(partition)) === starting;
     const attempt = async (topic: string) => {
       const starts = (await findStarts(this.#cluster, topic, await commits(), progressStore)).filter(isWanted);
-      await Promise.all(starts.map(async (each) => each.isNews && this.#saver?.save(each, each.progress)));
+      const news = starts.filter(({ isNews }) => isNews);
+      if (progressStore) await Promise.all(news.map((each) => saveProgress(progressStore, each, each.progress)));
       for (const each of starts.filter(isWanted)) this.#begin(each);
       for (const each of partitions.filter(isWanted)) this.#starting.delete(nameOf(each));
     };
@@ -207,7 +215,7 @@ export class GroupConsumer<Work extends PartitionWork> {
     for (const [name, each] of this.#assigned) {
       if (kept.has(name)) continue;
       this.#revoke(name, each);
-      if (this.#saver) this.#handingOver.set(name, { ...each, until: performance.now() + HANDOVER_MS });
+      if (this.#store) this.#handingOver.set(name, { ...each, until: performance.now() + HANDOVER_MS });
     }
     this.#reportFetching();
   }

@@ -3,18 +3,24 @@ import type { Cluster } from './cluster.ts';
 import { committedOffsets, findCoordinator, type Commit } from './group-offsets.ts';
 import { outOfDate } from './leader.ts';
 import { nameOf, type Partition } from './partitions.ts';
-import { AT_LATEST, decodeProgress, resume, type Progress } from './progress.ts';
+import { AT_LATEST, decodeProgress, encodeProgress, resume, type Progress } from './progress.ts';
 
 /** How long a member goes on committing a partition that it has lost, while the handlers of its records end. */
 export const HANDOVER_MS = 1000;
 /** The previous owner commits once a second, so its last commit comes within this time unless it has crashed. */
 const AWAIT_HANDOVER_MS = HANDOVER_MS + 1500;
 
+/** The lasting copy has room for four times as much as a commit. */
+const COPY_LENGTH = 16 * 1024;
+
 /** Keeps a copy of each partition's progress that outlives the group's commits. Its texts are opaque. */
 export interface ProgressStore {
   /** Gives the text of each of the topic's first `partitions` partitions that has one. */
   load(topic: string, partitions: number): Promise<Map<number, string>>;
+  /** Of two calls for one partition, the later must win. */
   save(partition: Partition, text: string): Promise<void>;
+  /** Called after the last save, to make at once what would otherwise become lasting in the background. */
+  flush?(): Promise<void>;
 }
 
 export interface Start extends Partition {
@@ -70,4 +76,9 @@ export async function afterHandover(cluster: Cluster, group: string, commits: Co
     const coordinator = cluster.connection(await findCoordinator(cluster, group));
     for (const each of await committedOffsets(coordinator, group, open)) latest.set(nameOf(each), each);
   }
+}
+
+/** Saves a partition's lasting copy. It is saved even if unchanged, since the store may have lost it. */
+export function saveProgress(store: ProgressStore, { topic, partition }: Partition, progress: Progress): Promise<void> {
+  return store.save({ topic, partition }, encodeProgress(progress, COPY_LENGTH));
 }

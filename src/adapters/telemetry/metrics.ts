@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Health } from '../../core/health.ts';
 import type { Pipeline } from '../../core/pipeline/index.ts';
 import type { RequestEvent } from '../claude/index.ts';
 import { declaredTool, type Observer, type OutcomeEvent, type WorkerRole } from './events.ts';
@@ -20,6 +21,7 @@ export interface Present {
   group: string;
   lag?: number;
   troubles: Record<string, string>;
+  delays?: Health['delays'];
   holds: Record<keyof typeof QUEUE_LABELS, { open: number; oldestAgeMs: number | null }> | undefined;
 }
 
@@ -41,6 +43,7 @@ export class Metrics implements Observer {
   readonly #state = this.#gauge('state', '1 for the state of the worker: starting, running or stopping.', 'state');
   readonly #trouble = this.#gauge('trouble', '1 for each part that is delaying work. /readyz says why.', 'part');
   readonly #lag = this.#gauge('lag_records', 'Records that this worker has yet to finish.', 'group');
+  readonly #delayed = this.#gauge('delayed_records', 'Records unfinished for over a minute.', 'group', 'waits_for');
   readonly #open = this.#gauge('open_holds', 'Open holds of the whole pipeline.', 'queue');
   readonly #oldest = this.#gauge('oldest_hold_age_seconds', 'Age of the oldest open hold, or 0.', 'queue');
 
@@ -72,11 +75,12 @@ export class Metrics implements Observer {
     if (!probe && !answer.batch) this.#latency.observe({ model }, ms / 1000);
   }
 
-  render({ state, group, lag, troubles, holds }: Present): Promise<string> {
-    for (const gauge of [this.#state, this.#trouble, this.#lag, this.#open, this.#oldest]) gauge.reset();
+  render({ state, group, lag, troubles, delays = [], holds }: Present): Promise<string> {
+    for (const gauge of [this.#state, this.#trouble, this.#lag, this.#delayed, this.#open, this.#oldest]) gauge.reset();
     this.#state.set({ state }, 1);
     for (const part of Object.keys(troubles)) this.#trouble.set({ part }, 1);
     if (lag !== undefined) this.#lag.set({ group }, lag);
+    for (const each of delays) this.#delayed.set({ group: each.group, waits_for: each.waitsFor }, each.records);
     for (const [name, { open, oldestAgeMs }] of Object.entries(holds ?? {})) {
       const queue = QUEUE_LABELS[name as keyof typeof QUEUE_LABELS];
       this.#open.set({ queue }, open);
