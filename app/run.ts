@@ -86,6 +86,7 @@ async function serve(
   const monitoring = await startMonitoring(pipeline, role, { ...options, env }, () => ({
     ...present(),
     holds: reporter?.holds,
+    limits: reporter?.limits,
   }));
   if (monitoring) log.info({ url: monitoring.url }, 'serving /healthz, /readyz and /metrics');
 
@@ -102,7 +103,7 @@ async function serve(
     const telemetry = new Telemetry(pipeline, group, [counter, ...(monitoring ? [monitoring.metrics] : []), caller]);
     runtime = await connect(pipeline, role, { env, log, health, telemetry });
     const self = { id: runtime.store.worker, host: hostname(), pid: process.pid, startedAt: new Date().toISOString() };
-    reporter = new Reporter(runtime.store, counter, () => ({ ...self, ...present() }));
+    reporter = new Reporter(runtime, counter, () => ({ ...self, ...present() }));
     // Whatever the start is waiting for fails once the connections are closed.
     const forget = signal && onAbort(signal, () => void runtime?.close());
     const connected = runtime;

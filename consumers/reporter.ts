@@ -1,5 +1,6 @@
 import { Activity, REPORT_EVERY_MS, type OpenHolds, type WorkerReport } from '../src/state/activity.ts';
-import type { Store } from '../src/state/store.ts';
+import type { Access } from '../src/state/access.ts';
+import { readLimitUse, type LimitUse } from '../src/state/limits.ts';
 import type { Counter } from '../src/adapters/telemetry/counter.ts';
 import { repeat, unlessAborted } from '../src/core/waiting.ts';
 
@@ -8,6 +9,9 @@ const HOLDS_FRESH_MS = 5 * REPORT_EVERY_MS;
 
 /** Tells Redis every few seconds how the worker is and what it has done, and hears how many holds are open. */
 export class Reporter {
+  /** As of the last report. */
+  limits: LimitUse[] = [];
+  readonly #access: Access;
   readonly #activity: Activity;
   readonly #counter: Counter;
   readonly #describe: () => WorkerReport;
@@ -16,8 +20,9 @@ export class Reporter {
   #latest: Promise<void> = Promise.resolve();
   #heard: { holds: OpenHolds; at: number } | undefined;
 
-  constructor(store: Store, counter: Counter, describe: () => WorkerReport) {
-    this.#activity = new Activity(store);
+  constructor(access: Access, counter: Counter, describe: () => WorkerReport) {
+    this.#activity = new Activity(access.runner);
+    this.#access = access;
     this.#counter = counter;
     this.#describe = describe;
     void this.report();
@@ -34,6 +39,7 @@ export class Reporter {
     const send = async () => {
       const holds = await this.#activity.report(this.#describe(), ++this.#sent, this.#counter.take(), isLast);
       this.#heard = { holds, at: performance.now() };
+      this.limits = await readLimitUse(this.#access);
     };
     return (this.#latest = this.#latest.then(send).catch(() => {}));
   }

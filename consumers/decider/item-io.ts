@@ -2,7 +2,9 @@ import { buildHold, originOf, toOriginal, type HoldContents } from '../../produc
 import { buildTurn, hashOfCalls, type Stamp } from '../../producers/turns.ts';
 import type { Hold, Lane, Principal } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
-import type { Journal } from '../../src/state/journal.ts';
+import { DoesNotFit, type Journal } from '../../src/state/journal.ts';
+import { reservationOf } from '../../src/state/limits.ts';
+import { OverLimit, type Charge } from '../../src/core/gate/limits.ts';
 import { identify } from '../../src/core/decide/asked.ts';
 import type { DecideIo, TurnIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Held, Outcome } from '../../src/core/decide/outcome.ts';
@@ -44,7 +46,8 @@ export interface Work {
 }
 
 /** A step's outcome as it is committed, with the times that its records will have. */
-type Stamped = { turn: Accepted; stamp: Stamp } | { hold: Hold };
+type Stamped = StampedTurn | { hold: Hold };
+type StampedTurn = { turn: Accepted; stamp: Stamp };
 
 /** Gives `decide` what it needs from the journal, the model and the topics, for one delivery of one item. */
 export class ItemIo implements DecideIo {
@@ -56,6 +59,7 @@ export class ItemIo implements DecideIo {
   readonly #work: Work;
   #answers: Answer[] = [];
   #calls: SettledCall[] | undefined;
+  #built: { of: StampedTurn; records: ReturnType<typeof buildTurn> } | undefined;
 
   constructor(runtime: Runtime, claude: Claude, work: Work) {
     this.hook = work.hook;
@@ -101,11 +105,13 @@ export class ItemIo implements DecideIo {
     const { calls } = this.#runtime;
     const past = journal.isPast(step) ? (journal.outcome(step) as Stamped | undefined) : undefined;
     if (past && 'turn' in past) return past.turn;
+    let isNew = false;
     const settled = await runStep<Stamped>(this.#runtime, {
       journal,
       number: step,
       work: async () => {
         const outcome = await work();
+        isNew = true;
         // A hold keeps the conversation's calls, since it may outlive their results.
         if (outcome.kind === 'held' && turns.length > 0) this.#calls = await (await calls.of(itemRef)).before();
         await this.waitForLane();
@@ -114,12 +120,12 @@ export class ItemIo implements DecideIo {
       commit: async (stamped) => {
         // An outcome from the journal has not waited for its lane in this delivery.
         if (journal.sealedOutcome(step)) await this.waitForLane();
-        return journal.commit(
-          step,
-          stamped,
-          delivery.signal,
-          'turn' in stamped ? this.#hashOf(stamped.turn) : undefined,
-        );
+        // An outcome that was committed before may have published intents, so it is too late to refuse it.
+        const mustFit = isNew;
+        isNew = false;
+        return 'turn' in stamped
+          ? this.#commitTurn(step, turns, stamped, mustFit)
+          : journal.commit(step, stamped, delivery.signal);
       },
       records: (each) => ('turn' in each ? this.#recordsOf(step, turns, each) : [[outgoingHold(each.hold, trace)]]),
     });
@@ -142,8 +148,41 @@ export class ItemIo implements DecideIo {
     return this.#runtime.calls.waitForTurn(itemRef, turnHash, calls.length, deadline, delivery.signal);
   }
 
-  #hashOf({ turn, calls }: Accepted): string | undefined {
-    return calls.length > 0 ? hashOfCalls(this.#runtime.keys, this.#work.itemRef, turn, calls) : undefined;
+  async #commitTurn(
+    step: number,
+    earlier: readonly Accepted[],
+    stamped: StampedTurn,
+    mustFit: boolean,
+  ): Promise<Stamped> {
+    const { journal, delivery } = this.#work;
+    const { intents } = this.#build(step, earlier, stamped);
+    try {
+      return await journal.commit(
+        step,
+        stamped,
+        delivery.signal,
+        intents[0]?.turnHash,
+        reservationOf(intents, mustFit),
+      );
+    } catch (error) {
+      if (!(error instanceof DoesNotFit)) throw error;
+      const charges = stamped.turn.calls.flatMap(({ charges = [] }, call) =>
+        charges.map((charge) => ({ ...charge, call })),
+      );
+      throw new OverLimit({ ...(charges[error.check] as Charge & { call: number }), used: error.used });
+    }
+  }
+
+  /** Committing needs the records too, and they take several hashes to build. */
+  #build(step: number, earlier: readonly Accepted[], stamped: StampedTurn): ReturnType<typeof buildTurn> {
+    const { itemRef, fingerprint } = this.#work;
+    if (this.#built?.of !== stamped) {
+      this.#built = {
+        of: stamped,
+        records: buildTurn(this.#runtime.keys, { itemRef, fingerprint, step, ...stamped }, earlier),
+      };
+    }
+    return this.#built.records;
   }
 
   #stamp(step: number, turns: readonly Accepted[], outcome: Outcome): Stamped {
@@ -191,13 +230,9 @@ export class ItemIo implements DecideIo {
     );
   }
 
-  #recordsOf(
-    step: number,
-    earlier: readonly Accepted[],
-    { turn, stamp }: { turn: Accepted; stamp: Stamp },
-  ): Outgoing[][] {
-    const { itemRef, fingerprint, journal, trace, delivery } = this.#work;
-    const { intents, decision } = buildTurn(this.#runtime.keys, { itemRef, fingerprint, step, turn, stamp }, earlier);
+  #recordsOf(step: number, earlier: readonly Accepted[], stamped: StampedTurn): Outgoing[][] {
+    const { journal, trace, delivery } = this.#work;
+    const { intents, decision } = this.#build(step, earlier, stamped);
     const { key } = delivery.message;
     const sealed = journal.sealedOutcome(step) ?? '';
     const carried = sealed.length <= MOST_JOURNAL_HEADER_BYTES ? sealed : undefined;

@@ -9,6 +9,7 @@ import { isAllowed } from '../../src/core/gate/admit.ts';
 import { Hooks, type RunHook } from '../../src/core/hooks.ts';
 import type { PastCall } from '../../src/core/pipeline/definition.ts';
 import { ClaimLost } from '../../src/state/journal.ts';
+import { runWithinLimits } from '../../src/state/limits.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { publishInOrder, runStep } from '../step.ts';
 import { buildEnding, eventOf, recordsOf, type Ending } from './ending.ts';
@@ -113,9 +114,23 @@ export class Tasks {
 
   async #settle(io: TaskIo, service: Service | Settlement): Promise<Settlement> {
     const { task, replay } = io.assignment;
-    const settlement = await execute(task, (await this.#prepare(io)) ?? service, io, replay);
+    const settlement = await execute(
+      task,
+      (await this.#prepare(io)) ?? (await this.#checkLimits(io, service)) ?? service,
+      io,
+      replay,
+    );
     if (io.hasRun && task.intent.effect === 'write') io.place.writeEnded(settlement.status === 'unknown');
     return settlement;
+  }
+
+  async #checkLimits(
+    { assignment: { task }, step }: TaskIo,
+    service: Service | Settlement,
+  ): Promise<Settlement | undefined> {
+    if (!task.intent.charges || task.undoes || !('handler' in service)) return undefined;
+    const limit = await runWithinLimits(this.#runtime, task.intent, step);
+    return limit === undefined ? undefined : refusal('over_limit', [{ path: '', code: limit }]);
   }
 
   /** Loads the item's earlier calls, and gives the reason to skip this one, if there is any. */

@@ -23,6 +23,7 @@ export interface Present {
   troubles: Record<string, string>;
   delays?: Health['delays'];
   holds: Record<keyof typeof QUEUE_LABELS, { open: number; oldestAgeMs: number | null }> | undefined;
+  limits?: { name: string; used: number; max: number }[];
 }
 
 /** One worker's Prometheus metrics. Every label is a fixed word or a name from the pipeline's definition. */
@@ -44,6 +45,8 @@ export class Metrics implements Observer {
   readonly #trouble = this.#gauge('trouble', '1 for each part that is delaying work. /readyz says why.', 'part');
   readonly #lag = this.#gauge('lag_records', 'Records that this worker has yet to finish.', 'group');
   readonly #delayed = this.#gauge('delayed_records', 'Records unfinished for over a minute.', 'group', 'waits_for');
+  readonly #limitUsed = this.#gauge('limit_used', 'What is in use of each limit of the whole pipeline.', 'limit');
+  readonly #limitMax = this.#gauge('limit_max', 'The max of each limit of the whole pipeline.', 'limit');
   readonly #open = this.#gauge('open_holds', 'Open holds of the whole pipeline.', 'queue');
   readonly #oldest = this.#gauge('oldest_hold_age_seconds', 'Age of the oldest open hold, or 0.', 'queue');
 
@@ -75,12 +78,16 @@ export class Metrics implements Observer {
     if (!probe && !answer.batch) this.#latency.observe({ model }, ms / 1000);
   }
 
-  render({ state, group, lag, troubles, delays = [], holds }: Present): Promise<string> {
+  render({ state, group, lag, troubles, delays = [], holds, limits = [] }: Present): Promise<string> {
     for (const gauge of [this.#state, this.#trouble, this.#lag, this.#delayed, this.#open, this.#oldest]) gauge.reset();
     this.#state.set({ state }, 1);
     for (const part of Object.keys(troubles)) this.#trouble.set({ part }, 1);
     if (lag !== undefined) this.#lag.set({ group }, lag);
     for (const each of delays) this.#delayed.set({ group: each.group, waits_for: each.waitsFor }, each.records);
+    for (const { name: limit, used, max } of limits) {
+      this.#limitUsed.set({ limit }, used);
+      this.#limitMax.set({ limit }, max);
+    }
     for (const [name, { open, oldestAgeMs }] of Object.entries(holds ?? {})) {
       const queue = QUEUE_LABELS[name as keyof typeof QUEUE_LABELS];
       this.#open.set({ queue }, open);

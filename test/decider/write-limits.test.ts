@@ -1,0 +1,199 @@
+import { describe, expect, test } from 'vitest';
+import { definePipeline, ToolError } from '../../app/index.ts';
+import { readStatus } from '../../app/status.ts';
+import { reply, tryPipeline } from '../../app/testing.ts';
+import { ALL, ME, range, startDesk } from '../support/desk-rig.ts';
+import { until } from '../support/rig.ts';
+import { callMode, refund, refundCall, refundTool, support, ticket } from '../support/support-pipeline.ts';
+
+const HOUR = 3_600_000;
+const cents = ({ input }) => input.cents;
+const perCustomer = { name: 'customer', per: ({ item }) => item.text, amount: cents, max: 2000, windowMs: HOUR };
+const hourly = { name: 'hourly', amount: cents, max: 2000, windowMs: HOUR };
+const limited = (...limits) => ({ tools: () => [{ ...refundTool, limits }] });
+
+async function start(context, limits, { overrides, ...options } = {}) {
+  const script = () => reply.decision(refund(1500));
+  const set = await startDesk(context, { script, ...options, overrides: { ...limited(...limits), ...overrides } });
+  const { rig, desk } = set;
+  return {
+    ...set,
+    used: async () => (await readStatus(desk.runtime)).limits[0].used,
+    /** Sends a ticket, and says whether it was decided or held. */
+    async send(id, rest) {
+      const before = (await rig.records('approvals')).length;
+      await rig.send(ticket(id, rest));
+      await rig.drained();
+      return (await rig.records('approvals')).length > before ? 'held' : 'decided';
+    },
+  };
+}
+
+describe.concurrent('a limit', () => {
+  test('counts queued writes, tells the approver, and lets an approved one through', async (context) => {
+    const { expect } = context;
+    const { rig, desk, send, open, execute, effects } = await start(context, [perCustomer]);
+    await rig.run();
+    expect([
+      await send(1, { text: 'hush' }),
+      await send(2, { text: 'other' }),
+      await send(3, { text: 'hush' }),
+    ]).toEqual(['decided', 'decided', 'held']);
+    const [{ id, cause }] = await open(1, 'approvals');
+    expect(cause).toMatchObject({ code: 'limit_exceeded', tool: 'refund_order', issue: 'customer' });
+    const { reasons, callsHash } = await desk.proposal(ME, id);
+    expect(reasons[0].reason).toBe(
+      'The limit “customer” is 2,000, and 1,500 is in use. This call adds 1,500, which is 1,000 too much.',
+    );
+    await desk.approve(ME, id, { reason: 'checked', callsHash, follow: false });
+    await execute();
+    await until(() => expect(effects).toHaveLength(3));
+    expect(JSON.stringify([await rig.everything(), await rig.redisDump()])).not.toContain('hush');
+    expect(rig.asked).toHaveLength(3);
+  });
+
+  test('is kept by several deciders at once, and is used to the full', async (context) => {
+    const limits = [
+      { ...perCustomer, max: 500 },
+      { name: 'count', max: 47, windowMs: HOUR },
+    ];
+    const { rig, open, execute, effects, executed } = await start(context, limits, {
+      partitions: 4,
+      script: () => reply.decision(refund(100)),
+    });
+    await Promise.all([rig.run(), rig.run(), execute()]);
+    await rig.sendRecords(range(200).map((id) => ({ key: `K${id}`, value: ticket(id, { text: `C${id % 10}` }) })));
+    await open(200 - 47, 'approvals');
+    await rig.drained();
+    await executed();
+    const ofCustomer = (customer) => effects.filter(({ order_id }) => order_id.endsWith(String(customer))).length;
+    context.expect(effects).toHaveLength(47);
+    context.expect(Math.max(...range(10).map(ofCustomer))).toBeLessThanOrEqual(5);
+  });
+
+  test('reserves a turn’s calls together or not at all', async (context) => {
+    const tools = () => [{ ...refundTool, rule: undefined, limits: [hourly] }];
+    const script = () => reply.calls(refundCall('A', 1500), refundCall('B', 1500));
+    const { rig, send, used } = await start(context, [], { script, overrides: { ...callMode, tools } });
+    await rig.run();
+    context.expect([await send(1), await used(), await rig.records('intents')]).toEqual(['held', 0, []]);
+  });
+
+  test('is the same after a wipe, whether its writes are queued or made', async (context) => {
+    const { rig, send, used, execute, executed, wipeRedis } = await start(context, [hourly]);
+    await rig.run();
+    await send(1);
+    await wipeRedis();
+    context.expect([await send(2), await used()]).toEqual(['held', 1500]);
+    await execute();
+    await executed();
+    await rig.waitFor('digests');
+    await wipeRedis();
+    context.expect([await send(3), await used()]).toEqual(['held', 1500]);
+  });
+
+  test('gets back the share of a write that had no effect, and not of one in doubt', async (context) => {
+    const { expect } = context;
+    const { rig, desk, send, used, execute, open, effects, write } = await start(context, [hourly]);
+    let isBroken = true;
+    const run = (call) => {
+      if (call.input.order_id === 'O1' && isBroken) throw new ToolError('No.');
+      return JSON.parse(write(call).refund_id);
+    };
+    await Promise.all([rig.run(), execute({ run })]);
+    await send(1);
+    await open(1);
+    await until(async () => expect(await used()).toBe(0));
+    expect(await send(2)).toBe('decided');
+    await open(2);
+    expect([await send(3), await used()]).toEqual(['held', 1500]);
+
+    // The failed write has lost its share, so its replay may not pass the limit either.
+    isBroken = false;
+    const replayed = await desk.replay(ME, { ...ALL, filter: { code: 'tool_failed' } });
+    expect(replayed.failures).toMatchObject([{ code: 'over_limit', issue: 'hourly' }]);
+    expect(effects).toHaveLength(1);
+  });
+
+  test('gets back the share of a write that its idempotency key had already made', async (context) => {
+    const { rig, send, used, execute, executed } = await start(context, [{ ...hourly, max: 3000 }]);
+    await Promise.all([rig.run(), execute()]);
+    await send(1);
+    await send(2, { order_id: 'O1' });
+    await executed();
+    context.expect(await used()).toBe(1500);
+  });
+
+  test('counts a write until a window after it is made, and then keeps nothing', async (context) => {
+    const { expect } = context;
+    const { rig, send, used, execute, executed } = await start(context, [{ ...hourly, windowMs: 1000 }]);
+    await rig.run();
+    await send(1);
+    const decidedAt = Date.now();
+    await until(() => expect(Date.now() - decidedAt).toBeGreaterThan(1100));
+    expect(await send(2)).toBe('held');
+    await execute();
+    await executed();
+    await until(async () => expect(await used()).toBe(0));
+    expect(await rig.redisDump()).not.toContain(':limit:');
+    expect(await send(3)).toBe('decided');
+  });
+
+  test('stops an intent whose reservation was lost with Redis, once its room has gone to another', async (context) => {
+    const { rig, send, execute, open, effects, wipeRedis } = await start(context, [hourly]);
+    const first = await rig.run();
+    await send(1);
+    await first.stop();
+    // The first intent is taken off its topic, as if it were still on its way.
+    const [{ key, value, headers }] = await rig.messages('intents');
+    const topics = [rig.topics.intents, rig.topics.digests];
+    await rig.kafka.deleteTopics(topics);
+    await rig.kafka.createTopics(
+      topics.map((name) => ({ name, partitions: 1, config: { 'retention.ms': '-1', 'max.message.bytes': '9000000' } })),
+    );
+    await wipeRedis();
+    await rig.run();
+    context.expect(await send(2)).toBe('decided');
+    await rig.sendRecords([{ key, value, headers: Object.fromEntries(headers) }], rig.topics.intents);
+    await execute();
+    context.expect(await open(1)).toMatchObject([{ cause: { code: 'over_limit' } }]);
+    await until(() => context.expect(effects).toHaveLength(1));
+  });
+});
+
+describe('without Kafka', () => {
+  const tried = (limit, count = 1) =>
+    tryPipeline(
+      definePipeline({ ...support('tried'), ...limited(limit) }),
+      range(count).map((id) => ticket(id)),
+      { script: () => reply.decision(refund(900)) },
+    );
+
+  test('try applies limits in memory', async () => {
+    const { outcomes } = await tried(hourly, 3);
+    expect(outcomes).toMatchObject([
+      { outcome: 'accepted', count: 2 },
+      { code: 'limit_exceeded', count: 1 },
+    ]);
+  });
+
+  test.for([-1, NaN, Infinity, '5', undefined])('an amount of %s is the hook’s failure', async (amount) => {
+    expect((await tried({ ...hourly, amount: () => amount })).outcomes).toMatchObject([{ code: 'hook_failed' }]);
+  });
+
+  test.for([
+    ['only a write', [{ ...refundTool, effect: 'read', limits: [hourly] }]],
+    ['two limits', [{ ...refundTool, limits: [hourly, hourly] }]],
+    ['Raise dedupeWindowMs', [{ ...refundTool, limits: [{ ...hourly, windowMs: 30 * 24 * HOUR }] }]],
+    [
+      'must agree',
+      [
+        { ...refundTool, limits: [hourly] },
+        { ...refundTool, name: 'other', limits: [{ ...hourly, max: 1 }] },
+      ],
+    ],
+    ['max', [{ ...refundTool, limits: [{ ...hourly, max: -1 }] }]],
+  ])('a definition is refused: %s', ([why, tools]) => {
+    expect(() => definePipeline({ ...support('refused'), tools: () => tools })).toThrow(why);
+  });
+});
