@@ -11,10 +11,12 @@ import {
   type WorkerRole,
 } from '../src/state/activity.ts';
 import {
+  costIn,
   outcomesIn,
   requestsIn,
   spendIn,
   sumOf,
+  type Cost,
   type ModelRequests,
   type Outcomes,
   type Spend,
@@ -22,7 +24,7 @@ import {
 import { UsageError } from '../src/core/errors.ts';
 import { readBatchStatus, type BatchStatus } from './batch-status.ts';
 
-export type { ModelRequests, OpenHolds, Outcomes, Spend, WorkerReport, WorkerRole };
+export type { Cost, ModelRequests, OpenHolds, Outcomes, Spend, WorkerReport, WorkerRole };
 
 export interface Throughput {
   /** Records finished a second. Those that a worker ignored, such as another deployment's intents, do not count. */
@@ -52,6 +54,8 @@ export interface Status {
   model: ModelRequests;
   /** Since 00:00 UTC. `cap` is the pipeline's `dailySpendCap`. */
   spendToday: Spend & { cap: number | null };
+  /** Since 00:00 UTC. */
+  costToday: Cost;
   /** Only for a pipeline with batched sources. */
   batches?: BatchStatus;
   /** The use of each limit that applies to the whole pipeline. */
@@ -140,6 +144,7 @@ export async function readStatus(runtime: Reader): Promise<Status> {
     model: requestsIn(lastMinute),
     limits: await readLimitUse(runtime),
     spendToday: { ...spendIn(today.buckets[0]?.counts ?? {}), cap: pipeline.definition.dailySpendCap ?? null },
+    costToday: costIn(today.buckets[0]?.counts ?? {}),
     batches: await readBatchStatus(runtime),
     workers,
     toolsWithoutExecutor,

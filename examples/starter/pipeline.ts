@@ -2,7 +2,7 @@ import { definePipeline, Type } from 'intentgate';
 
 export default definePipeline({
   name: 'refunds',
-  model: 'claude-opus-5',
+  model: 'claude-opus-5-5',
   mode: 'decide',
   // Whoever may write to this topic acts as this principal.
   sources: [{ topic: 'refunds.items', principal: { id: 'helpdesk', scopes: ['refunds'] } }],

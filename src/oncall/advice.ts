@@ -30,8 +30,8 @@ const TABLE: Record<Code, [why: string, mend: string]> = {
     'Check the model and the request options, then replay.',
   ],
   answer_too_large: [
-    'An answer, or what act made of it, is past a limit on bytes, nesting or calls.',
-    'Bound the schema or mend act, then replay.',
+    'An answer, or what act made of it, is past a limit on bytes, nesting or calls, or filled the context window.',
+    'Bound the schema, mend act or shorten the prompt, then replay.',
   ],
   no_tool_call: [
     'The model answered without calling a tool.',

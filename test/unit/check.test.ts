@@ -34,8 +34,6 @@ describe('what the API would refuse', () => {
   test.each([
     ['decision', '/children/*', /contains itself/, { decision: tree }],
     ['decision', '/tags', /open map/, { decision: Type.Object({ tags: Type.Record(Type.String(), Type.String()) }) }],
-    ['decision', undefined, /25 optional/, { decision: object(strings(25), { required: [] }) }],
-    ['decision', undefined, /17 parameters with a union/, deciding(strings(17, { type: ['string', 'null'] }))],
     ['tool orders.read', undefined, /rename it/, calling({ name: 'orders.read' })],
     ['tool tool_search_tool_bm25', undefined, /rename it/, calling({ name: 'tool_search_tool_bm25', defer: true })],
     ['tool look_up_order', '/$filter', /rename it/, calling({ input: object({ $filter: { type: 'string' } }) })],
@@ -126,6 +124,12 @@ describe('notes', () => {
     expect(check(many).refusals).toEqual([]);
     expect(notes(many, 'strict_limits')[0].message).toContain('21 strict tools (limit 20)');
     expect(notes(callMode, 'strict_limits')).toEqual([]);
+    expect(notes({ decision: object(strings(25), { required: [] }) }, 'strict_limits')[0].message).toContain(
+      '25 optional',
+    );
+    expect(notes(deciding(strings(17, { type: ['string', 'null'] })), 'strict_limits')[0].message).toContain(
+      '17 parameters',
+    );
   });
 
   test('say when the prefix is too short to cache', () => {

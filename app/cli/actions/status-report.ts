@@ -65,6 +65,7 @@ function printStatus(status: Status, file: string): void {
     ['Approvals', holdsLine(status.holds.approvals, `approvals list ${quoted(file)}`)],
     ['Model', `${listOf(requests) || 'no requests'} in the last minute${pace}`],
     ['Spend today', spendLine(status.spendToday)],
+    ['Cost today', costLine(status.costToday)],
     ...status.limits.map(({ name, used, max, windowMs }) => [
       `Limit ${name}`,
       `${figure(used)} of ${figure(max)} in any ${duration(windowMs)}`,
@@ -115,4 +116,16 @@ function spendLine({ dollars: sum, cap, unpricedAnswers }: Status['spendToday'])
   const spent = `${sum === null ? 'unknown' : dollars(sum)}${cap === null ? '' : ` of ${dollars(cap)}`} since 00:00 UTC`;
   if (unpricedAnswers === 0) return spent;
   return `${spent}. No price is known for ${counted(unpricedAnswers, 'answer')}: add the model to the pipeline's prices.`;
+}
+
+function costLine({ dollarsPerThousand, cacheShare, ...counts }: Status['costToday']): string {
+  const { escalatedAnswers, fallbackAnswers, abandonedRequests } = counts;
+  const parts = [
+    dollarsPerThousand !== null && `${dollars(dollarsPerThousand)} for 1,000 decisions`,
+    cacheShare !== null && `${Math.round(100 * cacheShare)}% of prompt tokens from the cache`,
+    escalatedAnswers > 0 && `${counted(escalatedAnswers, 'answer')} by escalate`,
+    fallbackAnswers > 0 && `${counted(fallbackAnswers, 'answer')} by the fallback`,
+    abandonedRequests > 0 && `${counted(abandonedRequests, 'abandoned request')} by estimate`,
+  ];
+  return parts.filter(Boolean).join('; ') || 'no answers yet';
 }

@@ -11,6 +11,18 @@ export interface Spend {
   unpricedAnswers: number;
 }
 
+/** What the spend bought. A ratio is null while there is nothing to divide by. */
+export interface Cost {
+  /** The spend for each 1,000 decisions. It includes retries, probes and the items that are held. */
+  dollarsPerThousand: number | null;
+  /** The share of the prompts' tokens that were read from the cache, from 0 to 1. */
+  cacheShare: number | null;
+  escalatedAnswers: number;
+  fallbackAnswers: number;
+  /** Requests whose answers did not arrive. The spend has an estimate for each. */
+  abandonedRequests: number;
+}
+
 export type ModelRequests = Record<RequestEvent['outcome'], number> & {
   /** The mean time to an answer, not counting probes and batches. It is null if there were no answers. */
   meanMs: number | null;
@@ -68,6 +80,18 @@ export function outcomesIn(counts: Counts, role: WorkerRole): Outcomes {
 
 export function spendIn({ dollars, unpriced = 0 }: Counts): Spend {
   return { dollars: dollars ?? (unpriced > 0 ? null : 0), unpricedAnswers: unpriced };
+}
+
+export function costIn(counts: Counts): Cost {
+  const { dollars = 0, unpriced, promptTokens, cachedTokens = 0, escalate = 0, fallback = 0, abandoned = 0 } = counts;
+  const { accepted, corrected } = outcomesIn(counts, 'decider');
+  return {
+    dollarsPerThousand: accepted + corrected > 0 && !unpriced ? (1000 * dollars) / (accepted + corrected) : null,
+    cacheShare: promptTokens ? cachedTokens / promptTokens : null,
+    escalatedAnswers: escalate,
+    fallbackAnswers: fallback,
+    abandonedRequests: abandoned,
+  };
 }
 
 export function requestsIn({ answered = 0, throttled = 0, failed = 0, timed, ms = 0 }: Counts): ModelRequests {

@@ -11,12 +11,13 @@ const MOST_REQUEST_BYTES = 32_000_000;
 /** With more tools than this in the prompt, `check` suggests deferring some of them. */
 const MANY_LOADED_TOOLS = 50;
 
-/** A decision over the API's limits is refused. Tools only get a note, because they can be sent without `strict`. */
+/** Schemas over the API's limits only get a note, because they can be shown to the model without being enforced. */
 export function strictLimitFindings(decision: Wire | undefined, tools: readonly Wire[]): Finding[] {
   const alone = excesses(0, decision ? [decision] : []);
   if (alone) {
     const mend = 'make optional properties required, and replace nullable ones and other unions with plain types';
-    return [refusal('strict_limits', 'decision', `it has ${alone}: ${mend}`)];
+    const effect = 'If the API refuses it, the model is only shown the schema, and more answers may need a second try';
+    return [note('strict_limits', 'decision', `it has ${alone}. ${effect}: ${mend}`)];
   }
   const together = excesses(tools.length, decision ? [decision, ...tools] : tools);
   const effect =
