@@ -16,7 +16,7 @@ export const BREAKS: Break[] = [
   {
     promise: 'Nothing lost',
     what: 'offsets are committed as they are read',
-    patch: { file: 'consumers/consume/window.js', find: 'this.unfinished.lowestOffset ?? ', replace: '' },
+    patch: { file: 'consumers/consume/partition-window.js', find: 'of this.unfinished.entries)', replace: 'of [])' },
     kinds: ['rolling restart of deciders', 'kill -9 of a decider', 'hook database down', 'API hang'],
     caughtAs: 'Lost',
   },
@@ -50,7 +50,7 @@ export const BREAKS: Break[] = [
     what: 'a record does not wait for its key',
     patch: {
       file: 'consumers/consume/unfinished.js',
-      find: 'this.ahead ? new Promise',
+      find: 'ahead ? new Promise',
       replace: 'false ? new Promise',
     },
     kinds: ['hook database down'],
