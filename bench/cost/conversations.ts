@@ -1,18 +1,20 @@
 import assert from 'node:assert/strict';
-import { reply } from 'intentgate/testing';
+import { reply, startSimulator } from 'intentgate/testing';
 import { figure } from '../harness/figures.ts';
-import type { Env, Table } from '../interfaces/setting.ts';
-import { basics, everyBuild, startTrial, tokens, type Build, type Scenario } from './builds.ts';
+import type { Table } from '../interfaces/setting.ts';
+import { basics, everyBuild, tokens, type Build, type Scenario } from './builds.ts';
 
-const [ITEMS, AT_ONCE, TURN_TOKENS] = [100, 10, 2000];
+const [ITEMS, AT_ONCE, TURN_TOKENS] = [100, 4, 2000];
 
 /** The dollars that one conversation is billed, of `turns` requests that each add 2,000 tokens. */
-async function converse(build: Build, base: Env, model: string, turns: number): Promise<number> {
-  const { definePipeline, defineExecutor, execute, Type } = build.api;
+async function converse(build: Build, model: string, turns: number): Promise<number> {
+  const { definePipeline, Type } = build.api;
+  const { tryPipeline } = (await build.load('app/testing.js')) as typeof import('intentgate/testing');
   const pipeline = definePipeline({
     ...basics(build),
     model,
     mode: 'converse',
+    concurrency: AT_ONCE,
     instructions: tokens(750),
     tools: (tool) => [
       tool({
@@ -24,23 +26,20 @@ async function converse(build: Build, base: Env, model: string, turns: number): 
       }),
     ],
   });
-  const trial = await startTrial(build, base, pipeline, {
+  const simulator = await startSimulator({
     log: false,
     script: ({ turn }) =>
       turn < turns - 1 ? reply.calls({ tool: 'read_page', input: { page: turn } }) : reply.text(tokens(200)),
   });
-  const executor = defineExecutor(pipeline, { read_page: { run: () => tokens(TURN_TOKENS) } });
-  trial.workers.push(await execute(executor, { env: trial.env }));
-  for (let sent = 0; sent < ITEMS; sent += AT_ONCE) {
-    await trial.send(AT_ONCE, tokens(TURN_TOKENS), sent);
-    await trial.finished(sent + AT_ONCE);
-  }
-  const { decisions, billed } = await trial.end();
-  assert.equal(decisions.filter(({ attempts }) => attempts === turns).length, ITEMS);
-  return billed / ITEMS;
+  const results = { read_page: () => tokens(TURN_TOKENS) };
+  const items = Array.from({ length: ITEMS }, (_, id) => ({ id, text: tokens(TURN_TOKENS) }));
+  const report = await tryPipeline(pipeline, items, { env: simulator.env, results });
+  await simulator.close();
+  assert.equal(report.items.filter(({ attempts }) => attempts === turns).length, ITEMS);
+  return simulator.stats.dollars / ITEMS;
 }
 
-export const conversations: Scenario = async (env, builds) => {
+export const conversations: Scenario = async (_, builds) => {
   const all = everyBuild(builds);
   const table: Table = [['CONVERSATIONS', 'Turns', ...all.map(({ name }) => `$ for 1,000, ${name}`), 'Ratio']];
   const runs = [
@@ -51,7 +50,7 @@ export const conversations: Scenario = async (env, builds) => {
   ] as const;
   for (const [model, turns] of runs) {
     const dollars: number[] = [];
-    for (const build of all) dollars.push(1000 * (await converse(build, env, model, turns)));
+    for (const build of all) dollars.push(1000 * (await converse(build, model, turns)));
     const [own = NaN, release] = dollars;
     table.push([model, turns, ...dollars.map((each) => figure(each, 2)), release ? figure(own / release, 3) : '-']);
   }

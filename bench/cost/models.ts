@@ -55,7 +55,7 @@ export const escalation: Scenario = async (env, [own, release = own]) => {
   return [[['ESCALATION', '$ for 1,000', 'Of the arithmetic'], ...compared]];
 };
 
-const [UP_MS, DOWN_MS, AFTER_MS, BACK_MS, SETTLE_MS] = [15_000, 60_000, 30_000, 45_000, 5000];
+const [UP_MS, DOWN_MS, AFTER_MS, BACK_MS, SETTLE_MS] = [26_000, 60_000, 30_000, 45_000, 10_000];
 
 /** Works on a backlog while the first model fails for a minute. The release has no fallback. */
 async function throughOutage(
@@ -69,11 +69,11 @@ async function throughOutage(
   const options = { model: MIDDLE, concurrency: 16, ...(hasFallback && { fallback: { model: STRONG } }) };
   const trial = await startTrial(build, env, deciding(build, options), {
     log: false,
-    latency: ({ body }) => (body.model === MIDDLE && isDown() ? 0 : 500),
+    latency: ({ body }) => (body.model === MIDDLE && isDown() ? 0 : 2000),
     script: ({ body }) =>
       body.model !== MIDDLE || !isDown() ? reply.decision(ANSWER) : fault === '529' ? reply.error(529) : reply.hang(),
   });
-  await trial.send(5000, tokens(300));
+  await trial.send(1200, tokens(300));
   downAt = Date.now() + UP_MS;
   await sleep(UP_MS + DOWN_MS + BACK_MS);
   await trial.simulator.refuseConnections();
@@ -105,7 +105,7 @@ export const outage: Scenario = async (env, builds) => {
     'OUTAGE OF 60 S',
     'Items/s before',
     'Fallback after, s',
-    'Rate from 35 s',
+    'Rate from 40 s',
     'Rate over all 60 s',
     'Back after, s',
     'Dead letters',

@@ -74,9 +74,9 @@ export class ItemIo implements DecideIo {
     const asked = identify(this.#runtime.pipeline, question);
     delivery.waitsFor = 'the model';
     const answer = await answerOnce({ journal, step, name, asked }, signal, ({ confirm, keep }) =>
-      this.#claude.ask(question, { order, share, signal, keep }, (send) => {
+      this.#claude.ask(question, { order, share, signal, keep }, (send, model) => {
         confirm();
-        return this.#runtime.telemetry.modelCall(trace, send);
+        return this.#runtime.telemetry.modelCall(trace, send, model);
       }),
     );
     delivery.waitsFor = undefined;

@@ -25,3 +25,27 @@ export class Flag {
     if (this.#set) await unlessAborted(this.#set.cleared, signal);
   }
 }
+
+/** Follows whichever of several flags `choose` gives at the moment. It cannot be set itself. */
+export class ChosenFlag extends Flag {
+  readonly #flags: Flag[];
+  readonly #choose: () => Flag;
+
+  constructor(flags: Flag[], choose: () => Flag) {
+    super();
+    this.#flags = flags;
+    this.#choose = choose;
+  }
+
+  override get isSet(): boolean {
+    return this.#choose().isSet;
+  }
+
+  override onClear(watcher: () => void): void {
+    for (const flag of this.#flags) flag.onClear(watcher);
+  }
+
+  override whenClear(signal: AbortSignal): Promise<void> {
+    return this.#choose().whenClear(signal);
+  }
+}

@@ -21,7 +21,7 @@ describe('tryPipeline', () => {
       T1: () => reply.decision(refund()),
       T2: (turn) => reply.decision(refund(500, turn === 0 ? { reason: 'x'.repeat(61) } : {})),
       T3: () => reply.decision(refund(20_000)),
-      T4: () => reply.refusal(),
+      T4: () => reply.refusal('bio'),
     };
     const { env, stats } = await simulate(({ item, turn }) => answers[item.ticket_id](turn));
     const items = [...[1, 2, 3, 4, 1].map((id) => ticket(id)), ticket(1, { text: 'Other.' }), { text: 7 }];

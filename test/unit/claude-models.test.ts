@@ -54,6 +54,16 @@ describe('a fallback', () => {
     expect(sent.filter(({ model }) => model === 'spare')).toEqual([]);
   });
 
+  test('stops the reading of records while it has enough questions waiting', async () => {
+    const script = (_, { model }) => (model === FIRST ? { status: 529 } : { ms: 5000 });
+    const { askAll, claude } = setUp(script, { fallback });
+    const asks = askAll(600);
+    await vi.advanceTimersByTimeAsync(35_000);
+    expect(claude.backpressure('').isSet).toBe(true);
+    await finish(asks);
+    expect(claude.backpressure('').isSet).toBe(false);
+  });
+
   test('is not used because of a pause', async () => {
     const script = () => (performance.now() < 1000 ? { status: 529 } : undefined);
     const { ask, claude } = setUp(script, { fallback });

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import type { Flag } from '../../core/flag.ts';
+import { ChosenFlag, type Flag } from '../../core/flag.ts';
 import type { Health } from '../../core/health.ts';
+import { cached } from '../../core/lazy.ts';
 import type { Answer, Charge, Question, Rejection, RequestPrefix } from '../../core/model.ts';
 import { onAbort } from '../../core/waiting.ts';
 import type { Availability } from './availability.ts';
@@ -16,6 +17,7 @@ export type { AskOptions, ClaudeOptions, Fleet, ModelOptions, RequestEvent, SdkC
 export class Claude {
   readonly #closed = new AbortController();
   readonly #all: ModelClient[] = [];
+  readonly #backpressures = new Map<string, Flag>();
   readonly #first: ModelClient;
   readonly #escalate: ModelClient | undefined;
   readonly #fallback: ModelClient | undefined;
@@ -61,10 +63,13 @@ export class Claude {
 
   /**
    * Is set while so many of a share's questions wait for a slot that no more of its records should be read. Only the
-   * first model counts, so that a queue for `escalate` does not stop the items that would never need it.
+   * model that takes new items counts, so that a queue for `escalate` does not stop those that would never need it.
    */
   backpressure(share: string): Flag {
-    return this.#first.backpressure(share);
+    const [first, fallback] = [this.#first.backpressure(share), this.#fallback?.backpressure(share)];
+    if (!fallback) return first;
+    const choose = () => (this.#first.availability?.isLost ? fallback : first);
+    return cached(this.#backpressures, share, () => new ChosenFlag([first, fallback], choose));
   }
 
   /** What the first model is sent now. Batches use it too, since the API may have refused the pipeline's own prefix. */

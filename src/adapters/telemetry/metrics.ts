@@ -1,6 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Health } from '../../core/health.ts';
 import type { Pipeline } from '../../core/pipeline/index.ts';
+import { allModels } from '../../core/pipeline/models.ts';
 import type { RequestEvent } from '../claude/index.ts';
 import { declaredTool, type Observer, type OutcomeEvent, type WorkerRole } from './events.ts';
 
@@ -56,11 +57,12 @@ export class Metrics implements Observer {
     if (role !== 'decider') return;
     // Start each series at 0, or Prometheus's `increase()` misses its first value. The cost is left out, because a 0
     // would be wrong for a model with no known price.
-    const { model } = pipeline.definition;
     for (const outcome of ['answered', 'throttled', 'failed']) this.#requests.inc({ outcome }, 0);
     for (const [type] of TOKEN_TYPES) this.#tokens.inc({ type }, 0);
-    this.#unpriced.inc({ model }, 0);
-    this.#latency.zero({ model });
+    for (const { name: model } of allModels(pipeline.models)) {
+      this.#unpriced.inc({ model }, 0);
+      this.#latency.zero({ model });
+    }
   }
 
   outcome(event: OutcomeEvent): void {
@@ -68,14 +70,14 @@ export class Metrics implements Observer {
     this.#outcomes.inc({ code: event.code ?? '', outcome: event.outcome, tool });
   }
 
-  modelRequest({ outcome, probe, ms, answer }: RequestEvent, dollars: number | undefined): void {
+  modelRequest({ outcome, model, probe, ms, answer, abandoned }: RequestEvent, dollars: number | undefined): void {
     this.#requests.inc({ outcome });
-    if (!answer) return;
-    const { model } = this.#pipeline.definition;
-    for (const [type, field] of TOKEN_TYPES) this.#tokens.inc({ type }, answer.usage[field]);
+    const charge = answer ?? abandoned;
+    if (!charge) return;
+    for (const [type, field] of TOKEN_TYPES) this.#tokens.inc({ type }, charge.usage[field]);
     if (dollars === undefined) this.#unpriced.inc({ model });
     else this.#cost.inc({ model }, dollars);
-    if (!probe && !answer.batch) this.#latency.observe({ model }, ms / 1000);
+    if (answer && !probe && !answer.batch) this.#latency.observe({ model }, ms / 1000);
   }
 
   render({ state, group, lag, troubles, delays = [], holds, limits = [] }: Present): Promise<string> {
