@@ -8,7 +8,7 @@ import { withTrial } from '../harness/trial.ts';
 import { workload } from '../harness/workload.ts';
 import { noted, type Scenario } from './scenario.ts';
 
-const LARGE = { partitions: 200, count: 400, bytes: 1_000_000, latencyMs: 500 };
+const LARGE = { partitions: 200, count: 250, bytes: 1_000_000, latencyMs: 500 };
 const ZSTD_BATCHES = 2000;
 
 /** Times a small zstd batch of one compressed block, in a frame that declares a window of `2 ** windowLog` bytes. */

@@ -9,6 +9,9 @@ import { consumerOptions, type Worker } from '../workers.ts';
 import { Batches } from './batches/index.ts';
 import type { Decider } from './decider.ts';
 
+/** An item takes about five times its record's size once it is parsed and put in a prompt, so this is kept low. */
+const WINDOW_BYTES = { least: 32 * 1024 * 1024, perCall: 32 * 1024 };
+
 /** Batched items are read ahead anyway. Few at a time keep the event loop free for live ones when a batch ends. */
 const BATCHED_RECORDS = 1000;
 
@@ -30,6 +33,7 @@ export function consumeSources(
       group: pipeline.groups.decider,
       topics: sources.map(({ topic, from }) => ({ topic, from })),
       backpressure: (topic) => claude.backpressure(topic),
+      maxBytes: Math.max(WINDOW_BYTES.least, WINDOW_BYTES.perCall * concurrency),
       progressStore: new SourceProgress(runtime),
       ...own,
     });

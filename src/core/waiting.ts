@@ -9,14 +9,17 @@ export function onAbort(signal: AbortSignal, callback: () => void): () => void {
     callback();
     return () => {};
   }
-  let callbacks = listeners.get(signal);
-  if (!callbacks) {
-    const created = (callbacks = new Set());
-    listeners.set(signal, created);
-    signal.addEventListener('abort', () => created.forEach((each) => each()), { once: true });
-  }
+  const callbacks = listeners.get(signal) ?? listenTo(signal);
   callbacks.add(callback);
   return () => void callbacks.delete(callback);
+}
+
+/** This is a function of its own, because a listener made in `onAbort` would keep the first callback in memory. */
+function listenTo(signal: AbortSignal): Set<() => void> {
+  const callbacks = new Set<() => void>();
+  listeners.set(signal, callbacks);
+  signal.addEventListener('abort', () => callbacks.forEach((each) => each()), { once: true });
+  return callbacks;
 }
 
 /** The promise's result, or a rejection with the signal's reason if that comes first. */

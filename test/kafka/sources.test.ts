@@ -1,6 +1,7 @@
 import { Redis } from 'ioredis';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { definePipeline } from '../../app/index.ts';
+import { readStatus } from '../../app/status.ts';
 import { reply } from '../../app/testing.ts';
 import { rig as kafkaRig, texts } from '../support/kafka-rig.ts';
 import { startRig, until } from '../support/rig.ts';
@@ -48,6 +49,26 @@ test('a conversation keeps its identity through a deploy that changes `id`', asy
   const [decision] = await rig.waitFor('decisions');
   expect(new Set((await rig.records('intents')).map(({ id }) => id))).toEqual(new Set([intent.id]));
   expect(decision.itemRef).toBe(intent.itemRef);
+});
+
+test('a record that is unfinished for over a minute shows in status and a metric, with its cause', async () => {
+  const rig = await startRig({ script: () => new Promise(() => {}) });
+  const { url } = await rig.run({ INTENTGATE_METRICS_PORT: '0', INTENTGATE_DRAIN_MS: '0' });
+  // The record is read while the clock is a minute behind.
+  const now = performance.now.bind(performance);
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => now() - 61_000);
+  onTestFinished(() => clock.mockRestore());
+  await rig.send(ticket(1));
+  await until(() => expect(rig.simulator.stats.inFlight).toBe(1));
+  clock.mockRestore();
+
+  const metrics = async () => (await fetch(`${url}/metrics`)).text();
+  await until(async () => expect(await metrics()).toMatch(/intentgate_delayed_records{.*waits_for="the model".*} 1/));
+  const oldest = { topic: rig.topics.items, partition: 0, offset: 0 };
+  await until(async () => {
+    const { workers } = await readStatus(await rig.oncall());
+    expect(workers[0].delays).toMatchObject([{ waitsFor: 'the model', records: 1, oldest }]);
+  });
 });
 
 test('a source that is made again is read whole, and its items are told from the old ones', async () => {

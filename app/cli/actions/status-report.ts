@@ -55,6 +55,7 @@ function printStatus(status: Status, file: string): void {
     ]),
   ]);
   const reasons = stages.flatMap(([role, stage]) => reasonsOf(role, stage, status.toolsWithoutExecutor, quoted(file)));
+  reasons.push(...status.workers.flatMap(delaysOf));
   if (reasons.length > 0) print('', ...reasons);
 
   const { meanMs, ...requests } = status.model;
@@ -82,6 +83,13 @@ function printStatus(status: Status, file: string): void {
       return [id, role, host, String(pid), up, lag ?? '-', parts ? `${state}; held up by ${parts}` : state];
     }),
   ]);
+}
+
+function delaysOf({ role, delays = [] }: Status['workers'][number]): string[] {
+  return delays.map(({ records, waitsFor, oldest: { ms, topic, partition, offset } }) => {
+    const oldest = `The oldest, ${topic}[${partition}] at offset ${offset}, was read ${duration(ms)} ago.`;
+    return `${role}: Waiting for ${waitsFor}: ${counted(records, 'record')}. ${oldest}`;
+  });
 }
 
 function reasonsOf(role: WorkerRole, { pause, workers, troubles }: StageStatus, tools: string[], file: string) {
