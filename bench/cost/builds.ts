@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Decision, Hold, Pipeline, Running } from 'intentgate';
@@ -12,6 +13,7 @@ import { until, type Env, type Table } from '../interfaces/setting.ts';
 export interface Build {
   name: string;
   api: typeof import('intentgate');
+  testing: typeof import('intentgate/testing');
   /** Imports one of its modules, by its path within `dist`. */
   load(path: string): Promise<unknown>;
 }
@@ -23,7 +25,9 @@ export async function loadBuilds(release: string | undefined): Promise<Builds> {
   async function loadBuild(name: string, folder: string): Promise<Build> {
     assert(existsSync(resolve(folder, 'dist')), `${folder} has no dist folder: build it first.`);
     const load = (path: string) => import(pathToFileURL(resolve(folder, 'dist', path)).href);
-    return { name, api: (await load('app/index.js')) as Build['api'], load };
+    const entry = (id: string) => load(createRequire(resolve(folder, 'package.json')).resolve(id));
+    const [api, testing] = [await entry('intentgate'), await entry('intentgate/testing')];
+    return { name, api, testing, load } as Build;
   }
   const own = await loadBuild('this build', compiled(''));
   return release === undefined ? [own] : [own, await loadBuild('release', release)];

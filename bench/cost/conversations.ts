@@ -9,7 +9,6 @@ const [ITEMS, AT_ONCE, TURN_TOKENS] = [100, 4, 2000];
 /** The dollars that one conversation is billed, of `turns` requests that each add 2,000 tokens. */
 async function converse(build: Build, model: string, turns: number): Promise<number> {
   const { definePipeline, Type } = build.api;
-  const { tryPipeline } = (await build.load('app/testing.js')) as typeof import('intentgate/testing');
   const pipeline = definePipeline({
     ...basics(build),
     model,
@@ -33,7 +32,7 @@ async function converse(build: Build, model: string, turns: number): Promise<num
   });
   const results = { read_page: () => tokens(TURN_TOKENS) };
   const items = Array.from({ length: ITEMS }, (_, id) => ({ id, text: tokens(TURN_TOKENS) }));
-  const report = await tryPipeline(pipeline, items, { env: simulator.env, results });
+  const report = await build.testing.tryPipeline(pipeline, items, { env: simulator.env, results });
   await simulator.close();
   assert.equal(report.items.filter(({ attempts }) => attempts === turns).length, ITEMS);
   return simulator.stats.dollars / ITEMS;
