@@ -4,8 +4,9 @@ import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Decision, Hold, Pipeline, Running } from 'intentgate';
-import { startSimulator, type SimulatorOptions } from 'intentgate/testing';
+import { startSimulator } from 'intentgate/testing';
 import { Kafka, kafkaSettings } from '../../src/adapters/kafka/index.ts';
+import type { SimulatorOptions } from '../../testing/simulator/index.ts';
 import { compiled } from '../harness/processes.ts';
 import { until, type Env, type Table } from '../interfaces/setting.ts';
 

@@ -11,6 +11,8 @@ const ANSWER = { unsure: false, summary: tokens(150) };
 
 type Options = Pick<PipelineDefinition, 'model' | 'fallback' | 'concurrency' | 'modelTimeoutMs'>;
 
+const isUnsure = ({ decision }: { decision: { unsure: boolean } }) => decision.unsure;
+
 function deciding(build: Build, options: Options, escalateTo?: string) {
   const { definePipeline, Type } = build.api;
   return definePipeline({
@@ -19,7 +21,7 @@ function deciding(build: Build, options: Options, escalateTo?: string) {
     instructions: tokens(750),
     decision: Type.Object({ unsure: Type.Boolean(), summary: Type.String() }),
     ...options,
-    ...(escalateTo && { escalate: { model: escalateTo, when: ({ decision }) => decision.unsure } }),
+    ...(escalateTo && { escalate: { model: escalateTo, when: isUnsure } }),
   });
 }
 
