@@ -4,6 +4,7 @@ import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { startStack, testKeys } from 'intentgate/testing';
 import { print, printTable } from '../app/terminal/index.ts';
+import { backlog, hitRates } from './cost/backlog.ts';
 import { loadBuilds, type Scenario } from './cost/builds.ts';
 import { callCpu } from './cost/call-cpu.ts';
 import { conversations } from './cost/conversations.ts';
@@ -15,6 +16,8 @@ const SCENARIOS: Record<string, Scenario> = {
   outage,
   slow: slowAnswers,
   cpu: callCpu,
+  backlog,
+  'hit-rates': hitRates,
 };
 
 const { values, positionals } = parseArgs({ options: { release: { type: 'string' } }, allowPositionals: true });
