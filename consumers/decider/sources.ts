@@ -58,7 +58,8 @@ export function consumeSources(
       maxRecords: Math.max(BATCHED_RECORDS, 4 * concurrency),
     });
     return {
-      lag: () => consumer.lag(),
+      // Waiting for a batch is not falling behind, and must not set off an alert on lag.
+      lag: () => (batches.areRunning ? 0 : consumer.lag()),
       async stop(deadlineMs) {
         await Promise.all([consumer.stop(deadlineMs), batches.stop(deadlineMs)]);
       },

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import Anthropic from '@anthropic-ai/sdk';
 import { describe, test } from 'vitest';
+import { readStatus } from '../../app/status.ts';
 import { reply } from '../../app/testing.ts';
 import { batchRows } from '../../app/wording/batches.ts';
 import { range, startBatchRig } from '../support/batch-rig.ts';
@@ -22,6 +23,8 @@ describe.concurrent('a batched source', () => {
     const live = await rig.waitFor('decisions', 2);
     expect(live.map(({ itemId }) => itemId).toSorted(byText)).toEqual(['T100', 'T3']);
     expect(worker.troubles()).toEqual({});
+    const lags = ({ stages, workers }) => [stages.decider.lag, workers[0].lag];
+    await until(async () => expect(lags(await readStatus(await rig.oncall()))).toEqual([60, 0]));
     expect(batchRows(await rig.status())[0][1]).toMatch(/^2 running with 60 requests, the oldest for \d+ s; about \$/);
 
     await rig.endAll();

@@ -40,6 +40,10 @@ export class Batches {
     this.#sender = new Sender(this.#shared, this.#closed.signal);
   }
 
+  get areRunning(): boolean {
+    return this.#shared.counts.running > 0;
+  }
+
   /** Must see each delivery of a batched source as it is made. A partition's first delivery starts its reader. */
   follow(delivery: Delivery): AwaitBatch {
     const { message, signal } = delivery;
