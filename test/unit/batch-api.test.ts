@@ -9,7 +9,7 @@ const { signal } = new AbortController();
 async function serve(handle) {
   const server = createServer(handle);
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
 }
 
