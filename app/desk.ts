@@ -8,6 +8,7 @@ import { revealHold, showHold } from '../src/oncall/detail.ts';
 import { Job } from '../src/oncall/job.ts';
 import { listCauses, listHolds } from '../src/oncall/listing.ts';
 import { showProposal, showRuling } from '../src/oncall/proposal.ts';
+import { listQueued, recallIntents } from '../src/oncall/recall.ts';
 import { demandRole } from '../src/oncall/refusals.ts';
 import { readStages, setPause } from '../src/oncall/stages.ts';
 import { undoItem } from '../src/oncall/undo.ts';
@@ -56,6 +57,8 @@ export async function openDesk(pipeline: Pipeline, options?: ConnectOptions): Pr
     pause: needing('replay', (by, request) => setPause(reader, by, 'pause', request)),
     resume: needing('replay', (by, request) => setPause(reader, by, 'resume', request)),
     undo: needing('replay', (by, request, watch = {}) => undoItem(reader, by, request, watch)),
+    queued: needing('view', (_, filter = {}, signal) => listQueued(reader, filter, signal)),
+    recall: needing('replay', (by, request, watch = {}) => recallIntents(reader, by, request, watch)),
     close: () => runtime.close(),
   };
   return { ...desk, runtime, reader };

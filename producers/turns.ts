@@ -49,7 +49,7 @@ export function buildTurn(
   const intents = turn.calls.map(({ tool, input, effect, key, charges: uses }, index): Intent => {
     const id = ids[index] as string;
     const idempotencyKey = key === undefined ? id : keys.hash('key', principal.id, tool, key);
-    const place = { step, turn: turn.turn, index, turnHash };
+    const place = { step, turn: turn.turn, index, turnHash, contract: turn.contract };
     const charges = uses?.map(({ per, ...charge }) => ({
       ...charge,
       counter: counterOf(keys, charge.limit, per),

@@ -36,8 +36,12 @@ export function suppliedWith(keys: Keyring, { stage, sealed, holdId }: Verdict):
   return sealed && keys.openJson(sealOf(stage), sealed, `verdict/${holdId}`);
 }
 
+function noticeKey(notice: Notice): string {
+  if (notice.action === 'recall') return notice.id;
+  return notice.action === 'undo' ? notice.itemRef : notice.action === 'reveal' ? notice.holdId : notice.stage;
+}
+
 export function signNotice(signer: Signer, facts: Unstamped<Notice>): OutgoingMessage {
   const notice = { ...stamp(), ...facts } as Notice;
-  const key = notice.action === 'undo' ? notice.itemRef : notice.action === 'reveal' ? notice.holdId : notice.stage;
-  return signRecord(signer, { kind: 'notice', record: notice }, { key: Buffer.from(key) }).message;
+  return signRecord(signer, { kind: 'notice', record: notice }, { key: Buffer.from(noticeKey(notice)) }).message;
 }

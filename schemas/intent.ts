@@ -25,6 +25,7 @@ export const Intent = Type.Object(
     turn: count('Which of the item’s turns made the call, from 0.'),
     index: count('The call’s place in its turn, from 0.'),
     turnHash: text('A keyed hash of all the calls of the turn. The first one seen for a turn wins.'),
+    contract: Type.Optional(text('A hash of the prompt and the schemas under which the call was decided.')),
     tool: Type.String(),
     effect: Effect,
     input: Type.Unknown(),

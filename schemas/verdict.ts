@@ -1,6 +1,6 @@
 import { Type, type Static } from '@sinclair/typebox';
 import { oneOf } from './codes.ts';
-import { envelope, itemRef, Stage, text } from './common.ts';
+import { envelope, instant, itemRef, Stage, text } from './common.ts';
 
 const signedBy = { actor: Type.String({ minLength: 1 }), reason: Type.String({ minLength: 1 }) };
 
@@ -40,6 +40,16 @@ export const Notice = Type.Union(
       action: Type.Literal('undo'),
       itemRef,
       intents: Type.Array(Type.String(), { description: 'The writes to reverse, last first.' }),
+      ...signedBy,
+    }),
+    Type.Object({
+      ...envelope,
+      action: Type.Literal('recall'),
+      contract: Type.Optional(text('Only the intents of this contract.')),
+      tool: Type.Optional(text('Only the intents for this tool.')),
+      since: Type.Optional(instant('Only the intents of this time or later.')),
+      until: instant('Only the intents of this time or earlier.'),
+      expiresAt: instant('Every intent that it names has expired by this time.'),
       ...signedBy,
     }),
   ],

@@ -35,6 +35,8 @@ const filter = Type.Optional(
   closed({ cause: maybeWord, code: maybeWord, tool: maybeWord, since: maybeWord, until: maybeWord }),
 );
 
+const queuedFilter = { contract: maybeWord, tool: maybeWord, since: maybeWord, until: maybeWord };
+
 const ruling = {
   action: oneOf(['replay', 'discard']),
   ids: Type.Optional(Type.Array(word, { minItems: 1, maxItems: 1000 })),
@@ -88,6 +90,7 @@ export const routes = {
     desk.list(operator, input.queue, { ...input.filter, after: input.after, limit: 25 }),
   ),
   show: route('view', { id: word }, ({ desk, operator }, { id }) => desk.show(operator, id)),
+  queued: route('view', queuedFilter, ({ desk, operator, signal }, input) => desk.queued(operator, input, signal)),
   jobs: route('view', {}, ({ jobs }) => jobs.list()),
 
   reveal: route('reveal', { id: word, reason }, ({ desk, operator }, input) =>
@@ -117,6 +120,11 @@ export const routes = {
   stop: route('replay', { id: word }, ({ jobs, operator }, { id }) => jobs.stop(id, operator.actor)),
   pause: route('replay', { stage, reason }, ({ desk, operator }, request) => desk.pause(operator, request)),
   resume: route('replay', { stage, reason }, ({ desk, operator }, request) => desk.resume(operator, request)),
+  recall: route('replay', { ...queuedFilter, reason }, async ({ desk, operator, signal }, request) => {
+    const report = await desk.recall(operator, request, { signal });
+    // There may be very many recalled intents, and the page lists them as dead letters.
+    return { ...report, intents: report.intents.filter(({ state }) => state !== 'recalled' && state !== 'pending') };
+  }),
 
   proposal: route('approve', { id: word }, ({ desk, operator }, { id }) => desk.proposal(operator, id)),
   ruling: route('approve', { id: word }, ({ desk, operator }, { id }) => desk.ruling(operator, id)),

@@ -31,7 +31,9 @@ export function buildEnding({ pipeline, keys, holdBytes }: Runtime, io: TaskIo, 
   // A replayed call that fails is always held again, because a person is waiting to hear what came of it.
   if (code && !(awaited && !replay && TOLD_TO_THE_MODEL.has(code))) {
     const shape = preview(pipeline.tools.get(tool)?.definition.input ?? {}, input, []);
-    const cause = { code, stage: 'executor' as const, tool, issues };
+    // Other causes do not depend on the prompt, so their dead letters stay in one group through a deploy.
+    const contract = code === 'recalled' ? task.intent.contract : undefined;
+    const cause = { code, stage: 'executor' as const, tool, issues, contract };
     const about = { origin: originOf(delivery.message), preview: shape, shown, itemRef, lane };
     const facts = { ...cause, ...about, ...place, intent: { id, turnHash, index, idempotencyKey } };
     const contents = {

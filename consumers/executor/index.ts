@@ -5,6 +5,7 @@ import type { Notice } from '../../schemas/index.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import type { Executor } from '../../src/core/execute/definition.ts';
 import type { Task } from '../../src/core/execute/task.ts';
+import type { Recall } from '../../src/core/recall.ts';
 import { headerText, type Message } from '../../src/core/message.ts';
 import { consume, type Delivery } from '../consume/index.ts';
 import { holdBadRecord } from '../holding.ts';
@@ -16,6 +17,7 @@ import { consumeVerdicts, type Reopened } from '../verdicts.ts';
 import { consumerOptions, startTogether, type Worker } from '../workers.ts';
 import { HandlerPool } from './handler-pool.ts';
 import { noteProgress, wasFinishedLongAgo } from './progress.ts';
+import { Recalls } from './recalls.ts';
 import { Tasks } from './tasks.ts';
 import { undoTasks } from './undo.ts';
 
@@ -37,7 +39,8 @@ function laneOf(message: Message): string | undefined {
 export async function startExecutor(runtime: Runtime, executor: Executor): Promise<Worker> {
   const { pipeline, keys, controls, store, health, telemetry } = runtime;
   const pool = new HandlerPool(executor, health);
-  const tasks = new Tasks(runtime, executor, pool);
+  const recalls = new Recalls(runtime);
+  const tasks = new Tasks(runtime, executor, pool, recalls);
 
   async function taskOf(message: Message, reopened?: Reopened): Promise<Task | undefined> {
     const signed = verifyRecord(runtime, message);
@@ -62,7 +65,18 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
     });
   }
 
+  function sweep({ order, signal }: Delivery, recall: Recall): Promise<void> {
+    return recalls.sweep(recall, signal, async ({ intent, message }) => {
+      if (await wasFinishedLongAgo(runtime, message)) return;
+      const task = { intent, key: toBase64(message.key) };
+      const delivery = { message, order, signal, waitForLane: async () => {} };
+      const event = await telemetry.trace(message, (trace) => tasks.recall({ task, delivery, trace }));
+      if (event.outcome !== 'duplicate') telemetry.outcome(event);
+    });
+  }
+
   async function notice(delivery: Delivery, record: Notice): Promise<void> {
+    if (record.action === 'recall') return sweep(delivery, record);
     if (record.action !== 'undo') return;
     for (const task of await undoTasks(runtime, record))
       telemetry.outcome(await telemetry.trace(delivery.message, (trace) => tasks.handle({ task, delivery, trace })));
@@ -75,6 +89,7 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
   return startTogether(
     async (stopped) => {
       await Promise.all([announceTools(), followPauses(runtime, 'executor', stopped, (paused) => pool.pause(paused))]);
+      await recalls.follow(stopped);
       repeat(store.leaseMs, stopped, announceTools);
       keepStateUp(runtime, stopped);
       shareChore(runtime, `progress of ${group}`, stopped, () => noteProgress(runtime, group));

@@ -4,11 +4,13 @@ import type { Result } from '../../schemas/index.ts';
 import type { ExecuteIo, Ran, Replay, SettledCall, Settlement, Task } from '../../src/core/execute/task.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { PastCall } from '../../src/core/pipeline/definition.ts';
+import { Recalled } from '../../src/core/recall.ts';
 import { Effect } from '../../src/state/effects.ts';
 import type { Journal } from '../../src/state/journal.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Delivery } from '../consume/index.ts';
 import { publishInOrder } from '../step.ts';
+import type { RecallWatch } from './recalls.ts';
 import { describeFailure, type Place } from './tool-queue.ts';
 
 export interface Assignment {
@@ -34,15 +36,17 @@ export class TaskIo implements ExecuteIo {
   /** The outcome of a handler that is running on past its deadline. */
   straggler: Promise<Settlement | undefined> | undefined;
   readonly #runtime: Runtime;
+  readonly #recall: RecallWatch;
   readonly place: Place;
 
-  constructor(runtime: Runtime, place: Place, assignment: Assignment, hook: RunHook) {
+  constructor(runtime: Runtime, place: Place, assignment: Assignment, hook: RunHook, recall: RecallWatch) {
     this.assignment = assignment;
     this.hook = hook;
     this.step = assignment.replay?.step ?? 0;
     this.journal = runtime.calls.journal(assignment.task.intent);
     this.effect = new Effect(runtime, assignment.task.intent, (facts) => this.#recordStart(facts));
     this.#runtime = runtime;
+    this.#recall = recall;
     this.place = place;
   }
 
@@ -55,7 +59,12 @@ export class TaskIo implements ExecuteIo {
   }
 
   async slot(prepare: () => Promise<boolean>, call: () => Promise<Ran>): Promise<Ran | undefined> {
-    const ran = await this.place.run({ isLookUp: false, prepare, call });
+    const prepareRead = async () => {
+      if (await this.#recall.check()) throw new Recalled();
+      return prepare();
+    };
+    const isRead = this.assignment.task.intent.effect === 'read';
+    const ran = await this.place.run({ isLookUp: false, prepare: isRead ? prepareRead : prepare, call });
     if (ran) this.hasRun = true;
     return ran;
   }
@@ -69,8 +78,13 @@ export class TaskIo implements ExecuteIo {
     return this.assignment.delivery.signal;
   }
 
+  /** Redis is asked for recalls after the start is recorded. So once it has a recall, no further start is confirmed. */
   start(cleared: string[]): Promise<string> {
-    return this.effect.start(cleared, this.journal.claim);
+    const confirm = async () => {
+      const [isOwned, isRecalled] = await Promise.all([this.journal.claim.confirm(), this.#recall.check()]);
+      return isOwned && !isRecalled;
+    };
+    return this.effect.start(cleared, { confirm });
   }
 
   async #recordStart(facts: Pick<Result, 'start' | 'cleared'>): Promise<void> {

@@ -8,6 +8,7 @@ import { refusal, type SettledCall, type Settlement, type Task } from '../../src
 import { isAllowed } from '../../src/core/gate/admit.ts';
 import { Hooks, type RunHook } from '../../src/core/hooks.ts';
 import type { PastCall } from '../../src/core/pipeline/definition.ts';
+import { Recalled } from '../../src/core/recall.ts';
 import { ClaimLost } from '../../src/state/journal.ts';
 import { runWithinLimits } from '../../src/state/limits.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
@@ -15,6 +16,7 @@ import { publishInOrder, runStep } from '../step.ts';
 import { buildEnding, eventOf, recordsOf, type Ending } from './ending.ts';
 import type { HandlerPool } from './handler-pool.ts';
 import { OtherDeployments } from './other-deployments.ts';
+import { NO_PLACE, unwatched, type Recalls, type RecallWatch } from './recalls.ts';
 import { TaskIo, type Assignment } from './task-io.ts';
 import type { Place } from './tool-queue.ts';
 
@@ -25,11 +27,13 @@ export class Tasks {
   readonly #pool: HandlerPool;
   readonly #hooks: Hooks;
   readonly #others: OtherDeployments;
+  readonly #recalls: Recalls;
 
-  constructor(runtime: Runtime, executor: Executor, pool: HandlerPool) {
+  constructor(runtime: Runtime, executor: Executor, pool: HandlerPool, recalls: Recalls) {
     this.#runtime = runtime;
     this.#executor = executor;
     this.#pool = pool;
+    this.#recalls = recalls;
     this.#hooks = new Hooks(runtime.pipeline.settings.hookTimeoutMs, runtime);
     this.#others = new OtherDeployments(runtime);
   }
@@ -38,12 +42,25 @@ export class Tasks {
     const { task, delivery, replay } = assignment;
     await this.#hooks.trials.offer((hook) => this.#tryAllow(task, hook), delivery.waitForLane());
     delivery.waitsFor = this.#runtime.pipeline.tools.has(task.intent.tool) ? `tool ${task.intent.tool}` : 'a tool';
-    const place = this.#pool.queueOf(task.intent.tool).enter(delivery, replay || task.undoes ? 'verdicts' : 'intents');
+    const share = replay || task.undoes ? 'verdicts' : 'intents';
+    if (share === 'intents' && this.#recalls.names(task.intent)) return this.recall(assignment);
+    const watch = share === 'intents' ? this.#recalls.watch(task.intent, delivery.signal) : unwatched(delivery.signal);
+    let place: Place | undefined;
     try {
-      return await this.#carryOut(assignment, place);
+      place = this.#pool.queueOf(task.intent.tool).enter(delivery, share, watch.signal);
+      return await this.#carryOut(assignment, place, watch);
+    } catch (error) {
+      if (!(error instanceof Recalled)) throw error;
     } finally {
-      place.leave();
+      place?.leave();
+      watch.end();
     }
+    return this.recall(assignment);
+  }
+
+  /** Ends a task without running it. Like any refusal, this gives `ok` or `unknown` if its write has started before. */
+  recall(assignment: Assignment): Promise<OutcomeEvent> {
+    return this.#attemptUntilEnded(assignment, NO_PLACE, unwatched(assignment.delivery.signal), refusal('recalled'));
   }
 
   /** Runs `allow` ahead of time, to show whether the hook works while it fails for an earlier task of the lane. */
@@ -63,7 +80,7 @@ export class Tasks {
     );
   }
 
-  async #carryOut(assignment: Assignment, place: Place): Promise<OutcomeEvent> {
+  async #carryOut(assignment: Assignment, place: Place, watch: RecallWatch): Promise<OutcomeEvent> {
     const { task, delivery, trace, replay } = assignment;
     const { tool: name, expiresAt } = task.intent;
     const [tool, handler] = [this.#runtime.pipeline.tools.get(name), this.#executor.handlers.get(name)];
@@ -73,12 +90,16 @@ export class Tasks {
         ? { tool, handler: this.#runtime.telemetry.handler(trace, name, handler) }
         : await this.#others.wait(task.intent, replay?.step ?? 0, deadline, delivery.signal);
     if (service === 'finished') return { stage: 'executor', outcome: 'ignored', tool: name };
+    return this.#attemptUntilEnded(assignment, place, watch, typeof service === 'string' ? refusal(service) : service);
+  }
 
-    const hook = this.#hooks.runner(delivery.signal);
+  async #attemptUntilEnded(assignment: Assignment, place: Place, watch: RecallWatch, service: Service | Settlement) {
+    const hook = this.#hooks.runner(watch.signal);
     for (;;) {
-      const io = new TaskIo(this.#runtime, place, assignment, hook);
+      if (watch.signal.reason instanceof Recalled) throw watch.signal.reason;
+      const io = new TaskIo(this.#runtime, place, assignment, hook, watch);
       try {
-        return await this.#attempt(io, typeof service === 'string' ? refusal(service) : service);
+        return await this.#attempt(io, service);
       } catch (error) {
         if (!(error instanceof ClaimLost)) throw error;
       } finally {
@@ -114,12 +135,11 @@ export class Tasks {
 
   async #settle(io: TaskIo, service: Service | Settlement): Promise<Settlement> {
     const { task, replay } = io.assignment;
-    const settlement = await execute(
-      task,
-      (await this.#prepare(io)) ?? (await this.#checkLimits(io, service)) ?? service,
-      io,
-      replay,
-    );
+    const skip = await this.#prepare(io);
+    // A recall does not wait for the earlier calls of the turn, so how those end makes no difference to it.
+    const isRecall = 'code' in service && service.code === 'recalled' && skip?.code === 'skipped';
+    const plan = isRecall ? service : (skip ?? (await this.#checkLimits(io, service)) ?? service);
+    const settlement = await execute(task, plan, io, replay);
     if (io.hasRun && task.intent.effect === 'write') io.place.writeEnded(settlement.status === 'unknown');
     return settlement;
   }

@@ -55,9 +55,9 @@ export class ToolQueue {
     this.#health = health;
   }
 
-  /** Throws `SetAside` if too many tasks already wait for the tool. */
-  enter(delivery: Delivery, share: Share): Place {
-    const { order, signal } = delivery;
+  /** Throws `SetAside` if too many tasks already wait for the tool. The signal ends the task's waits to call it. */
+  enter(delivery: Delivery, share: Share, signal = delivery.signal): Place {
+    const { order } = delivery;
     const backlog = this.#backlogs[share];
     if (backlog.refuses) throw backlog.setAside;
     const weight = 1 + Math.floor((delivery.message.value?.length ?? 0) / RECORD_BYTES);
@@ -73,7 +73,9 @@ export class ToolQueue {
     return {
       run: (attempt) => {
         this.#report();
-        return this.slots.run({ ...attempt, order, share, signal, failures: failures() }).finally(() => {
+        // Asking whether a write happened is still useful once the write is no longer wanted.
+        const until = attempt.isLookUp ? delivery.signal : signal;
+        return this.slots.run({ ...attempt, order, share, signal: until, failures: failures() }).finally(() => {
           for (const each of Object.values(this.#backlogs)) each.setDown(this.slots.isDown);
           this.#report();
         });

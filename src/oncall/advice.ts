@@ -79,11 +79,19 @@ const TABLE: Record<Code, [why: string, mend: string]> = {
     'A write of the conversation is in doubt, so the model was told nothing.',
     'Close the executor’s dead letter as done or not done, then replay this one.',
   ],
+  call_recalled: [
+    'A call of the conversation was recalled, so the model was told nothing.',
+    'Discard to end the conversation. To go on, replay the call’s dead letter, then this one.',
+  ],
   bad_signature: [
     'The record is forged, or signed by a key that the worker lacks.',
     'After a key rotation, give the worker the new keys and replay. Otherwise check the topic’s ACLs and discard.',
   ],
   expired: ['The intent was not started within intentTtlMs.', 'Replay if the call is still wanted.'],
+  recalled: [
+    'A person recalled the intent before it started.',
+    'Replay if the call is still wanted, and discard if not.',
+  ],
   unserved: ['No executor has a handler for the tool.', 'Deploy one, then replay.'],
   turn_conflict: ['Another answer for the same turn had already begun to run.', 'Discard: the first answer stands.'],
   key_conflict: [

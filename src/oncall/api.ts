@@ -2,8 +2,10 @@
 // directions, so that 64-bit numbers stay exact: show it as text, and do not parse it.
 import type { Code, FailedAttempt, Issue, Origin, Resolution, Stage, Usage, Verdict } from '../../schemas/index.ts';
 import type { Cause, Queue } from '../core/holds.ts';
+import type { Queued, QueuedFilter, RecallReport, RecallRequest } from './recall-api.ts';
 
 export type { Cause, Queue };
+export type * from './recall-api.ts';
 
 export const DESK_ROLES = ['view', 'replay', 'approve', 'reveal'] as const;
 /** No role implies another. */
@@ -383,5 +385,13 @@ export interface Desk {
   resume(operator: Operator, request: PauseRequest): Promise<StageState[]>;
   /** Needs the `replay` role. Compensates an item's writes, last first, and follows them to their ends. */
   undo(operator: Operator, request: UndoRequest, watch?: Watch<UndoReport>): Promise<UndoReport>;
+  /** Needs the `view` role. What executors have yet to finish, by contract and tool. It reads those intents to count them. */
+  queued(operator: Operator, filter?: QueuedFilter, signal?: AbortSignal): Promise<Queued>;
+  /** Needs the `replay` role. Turns queued intents that have not started into dead letters, and follows each to its end. */
+  recall(
+    operator: Operator,
+    request: RecallRequest,
+    watch?: Omit<Watch<RecallReport>, 'onSelected'>,
+  ): Promise<RecallReport>;
   close(): Promise<void>;
 }

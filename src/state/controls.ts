@@ -93,10 +93,12 @@ export class Controls {
     await this.#access.digests.merge(lines.join(''));
   }
 
-  async isFinished({ topic, partition, offset }: Position): Promise<boolean> {
-    return (
-      offset < fromBase36((await this.#access.digests.read(digestNames.other('finished', topic, partition)))?.F ?? '0')
-    );
+  async finishedBelow({ topic, partition }: Omit<Position, 'offset'>): Promise<number> {
+    return fromBase36((await this.#access.digests.read(digestNames.other('finished', topic, partition)))?.F ?? '0');
+  }
+
+  async isFinished(position: Position): Promise<boolean> {
+    return position.offset < (await this.finishedBelow(position));
   }
 
   /** A digest that is noted again and again changes, and so is published again, only a few times in a window. */

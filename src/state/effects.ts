@@ -102,7 +102,7 @@ export class Effect {
    * Records that the write is about to start, and gives the start's name. The record goes to Kafka first, so that it
    * is known even after a wipe. Then Redis confirms that this worker still has the key and the intent.
    */
-  async start(cleared: string[], intent: Claim): Promise<string> {
+  async start(cleared: string[], intent: Pick<Claim, 'confirm'>): Promise<string> {
     const name = `${this.#prefix}.${this.#claim.token}.${this.#starts++}`;
     const start = (this.#latest = this.#takenBack === 0 ? name : `${name}~${this.#takenBack}`);
     await this.#record({ start, cleared });

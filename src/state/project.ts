@@ -14,6 +14,7 @@ import { digestNames, NO_CALLS, short, shortFingerprint, toBase36, toPointer, up
 import { holdPointer, Holds, pinFact, pinnedBy, type IndexedHold } from './holds.ts';
 import { WRITE_FACTS } from './items.ts';
 import { reservedUpdate, resultUpdate } from './limits.ts';
+import { noteRecall } from './recalls.ts';
 import { script } from './scripts.ts';
 
 export interface Projection extends Access {
@@ -67,6 +68,7 @@ export async function project(projection: Projection, records: readonly Publishe
     if (kind === 'result' && signed.journal) payloads.rememberSealed(position, signed.journal);
     if (kind === 'verdict') await projectVerdict(projection, record, position);
     if (kind === 'notice' && record.action === 'reveal') await holds.noteReveal(record);
+    if (kind === 'notice' && record.action === 'recall') await noteRecall(projection, record);
     if (kind === 'notice' && 'stage' in record) await controls.notePause(record);
     if (kind === 'intent') addIntent(changes, record, position, time, signed.journal !== undefined && !isDecided);
     if (kind === 'intent' && record.charges) changes.updates += reservedUpdate(record, time);

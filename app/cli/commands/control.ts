@@ -1,5 +1,6 @@
 import { Option, type Command } from 'commander';
 import type { PauseOptions, UndoOptions } from '../on-call/control.ts';
+import type { RecallOptions } from '../on-call/recall.ts';
 import { deskCommand, withReason } from './hold-options.ts';
 import { withExample } from '../../terminal/index.ts';
 
@@ -12,7 +13,24 @@ export function addControlCommands(program: Command): void {
 
   withExample(pauseCommand(program, 'resume'), 'intentgate resume pipeline.ts --reason "fix deployed"')
     .summary('end a pause')
-    .description('Lets paused workers go on from where they stopped.');
+    .description('Says what is queued for a paused executor, and lets paused workers go on from where they stopped.');
+
+  withExample(
+    withReason(deskCommand(program.command('recall')), { required: false }),
+    'intentgate recall pipeline.ts --dry-run',
+    'intentgate recall pipeline.ts --tool refund_order --since 2h --reason "wrong refunds"',
+  )
+    .summary('stop queued intents from running')
+    .description('Turns queued intents that have not started into dead letters, and says which of them ran instead.')
+    .option('--contract <hash>', 'only this version of the prompt and schemas')
+    .option('--tool <name>', 'only this tool')
+    .option('--since <when>', 'only those decided since a time, or an age such as 2h')
+    .option('--until <when>', 'only those decided until a time or age')
+    .option('--all', 'every queued intent')
+    .option('--dry-run', 'only say what is queued, by contract and tool')
+    .action(async (file: string, options: RecallOptions) => {
+      await (await import('../on-call/recall.ts')).recall(file, options);
+    });
 
   const undo = deskCommand(program.command('undo')).argument('<item id>', 'the itemId of its decision');
   withExample(

@@ -1,7 +1,9 @@
 import { UsageError } from '../../../src/core/errors.ts';
-import type { PauseRequest, UndoRequest } from '../../desk.ts';
+import type { Desk, Operator, PauseRequest, Queued, UndoRequest } from '../../desk.ts';
 import { counted } from '../../wording/index.ts';
 import { interruption, print, printJson, printTable, remark } from '../../terminal/index.ts';
+import { queuedText } from '../../wording/recall.ts';
+import { printQueued } from './recall.ts';
 import { atDesk, type DeskOptions } from './session.ts';
 import { moment } from '../../wording/holds.ts';
 
@@ -10,12 +12,25 @@ export type UndoOptions = DeskOptions & Omit<UndoRequest, 'itemId'>;
 
 export async function setPause(action: 'pause' | 'resume', file: string, options: PauseOptions): Promise<void> {
   const { stage, reason } = options;
-  const stages = await atDesk(file, options, (desk, me) => desk[action](me, { stage, reason }));
-  if (options.json) return printJson({ stages });
+  const { stages, queued } = await atDesk(file, options, async (desk, me) => {
+    const waiting = action === 'resume' && stage !== 'decider' ? await queuedInPause(desk, me) : undefined;
+    if (waiting && !options.json) {
+      print(queuedText(waiting.total));
+      printQueued(waiting);
+    }
+    return { stages: await desk[action](me, { stage, reason }), queued: waiting };
+  });
+  if (options.json) return printJson({ stages, queued });
   for (const { stage: name, running, paused } of stages) {
     const state = paused ? `paused by ${paused.actor} at ${moment(paused.time)}: ${paused.reason}` : 'not paused';
     print(`${name}${running ? '' : ' (none is running)'}: ${state}`);
   }
+}
+
+async function queuedInPause(desk: Desk, me: Operator): Promise<Queued | undefined> {
+  if (!me.roles.includes('view')) return undefined;
+  const isPaused = (await desk.stages(me)).some(({ stage, paused }) => stage === 'executor' && paused);
+  return isPaused ? desk.queued(me) : undefined;
 }
 
 export async function undo(file: string, itemId: string, options: UndoOptions): Promise<void> {

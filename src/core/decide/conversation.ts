@@ -45,6 +45,8 @@ export function reportResults(
   for (const [index, { tool, input, uses }] of calls.entries()) {
     const { status, result: published, code, message } = results[index] as CallResult;
     if (status === 'unknown') return failure('result_unknown', undefined, { tool });
+    // A model that was told of the recall might simply make the call again.
+    if (code === 'recalled') return failure('call_recalled', undefined, { tool });
     if (code === 'turn_conflict') return failure(code, undefined, { tool });
     const checked = published === undefined ? undefined : pipeline.tools.get(tool)?.result()?.check(published);
     if (checked?.ok === false) return { code: 'schema_invalid', tool, issues: checked.issues };

@@ -2,8 +2,9 @@ import type { Api } from '../../routes.ts';
 
 const STORED = 'intentgate-token';
 
-/** Previewing or starting a job reads every matching hold, so those requests get a longer timeout. */
-const patienceMs = (name: keyof Api) => (name === 'preview' || name === 'start' ? 300_000 : 30_000);
+/** These requests read every matching hold or intent, so they get a longer timeout. */
+const SLOW: (keyof Api)[] = ['preview', 'start', 'queued', 'recall'];
+const patienceMs = (name: keyof Api) => (SLOW.includes(name) ? 300_000 : 30_000);
 
 export type Input<Name extends keyof Api> = Api[Name]['input'];
 export type Output<Name extends keyof Api> = Api[Name]['output'];

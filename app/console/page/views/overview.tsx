@@ -8,6 +8,7 @@ import { Await, Badge, Failure, Message, Notice, When, type Tone } from '../part
 import { ConfirmButton } from '../parts/confirm.tsx';
 import { places } from '../shared/places.ts';
 import { Charts } from './charts.tsx';
+import { QueuedIntents, RecallButton } from './recall.tsx';
 
 const TONES: Record<StageStatus['state'], Tone> = {
   running: 'good',
@@ -98,14 +99,18 @@ function Stage({ name, stage, unserved = [] }: { name: PausableStage; stage: Sta
           </p>
         </div>
         {useRole('replay') && (
-          <ConfirmButton
-            label={verb}
-            look={pause ? 'primary' : undefined}
-            title={`${verb} the ${name}`}
-            onConfirm={(reason) => call(action, { stage: name, reason })}
-          >
-            <p class="muted">{pause ? 'Work goes on from where it stopped.' : effect}</p>
-          </ConfirmButton>
+          <div class="row end">
+            {name === 'executor' && <RecallButton />}
+            <ConfirmButton
+              label={verb}
+              look={pause ? 'primary' : undefined}
+              title={`${verb} the ${name}`}
+              onConfirm={(reason) => call(action, { stage: name, reason })}
+            >
+              <p class="muted">{pause ? 'Work goes on from where it stopped.' : effect}</p>
+              {pause && name === 'executor' && <QueuedIntents />}
+            </ConfirmButton>
+          </div>
         )}
       </div>
       {pause && (
