@@ -15,6 +15,8 @@ export interface Question {
   mayContinue?: boolean;
   /** The API has refused the thinking in the messages before this index, so it is left out. */
   staleBefore?: number;
+  /** A hash of the item with its fields in the order of its record. Duplicates differ in this and nothing else. */
+  layout?: string;
 }
 
 export type { Usage };
@@ -40,6 +42,8 @@ export interface Asked {
   contract: string;
   /** A hash of all that the model was shown, and of its output budget. */
   hash: string;
+  /** The question's `layout`. */
+  layout?: string;
 }
 
 /** What the model said, unchecked. Integers beyond 2^53 in `content` are bigints. */

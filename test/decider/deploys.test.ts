@@ -29,6 +29,16 @@ test('after a rollback, the bad prompt’s journaled answers are paid for but no
   expect(decision.cost).toBeCloseTo(rig.simulator.stats.dollars, 8);
 });
 
+test('a duplicate with its fields in another order is not paid for again', async () => {
+  const rig = await startRig({ script: () => reply.decision(refund(500)) });
+  const reversed = Object.fromEntries(Object.entries(ticket(1)).reverse());
+  await rig.sendRecords([ticket(1), reversed].map((value) => ({ key: 'k', value })));
+  await rig.run();
+  await rig.drained();
+  expect(await rig.waitFor('decisions')).toHaveLength(1);
+  expect(rig.simulator.requests.filter(({ item }) => item)).toHaveLength(1);
+});
+
 test('an answer is bought once for each request, and one that version 0.1.0 journaled is used', async () => {
   const runtime = await (await startRig()).oncall();
   const { signal } = new AbortController();

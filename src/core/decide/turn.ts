@@ -5,7 +5,7 @@ import { admitSupplied, objectionTo, type Pending, type Supplied } from '../gate
 import { readAnswer, readRejection, type Proposal } from '../gate/read.ts';
 import { describeExcess, type Excess } from '../gate/limits.ts';
 import { HookFailed, returning } from '../hooks.ts';
-import type { Item } from '../item.ts';
+import { asWritten, type Item } from '../item.ts';
 import { copyJson, stringifyJson } from '../json.ts';
 import type { Answer, ChatMessage } from '../model.ts';
 import { modelFacts } from '../models.ts';
@@ -38,6 +38,7 @@ export class TurnRunner {
   readonly #io: TurnIo;
   readonly #start: Start;
   readonly #facts: ItemFacts;
+  readonly #layout: string;
   #tally: Tally;
   #before: PastCall[] = [];
   /** The messages that have been added since the previous turn. */
@@ -51,13 +52,14 @@ export class TurnRunner {
   /** A conversation that has escalated stays with that model, which has its thinking and its cache. */
   #escalated: Escalation | undefined;
 
-  constructor(pipeline: Pipeline, { value, principal }: Pick<Item, 'value' | 'principal'>, io: TurnIo, start: Start) {
+  constructor(pipeline: Pipeline, item: Pick<Item, 'value' | 'principal'>, io: TurnIo, start: Start) {
     this.#pipeline = pipeline;
     this.#io = io;
     this.#start = start;
     this.#tally = start.tally;
     this.#continueFrom(start.turns.at(-1), start.turns.at(-1)?.tally);
-    this.#facts = { item: value, principal, context: undefined, history: [] };
+    this.#facts = { item: item.value, principal: item.principal, context: undefined, history: [] };
+    this.#layout = shortHash(stringifyJson(asWritten(item)));
   }
 
   async run(): Promise<Outcome> {
@@ -241,6 +243,7 @@ export class TurnRunner {
       const part = await this.#io.ask(step, `answer${this.#asked++}`, {
         messages,
         maxTokens,
+        layout: this.#layout,
         escalated: this.#escalated !== undefined,
         mayContinue: this.#pipeline.flow.awaitsResults,
         staleBefore: this.#staleBefore && Math.min(this.#staleBefore, messages.length),
