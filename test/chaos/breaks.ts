@@ -1,6 +1,7 @@
 import type { Patch } from './build.ts';
 import type { Violation } from './checker/index.ts';
 import type { FaultName } from './faults.ts';
+import type { Plan } from './run.ts';
 
 export interface Break {
   promise: string;
@@ -8,6 +9,7 @@ export interface Break {
   patch: Patch;
   /** The faults that bring it out. */
   kinds: FaultName[];
+  plan?: Partial<Plan>;
   caughtAs: Violation;
 }
 
@@ -37,6 +39,21 @@ export const BREAKS: Break[] = [
     patch: { file: 'src/core/execute/runner.js', find: 'this.#handler.retrySafe === true', replace: 'true' },
     kinds: ['lost target replies', 'lost target replies', 'kill -9 of an executor'],
     caughtAs: 'Effects twice',
+  },
+  {
+    promise: 'One effect',
+    what: 'a reset makes the deciders forget which offsets are finished',
+    patch: { file: 'src/state/source-progress.js', find: 'texts.set(partition, fact.slice(colon + 1));', replace: '' },
+    kinds: ['offset reset of the deciders'],
+    plan: { sentOnce: true },
+    caughtAs: 'Effects against the first decision',
+  },
+  {
+    promise: 'One effect',
+    what: 'each undo of a write has a key of its own',
+    patch: { file: 'consumers/executor/undo.js', find: '(keys, intent.id)', replace: '(keys, intent.id + notice.id)' },
+    kinds: ['undo'],
+    caughtAs: 'Undos lost, repeated or out of order',
   },
   {
     promise: 'Paid once',
@@ -73,6 +90,21 @@ export const BREAKS: Break[] = [
     patch: { file: 'src/core/hooks.js', find: 'const works = ', replace: 'const works = true || ' },
     kinds: ['hook database down'],
     caughtAs: 'Dead letters from an outage',
+  },
+  {
+    promise: 'Others go on',
+    what: 'one tool’s full backlog stops the reading',
+    patch: { file: 'consumers/executor/tool-backlog.js', find: '!wasFull && !this.#isOnlyTool', replace: 'false' },
+    kinds: ['stuck tool'],
+    caughtAs: 'Others kept waiting',
+  },
+  {
+    promise: 'Within limits',
+    what: 'a write that is made stops counting',
+    patch: { file: 'src/state/limits.js', find: "stage === 'returned' ? 0", replace: "stage === 'made' ? 0" },
+    kinds: [],
+    plan: { limited: true, items: 400 },
+    caughtAs: 'Limits passed',
   },
   {
     promise: 'Holds come back',

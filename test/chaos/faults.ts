@@ -1,32 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { formatKeys, parseKeys, withNextKeys, withNextKeysActive } from '../../src/adapters/keys/format.ts';
 import { reply } from '../../testing/simulator/index.ts';
 import type { TcpProxy } from '../support/proxy.ts';
-import type { Harm } from './checker/evidence.ts';
-import { readiness, until, type Fleet, type Role, type Worker } from './fleet.ts';
-import type { ApiFault, Model } from './model.ts';
+import { readiness, until, type Role, type Worker } from './fleet.ts';
+import type { ApiFault } from './model.ts';
+import { OPERATIONS } from './operations.ts';
 import type { Random } from './random.ts';
-import type { Brokers, RedisPair } from './servers.ts';
-import type { Database, Target } from './target.ts';
-
-export interface World {
-  fleet: Fleet;
-  model: Model;
-  brokers: Brokers;
-  redis: RedisPair;
-  target: Target;
-  database: Database;
-  /** What was done, to whom and when, by which the checker tells a cost of a fault from a defect. */
-  harms: Harm[];
-  /** The port of the broker that leads a partition of the intents. */
-  leaderPort(): Promise<number | undefined>;
-}
-
-export interface Fault {
-  /** Faults of the same thing wait for each other. All others overlap. */
-  of?: string;
-  /** Resolves once it has healed. */
-  inject(world: World, random: Random): Promise<unknown>;
-}
+import type { Brokers } from './servers.ts';
+import { harming, setting, type Fault, type World } from './world.ts';
 
 const ROLES: Role[] = ['decider', 'executor'];
 const PRODUCE = 0;
@@ -35,12 +16,6 @@ const MOST_SILENCE_MS = 30_000;
 
 /** Some faults end within a lease, some outlast it, and some outlast a Kafka session. */
 const aWhile = (random: Random) => sleep(random.pick([700, 2000, 4500, 8000]));
-
-async function harming({ harms }: World, what: Harm['what'], worker: Worker | undefined, act: () => Promise<unknown>) {
-  const from = Date.now();
-  await act();
-  harms.push({ what, worker: worker?.name, from, to: Date.now() });
-}
 
 async function victim({ fleet }: World, random: Random, role: Role): Promise<Worker> {
   if (!(await until(() => fleet.running(role).length > 0, 90_000))) throw new Error(`No ${role} is running.`);
@@ -54,13 +29,15 @@ const kill = (role: Role): Fault => ({
   },
 });
 
-const freeze = (role: Role): Fault => ({
+const flush = (world: World) => harming(world, 'redis lost', undefined, () => world.redis.primary.client.flushall());
+
+const freeze = (role: Role, meanwhile = (_: World, random: Random): Promise<unknown> => aWhile(random)): Fault => ({
   of: `frozen ${role}`,
   async inject(world, random) {
     const worker = await victim(world, random, role);
     await harming(world, 'freeze', worker, async () => {
       worker.child.kill('SIGSTOP');
-      await aWhile(random);
+      await meanwhile(world, random);
       worker.child.kill('SIGCONT');
     });
   },
@@ -84,16 +61,6 @@ const scale = (role: Role): Fault => ({
     await fleet.remove(random.pick(fleet.seats(role)));
   },
 });
-
-async function deploy(fleet: Fleet, version: Fleet['deploy']): Promise<void> {
-  fleet.deploy = version;
-  await Promise.all(
-    fleet.seats('decider').map(async (seat) => {
-      if (seat.worker && seat.worker.deploy !== version) await fleet.end(seat.worker, 'SIGTERM');
-      await fleet.filled(seat);
-    }),
-  );
-}
 
 async function through(proxies: TcpProxy[], fail: (proxy: TcpProxy) => unknown, lasting: () => Promise<unknown>) {
   for (const proxy of proxies) void fail(proxy);
@@ -132,12 +99,6 @@ const api = (fault: ApiFault): Fault => ({
   },
 });
 
-async function setting<T extends object>(faults: T, fault: Partial<T>, lasting: () => Promise<unknown>) {
-  Object.assign(faults, fault);
-  await lasting();
-  for (const name of Object.keys(fault)) Reflect.deleteProperty(faults, name);
-}
-
 export const FAULTS = {
   'kill -9 of a decider': kill('decider'),
   'kill -9 of an executor': kill('executor'),
@@ -150,13 +111,24 @@ export const FAULTS = {
   'bad deploy': {
     of: 'decider',
     async inject({ fleet }) {
-      await deploy(fleet, 'bad');
+      await fleet.replace({ CHAOS_DEPLOY: 'bad' }, 'decider');
       // It is rolled back when a decider says that it has slowed to a trickle.
       const said = () => Promise.all(fleet.running('decider').map(readiness));
       await until(async () => (await said()).some(({ text }) => text.includes('trickle')), 15_000);
-      await deploy(fleet, 'good');
+      await fleet.replace({ CHAOS_DEPLOY: 'good' }, 'decider');
     },
   },
+  'key rotation': {
+    of: 'decider',
+    async inject({ fleet, onCall }) {
+      const added = withNextKeys(parseKeys(fleet.settings.INTENTGATE_KEYS));
+      for (const keys of [added, withNextKeysActive(added)]) {
+        await Promise.all(ROLES.map((role) => fleet.roll(role, { INTENTGATE_KEYS: formatKeys(keys) })));
+        onCall.use(keys);
+      }
+    },
+  },
+  undo: { of: 'undo', inject: (world, random) => world.onCall.undoSome(world.executorGroup(), random) },
 
   'broker restart': {
     of: 'brokers',
@@ -209,9 +181,11 @@ export const FAULTS = {
       harms.push({ what: 'redis lost', ...(await redis.failOver(random.between(200, 1500))) });
     },
   },
-  'Redis flush': {
+  'Redis flush': { of: 'Redis', inject: flush },
+  // The freeze outlasts a Kafka session, so another decider answers the same items with no journal to stop it.
+  'Redis flush under a frozen decider': {
+    ...freeze('decider', (world) => flush(world).then(() => sleep(10_000))),
     of: 'Redis',
-    inject: (world) => harming(world, 'redis lost', undefined, () => world.redis.primary.client.flushall()),
   },
 
   'API storm': api((random) =>
@@ -284,5 +258,5 @@ export const OUTAGES = {
   ),
 };
 
-export const ALL_FAULTS: Record<string, Fault> = { ...FAULTS, ...OUTAGES };
-export type FaultName = keyof typeof FAULTS | keyof typeof OUTAGES;
+export const ALL_FAULTS: Record<string, Fault> = { ...FAULTS, ...OUTAGES, ...OPERATIONS };
+export type FaultName = keyof typeof FAULTS | keyof typeof OUTAGES | keyof typeof OPERATIONS;

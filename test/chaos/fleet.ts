@@ -17,7 +17,7 @@ const MOST_START_MS = 90_000;
 export interface Worker extends Launched {
   name: string;
   role: Role;
-  deploy: string;
+  settings: Record<string, string>;
   redis: TcpProxy;
   url: string;
   /** It has been told to end. */
@@ -55,8 +55,8 @@ export async function readiness({ url }: Worker): Promise<{ status: number; text
 
 /** Real `intentgate run` and `intentgate execute` processes. */
 export class Fleet {
-  /** What the next decider is started with. */
-  deploy: 'good' | 'bad' = 'good';
+  /** The environment that the next process is started with. */
+  settings: Record<string, string>;
   /** Processes that crashed, hung, or idled without saying why. */
   readonly complaints: string[] = [];
   readonly everyone: Worker[] = [];
@@ -66,6 +66,7 @@ export class Fleet {
 
   constructor(options: FleetOptions) {
     this.#options = options;
+    this.settings = options.env;
   }
 
   running(role?: Role): Worker[] {
@@ -93,6 +94,29 @@ export class Fleet {
     seat.closed = true;
     this.#seats.delete(seat);
     if (seat.worker) await this.end(seat.worker, 'SIGTERM');
+  }
+
+  /** Changes settings, and restarts one after another the role's processes that lack them. */
+  async roll(role: Role, changes: Record<string, string>): Promise<void> {
+    const outdated = this.#change(changes, role);
+    for (const worker of outdated) await this.#restart(worker);
+  }
+
+  /** The same, but all at once. */
+  async replace(changes: Record<string, string>, role: Role): Promise<void> {
+    await Promise.all(this.#change(changes, role).map((worker) => this.#restart(worker)));
+  }
+
+  #change(changes: Record<string, string>, role: Role): Worker[] {
+    this.settings = { ...this.settings, ...changes };
+    const isOutdated = ({ settings }: Worker) => Object.keys(changes).some((name) => settings[name] !== changes[name]);
+    return this.everyone.filter((worker) => worker.role === role && isOutdated(worker));
+  }
+
+  async #restart(worker: Worker): Promise<void> {
+    const seat = this.seats().find((each) => each.worker === worker);
+    await this.end(worker, 'SIGTERM');
+    if (seat) await this.filled(seat);
   }
 
   async end(worker: Worker, signal: 'SIGTERM' | 'SIGKILL'): Promise<void> {
@@ -123,22 +147,21 @@ export class Fleet {
   }
 
   async #launch(seat: Seat): Promise<Worker | undefined> {
-    const { workspace, build, env, model, redis: pair } = this.#options;
+    const { workspace, build, model, redis: pair } = this.#options;
     const { role } = seat;
     const name = `${role}-${this.#started++}`;
     const [redis, port, api] = await Promise.all([pair.proxy(), freePort(), role === 'decider' && model.serve(name)]);
     if (seat.closed) return undefined;
     const [command, file] = COMMANDS[role];
-    const { deploy } = this;
+    const { settings } = this;
     const launched = workspace.launch({
       label: name,
       program: process.execPath,
       args: [join(build, 'dist/app/cli/main.js'), command, join(build, file)],
       env: {
-        ...env,
+        ...settings,
         ...api,
         REDIS_URL: redis.url,
-        CHAOS_DEPLOY: deploy,
         INTENTGATE_METRICS_HOST: LOOPBACK,
         INTENTGATE_METRICS_PORT: String(port),
       },
@@ -146,7 +169,7 @@ export class Fleet {
     let started = false;
     const hasStarted = () => (started ||= launched.log().includes('"msg":"running"'));
     const url = `http://${LOOPBACK}:${port}`;
-    seat.worker = { ...launched, name, role, deploy, redis, url, doomed: false, hasStarted };
+    seat.worker = { ...launched, name, role, settings, redis, url, doomed: false, hasStarted };
     this.everyone.push(seat.worker);
     return seat.worker;
   }

@@ -6,22 +6,29 @@ import { Workspace } from '../../testing/stack/workspace.ts';
 import { BREAKS } from './breaks.ts';
 import { copyBuild, patched } from './build.ts';
 import { FAULTS, OUTAGES, type FaultName } from './faults.ts';
+import { OPERATIONS } from './operations.ts';
 import { runPlan, type Plan, type Ran } from './run.ts';
 import { startBrokers } from './servers.ts';
 
 const EVERY = Object.keys(FAULTS) as FaultName[];
 const GRACEFUL = EVERY.filter((name) => /^(rolling|scaling)/.test(name));
 const LONG = Object.keys(OUTAGES) as FaultName[];
+const OPERATING = Object.keys(OPERATIONS) as FaultName[];
+const WIPING = EVERY.filter((name) =>
+  /^(Redis f|kill -9 of an? (decider|executor)|lost (Kafka|Redis|target))/.test(name),
+);
 
 const mixed = (seed: number): Plan =>
   seed % 4 === 0
     ? { seed, mode: 'converse', items: 3000, seconds: 110, faults: 38, kinds: EVERY }
-    : { seed, mode: 'decide', items: 10_500, seconds: 110, faults: 38, kinds: EVERY };
+    : { seed, mode: seed % 4 === 3 ? 'call' : 'decide', items: 10_500, seconds: 110, faults: 38, kinds: EVERY };
 
 const FULL: Plan[] = [
   ...[1, 2, 3, 4, 5].map(mixed),
   { seed: 6, mode: 'decide', items: 4000, seconds: 50, faults: 16, kinds: GRACEFUL },
   { seed: 7, mode: 'decide', items: 2000, seconds: 40, faults: LONG.length, kinds: LONG },
+  { seed: 8, mode: 'decide', items: 1500, seconds: 60, faults: OPERATING.length, kinds: OPERATING, sentOnce: true },
+  { seed: 9, mode: 'call', items: 20_000, seconds: 100, faults: 16, kinds: WIPING, limited: true, deciders: 3 },
 ];
 
 const SHORT: Plan[] = [
@@ -43,20 +50,24 @@ const SHORT: Plan[] = [
     ],
   },
   { seed: 2, mode: 'converse', items: 100, seconds: 5, faults: 2, kinds: ['Redis failover', 'scaling of deciders'] },
+  { seed: 3, mode: 'call', items: 400, seconds: 4, faults: 2, kinds: ['Redis flush', 'undo'], limited: true },
 ];
 
 const options = new Command('npm run chaos --')
-  .description('Runs a pipeline under seeded faults on servers of its own, and checks the seven promises.')
-  .option('--short', 'two small runs, for CI')
+  .description('Runs a pipeline under seeded faults on servers of its own, and checks the promises.')
+  .option('--short', 'three small runs, for CI')
   .option('--seed <seeds...>', 'only these; one that the full run lacks gets every kind of fault')
-  .option('--breaks', 'break each promise in a copy of the build, and fail unless the checker notices')
+  .option('--items <count>', 'this many items in each run, in place of its own number')
+  .option('--breaks [names...]', 'break each promise in a copy of the build, and fail unless the checker notices')
   .parse()
-  .opts<{ short?: true; seed?: string[]; breaks?: true }>();
+  .opts<{ short?: true; seed?: string[]; items?: string; breaks?: true | string[] }>();
 
 function plans(): Plan[] {
   const listed = options.short ? SHORT : FULL;
   if (options.seed?.some((seed) => !/^\d+$/.test(seed))) throw new Error('A seed is a whole number.');
-  return options.seed?.map(Number).map((seed) => listed.find((plan) => plan.seed === seed) ?? mixed(seed)) ?? listed;
+  if (options.items !== undefined && !/^[1-9]\d*$/.test(options.items)) throw new Error('--items is a count.');
+  const chosen = options.seed?.map(Number).map((seed) => listed.find((plan) => plan.seed === seed) ?? mixed(seed));
+  return (chosen ?? listed).map((plan) => ({ ...plan, items: Number(options.items ?? plan.items) }));
 }
 
 function printTable(rows: (string | number)[][]): void {
@@ -96,7 +107,12 @@ async function measure(run: (plan: Plan) => Promise<Ran>): Promise<boolean> {
 
 async function breakEach(run: (plan: Plan) => Promise<Ran>): Promise<boolean> {
   const rows = [];
-  for (const { promise, what, patch, kinds, caughtAs } of BREAKS) {
+  const { breaks } = options;
+  const chosen = BREAKS.filter(
+    ({ promise, caughtAs }) => !Array.isArray(breaks) || breaks.includes(promise) || breaks.includes(caughtAs),
+  );
+  if (chosen.length === 0) throw new Error('--breaks takes the names of promises or of violations, as in its table.');
+  for (const { promise, what, patch, kinds, plan, caughtAs } of chosen) {
     const { violations } = await run({
       seed: 1,
       mode: 'decide',
@@ -105,6 +121,7 @@ async function breakEach(run: (plan: Plan) => Promise<Ran>): Promise<boolean> {
       faults: kinds.length,
       kinds,
       patch,
+      ...plan,
     });
     rows.push([promise, what, caughtAs, violations[caughtAs].length]);
     console.error(`${promise}: ${violations[caughtAs][0] ?? 'THE BREAK WAS NOT CAUGHT'}`);

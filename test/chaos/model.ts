@@ -11,7 +11,7 @@ import { seeded, type Random } from './random.ts';
 import { DECLINED_CENTS } from './target.ts';
 import { MARKER, type Item } from './workload.ts';
 
-export type Mode = 'decide' | 'converse';
+export type Mode = 'decide' | 'call' | 'converse';
 
 /** Gives the reply that takes the place of an answer, if any does. */
 export type ApiFault = (random: Random) => Reply | undefined;
@@ -89,7 +89,7 @@ export class Model {
     return request.item && this.#answer(request, request.item);
   }
 
-  #answer(request: SimulatedRequest, { id, kind, calls: planned }: Item): Reply {
+  #answer(request: SimulatedRequest, { id, kind, cents, calls: planned }: Item): Reply {
     const note = `${MARKER}-answer-${this.#answers++}`;
     const say = (calls: Call[]) => {
       if (this.#mode === 'decide') return reply.decision({ calls });
@@ -104,6 +104,7 @@ export class Model {
     if (kind === 'truncated_once' && isFirstTry) return reply.truncated(note);
 
     const flaws: Partial<Record<Item['kind'], object | false>> = {
+      limited: { cents },
       shared_key: { cents: 500, note: MARKER },
       approval: { cents: this.#random.between(10_001, 90_000) },
       declined: { cents: DECLINED_CENTS },

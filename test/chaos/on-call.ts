@@ -1,12 +1,17 @@
 import { fromPointer } from '../../src/state/facts.ts';
 import type { Kafka, Publisher } from '../../src/adapters/kafka/index.ts';
 import type { Signer } from '../../producers/records.ts';
-import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
-import type { Hold } from '../../schemas/index.ts';
+import { signNotice, signVerdict, type Ruling } from '../../producers/verdicts.ts';
+import type { Hold, Intent, Result } from '../../schemas/index.ts';
 import { holdKeys } from '../../src/state/holds.ts';
-import { seeded } from './random.ts';
+import type { Key } from '../../src/adapters/keys/format.ts';
+import { Keyring } from '../../src/adapters/keys/index.ts';
+import { groupBy } from './checker/evidence.ts';
+import { until } from './fleet.ts';
+import { seeded, type Random } from './random.ts';
 import type { RedisPair } from './servers.ts';
 import type { Target } from './target.ts';
+import { SHARED } from './workload.ts';
 
 type Choice = Pick<Ruling, 'action' | 'resolution'>;
 
@@ -18,6 +23,8 @@ const ON_APPROVALS: Choice[][] = [
   [],
 ];
 
+const SIGNED_BY = { actor: 'on-call', reason: 'the fault suite' };
+
 interface OnCallOptions {
   seed: number;
   signer: Signer;
@@ -25,6 +32,8 @@ interface OnCallOptions {
   kafka: Kafka;
   redis: RedisPair;
   target: Target;
+  /** The share of the approval requests that get any attention. */
+  attention: number;
 }
 
 /** Plays the person on call, who sees the holds that Redis lists. */
@@ -36,6 +45,52 @@ export class OnCall {
   constructor(options: OnCallOptions) {
     this.#options = options;
     this.#prefix = `intentgate:{${options.signer.pipeline.name}}:`;
+  }
+
+  use(keys: Key[]): void {
+    this.#options.signer = { ...this.#options.signer, keys: new Keyring(keys) };
+  }
+
+  /** Undoes a few items whose writes have all succeeded, and asks twice for each. */
+  async undoSome(executorGroup: string, random: Random): Promise<void> {
+    let finished: Intent[][] = [];
+    const find = async () => (finished = await this.#finishedWrites(executorGroup).catch(() => [])).length > 0;
+    if (!(await until(find, 90_000))) throw new Error('No write has finished, so there is none to undo.');
+    const notices = random
+      .shuffled(finished)
+      .slice(0, 30)
+      .flatMap((writes) => {
+        const intents = writes.map(({ id }) => id).reverse();
+        const undo = { action: 'undo', itemRef: writes[0]?.itemRef as string, intents, ...SIGNED_BY } as const;
+        return [undo, undo].map((facts) => signNotice(this.#options.signer, facts));
+      });
+    await this.#options.publisher.send(notices);
+  }
+
+  /** The undo command lists what Redis has, and Redis has what the executors have committed. */
+  async #finishedWrites(executorGroup: string): Promise<Intent[][]> {
+    const { kafka, signer } = this.#options;
+    const { intents, results } = signer.pipeline.topics;
+    const committed = new Map((await kafka.committed(executorGroup, intents)).map((at) => [at.partition, at.offset]));
+    const [succeeded, writes] = [new Set<string>(), new Map<string, Intent & { isDone: boolean }>()];
+    for await (const batch of kafka.read(results)) {
+      for (const { value } of batch) {
+        const { status, intentId, duplicateOf, resolves }: Result = JSON.parse(String(value));
+        if (status === 'ok' && !duplicateOf && !resolves) succeeded.add(intentId);
+      }
+    }
+    for await (const batch of kafka.read(intents)) {
+      for (const { value, partition, offset } of batch) {
+        const intent: Intent = JSON.parse(String(value));
+        const isDone = succeeded.has(intent.id) && Number(offset) < (committed.get(partition) ?? 0);
+        // A write that other items share is left alone, since undoing it would make theirs conflicts.
+        const isShared = JSON.stringify(intent.input).includes(SHARED);
+        if (intent.effect === 'write' && !isShared && !writes.has(intent.id))
+          writes.set(intent.id, { ...intent, isDone });
+      }
+    }
+    const ofItems = groupBy([...writes.values()], ({ itemRef }) => itemRef);
+    return [...ofItems.values()].filter((each) => each.every(({ isDone }) => isDone));
   }
 
   open(queue: 'approvals' | 'deadLetters'): Promise<string[]> {
@@ -61,16 +116,17 @@ export class OnCall {
   }
 
   async #rule(queue: 'approvals' | 'deadLetters', choose: (hold: Hold) => Choice[]): Promise<number> {
-    const { redis, signer, publisher, kafka } = this.#options;
+    const { redis, signer, publisher, kafka, attention } = this.#options;
     const messages = [];
     for (const id of await this.open(queue)) {
+      if (queue === 'approvals' && !this.#seen.has(id) && seeded(id).next() >= attention) this.#seen.add(id);
       const at = !this.#seen.has(id) && (await redis.primary.client.hget(this.#prefix + holdKeys.hold(id), 'at'));
       const value =
         at && (await kafka.recordAt(fromPointer(signer.pipeline.topics[queue], at.slice(1))))?.value?.toString();
       if (!value) continue;
       this.#seen.add(id);
       const hold: Hold = JSON.parse(value);
-      const signed = { actor: 'on-call', reason: 'the fault suite', callsHash: hold.callsHash };
+      const signed = { ...SIGNED_BY, callsHash: hold.callsHash };
       messages.push(...choose(hold).map((choice) => signVerdict(signer, hold, { ...choice, ...signed }).message));
     }
     await publisher.send(messages);

@@ -11,25 +11,28 @@ import { Publisher, Kafka, kafkaSettings } from '../../src/adapters/kafka/index.
 import { formatKeys, generateKeys } from '../../src/adapters/keys/format.ts';
 import { Keyring } from '../../src/adapters/keys/index.ts';
 import { Health } from '../../src/core/health.ts';
-import { definePipeline, type Pipeline } from '../../src/core/pipeline/index.ts';
+import { definePipeline } from '../../src/core/pipeline/index.ts';
 import { support } from '../support/support-pipeline.ts';
 import { copyBuild, type Patch } from './build.ts';
 import type { Evidence, Raw } from './checker/evidence.ts';
 import { check, type Report } from './checker/index.ts';
 import { findMarker } from './checker/leaks.ts';
-import { ALL_FAULTS, type Fault, type FaultName, type World } from './faults.ts';
+import { ALL_FAULTS, type FaultName } from './faults.ts';
 import { Fleet, readiness, until } from './fleet.ts';
 import { Model, type Mode } from './model.ts';
 import { OnCall } from './on-call.ts';
 import { seeded } from './random.ts';
 import { startRedisPair, type Brokers } from './servers.ts';
 import { startDatabase, startTarget } from './target.ts';
-import { workload } from './workload.ts';
+import { extraItems, workload, type Shape } from './workload.ts';
+import type { Fault, World } from './world.ts';
 
-export interface Plan {
+export interface Plan extends Shape {
   seed: number;
   mode: Mode;
   items: number;
+  /** Default: 2. */
+  deciders?: number;
   /** How long the items take to arrive, at the least. */
   seconds: number;
   faults: number;
@@ -50,7 +53,9 @@ const CONCURRENCY = 16;
 const LEASE_MS = 3000;
 const MOST_LULL_MS = 30_000;
 const MOST_IDLE_MS = 45_000;
-const MOST_DRAIN_MS = 300_000;
+const MOST_DRAIN_MS = 900_000;
+/** Added to the offsets of a re-created source. */
+const GENERATION = 1_000_000;
 
 /** One seed: a new pipeline, Redis, model and target, on the given brokers. */
 export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: (line: string) => void): Promise<Ran> {
@@ -60,7 +65,8 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
   const build = copyBuild(join(workspace.dir, 'build'), built, plan.patch);
   // Only its names are used: the workers run deployed/pipeline.js.
   const pipeline = definePipeline(support(`chaos${randomBytes(4).toString('hex')}`));
-  const topics = { items: `${pipeline.name}.items`, ...pipeline.topics };
+  const sources = { items: `${pipeline.name}.items`, extra: `${pipeline.name}.extra` };
+  const topics = { ...sources, ...pipeline.topics };
   const [redis, target, database] = await Promise.all([startRedisPair(), startTarget(seed), startDatabase()]);
   const [model, keys, log] = [new Model(seed, mode), generateKeys(), pino({ level: 'silent' })];
   const env = {
@@ -70,6 +76,8 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
     INTENTGATE_LOG: 'debug',
     CHAOS_NAME: pipeline.name,
     CHAOS_MODE: mode,
+    CHAOS_DEPLOY: 'good',
+    CHAOS_LIMITED: plan.limited ? 'yes' : '',
     CHAOS_CONCURRENCY: String(CONCURRENCY),
     CHAOS_TARGET: target.url,
     CHAOS_DATABASE: database.url,
@@ -77,22 +85,50 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
   const kafka = new Kafka(kafkaSettings(env), log);
   const publisher = new Publisher(kafka, new Health(log));
   const fleet = new Fleet({ workspace, build, env, model, redis });
-  const onCall = new OnCall({ seed, signer: { pipeline, keys: new Keyring(keys) }, publisher, kafka, redis, target });
+  const signer = { pipeline, keys: new Keyring(keys) };
+  const onCall = new OnCall({ seed, signer, publisher, kafka, redis, target, attention: plan.limited ? 0.02 : 1 });
   const cluster = kafka.connect();
   const leaderPort = () =>
     cluster
       .layout([topics.intents])
       .then((layout) => layout.leader({ topic: topics.intents, partition: 0 }).port)
       .catch(() => undefined);
-  const world: World = { fleet, model, brokers, redis, target, database, harms: [], leaderPort };
+  const kept: Raw[] = [];
+  let [generation, sendings] = [0, 0];
+  const world: World = {
+    fleet,
+    model,
+    brokers,
+    redis,
+    target,
+    database,
+    kafka,
+    onCall,
+    pipeline,
+    sources,
+    leaderPort,
+    harms: [],
+    stalls: [],
+    executorGroup: () => fleet.settings.CHAOS_GROUP ?? pipeline.groups.executor,
+    async send(count, { source = 'items', label, ...extra }) {
+      const items = extraItems(sources[source], count, { ...extra, label: `${label}-${sendings++}` });
+      await publisher.send(items.map(({ record }) => record));
+      return items.map(({ ref }) => ref);
+    },
+    async keepRecordsOf(topic) {
+      const first = GENERATION * generation++;
+      kept.push(...(await readAll(kafka, topic)).map((raw) => ({ ...raw, offset: first + raw.offset })));
+    },
+  };
 
   try {
     const setup = [join(build, 'dist/app/cli/main.js'), 'setup', join(build, 'pipeline.js'), '--partitions', '4'];
     await promisify(execFile)(process.execPath, setup, { env: { ...process.env, ...env } });
-    await Promise.all((['decider', 'decider', 'executor', 'executor'] as const).map((role) => fleet.add(role)));
+    const roles = [...Array<'decider'>(plan.deciders ?? 2).fill('decider'), 'executor', 'executor'] as const;
+    await Promise.all(roles.map((role) => fleet.add(role)));
 
     const storm = startFaults(plan, world, say);
-    const unsent = workload(seed, plan.items, topics.items);
+    const unsent = workload(seed, plan.items, topics.items, plan);
     const sends: Promise<unknown>[] = [];
     for (let tick = 0, due = 0; unsent.length > 0; tick++) {
       // Items slow down for faults that are running late, so that none meets an idle pipeline.
@@ -109,20 +145,26 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
 
     // No process is restarted from here on: those that lived through the faults must finish the work.
     await Promise.all(fleet.seats().map((seat) => fleet.filled(seat)));
-    await drain(pipeline, kafka, fleet, onCall);
+    await drain(world);
     const served = await Promise.all(
       fleet.running().map(({ url }) => fetch(`${url}/metrics`).then((page) => page.text(), String)),
     );
     const openInRedis = [...(await onCall.open('approvals')), ...(await onCall.open('deadLetters'))];
     await Promise.all(fleet.seats().map((seat) => fleet.remove(seat)));
 
+    await world.keepRecordsOf(sources.extra);
+    const read = Object.entries(pipeline.topics).map(async ([use, topic]) => [use, await readAll(kafka, topic)]);
     const evidence: Evidence = {
-      topics: Object.fromEntries(
-        await Promise.all(Object.entries(topics).map(async ([use, topic]) => [use, await readAll(kafka, topic)])),
-      ),
+      topics: {
+        ...Object.fromEntries(await Promise.all(read)),
+        items: [...(await readAll(kafka, sources.items)), ...kept],
+      },
       paid: model.paid(),
       effects: target.effects,
+      reversals: target.reversals,
       harms: world.harms,
+      stalls: world.stalls,
+      chargedInRedis: await redis.charged(),
       concurrency: CONCURRENCY,
       openInRedis,
       complaints: fleet.complaints,
@@ -153,11 +195,13 @@ export async function runPlan(plan: Plan, brokers: Brokers, built: string, say: 
  * Faults come in bursts of one to four. A burst waits until its share of the work has reached the target, or else on
  * a slow machine most items would be handled after the last fault.
  */
-function startFaults({ seed, items, faults, kinds }: Plan, world: World, say: (line: string) => void) {
+function startFaults({ seed, items, faults, kinds, limited }: Plan, world: World, say: (line: string) => void) {
   const random = seeded(seed, 'faults');
   const names: FaultName[] = [];
   while (names.length < faults) names.push(...random.shuffled(kinds).slice(0, faults - names.length));
   const queues = new Map<string | number, Promise<unknown>>();
+  // A limit lets about half of the items through.
+  const effects = limited ? items / 2 : items;
   let begun = 0;
 
   async function strike(name: FaultName, index: number, afterMs: number): Promise<void> {
@@ -174,7 +218,7 @@ function startFaults({ seed, items, faults, kinds }: Plan, world: World, say: (l
   async function inBursts(): Promise<FaultName[]> {
     const strikes: Promise<void>[] = [];
     while (strikes.length < faults) {
-      await until(() => world.target.effects.length >= (items * (strikes.length + 1)) / (faults + 1), MOST_LULL_MS);
+      await until(() => world.target.effects.length >= (effects * (strikes.length + 1)) / (faults + 1), MOST_LULL_MS);
       for (const name of names.slice(strikes.length, strikes.length + random.between(1, 4))) {
         strikes.push(strike(name, strikes.length, random.between(0, 3000)));
       }
@@ -186,13 +230,16 @@ function startFaults({ seed, items, faults, kinds }: Plan, world: World, say: (l
 }
 
 /** Waits until every group has committed everything and on-call has nothing left to do, or until nothing moves. */
-async function drain({ name, groups, topics }: Pipeline, kafka: Kafka, fleet: Fleet, onCall: OnCall): Promise<void> {
+async function drain(world: World): Promise<void> {
+  const { kafka, fleet, onCall, sources } = world;
+  const { groups, topics } = world.pipeline;
   // Each comes before those that it feeds.
   const readers = [
     [`${groups.decider}.verdicts`, topics.verdicts],
-    [groups.decider, `${name}.items`],
-    [groups.executor, topics.intents],
-    [`${groups.executor}.verdicts`, topics.verdicts],
+    [groups.decider, sources.items],
+    [groups.decider, sources.extra],
+    [world.executorGroup(), topics.intents],
+    [`${world.executorGroup()}.verdicts`, topics.verdicts],
   ] as const;
   let [last, movedAt, calm] = ['', Date.now(), 0];
 
@@ -220,7 +267,7 @@ async function readAll(kafka: Kafka, topic: string): Promise<Raw[]> {
   for await (const batch of kafka.read(topic)) {
     for (const { partition, offset, timestamp: at, key, value, headers } of batch) {
       const texts = { key: key?.toString() ?? null, value: value?.toString() ?? null, headers: headers.join() };
-      all.push({ partition, offset: Number(offset), at, ...texts });
+      all.push({ topic, partition, offset: Number(offset), at, ...texts });
     }
   }
   return all;

@@ -56,6 +56,14 @@ export async function startRedisPair() {
   return {
     proxies,
     searchForLeaks,
+    /** What each of the limits' counters holds. Fields that begin with `r` count again the part that is running. */
+    async charged(): Promise<number[]> {
+      const { client } = primary;
+      const counters = await Promise.all((await client.keys('*}:limit:*')).map((key) => client.hgetall(key)));
+      return counters.map((fields) =>
+        Object.entries(fields).reduce((sum, [name, amount]) => sum + (name.startsWith('r') ? 0 : Number(amount)), 0),
+      );
+    },
     get primary() {
       return primary;
     },

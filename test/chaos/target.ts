@@ -32,31 +32,34 @@ export type Target = Awaited<ReturnType<typeof startTarget>>;
 export async function startTarget(seed: number) {
   const random = seeded(seed, 'target');
   const effects: Effect[] = [];
+  const reversals: Effect[] = [];
   const receipts = new Map<string, object>();
-  const faults = { down: false, losingReplies: false };
+  const faults: { down?: boolean; downFor?: string; losingReplies?: boolean } = {};
 
   const server = await serveJson<Effect & { action: string }>(async ({ action, ...effect }) => {
-    if (faults.down) return [503];
+    if (faults.down || faults.downFor === effect.tool) return [503];
     if (action === 'read') return [200, { owner: `${MARKER}-result` }];
     const known = receipts.get(effect.idempotencyKey);
     if (action === 'find') return [known ? 200 : 404, known];
     if (effect.input.cents === DECLINED_CENTS) return [402];
-    if (known && effect.tool === 'credit') return [200, known];
+    if (known && action === 'write' && effect.tool === 'credit') return [200, known];
 
-    const receipt = { receipt: `${MARKER}-receipt-${effects.push(effect)}` };
+    const count = (action === 'undo' ? reversals : effects).push({ ...effect, at: Date.now() });
+    const receipt = { receipt: `${MARKER}-receipt-${count}` };
     receipts.set(effect.idempotencyKey, receipt);
     await sleep(random.between(2, 30));
     return faults.losingReplies && random.next() < 0.1 ? undefined : [200, receipt];
   });
-  return { ...server, effects, faults, hasMade: (idempotencyKey: string) => receipts.has(idempotencyKey) };
+  return { ...server, effects, reversals, faults, hasMade: (idempotencyKey: string) => receipts.has(idempotencyKey) };
 }
 
 export type Database = Awaited<ReturnType<typeof startDatabase>>;
 
-/** What the `allow` hook asks. */
+/** What the `allow` and `authenticate` hooks ask. A question that mentions `stuck` finds its row locked. */
 export async function startDatabase() {
-  const faults: { down?: 'errors' | 'resets' } = {};
-  const server = await serveJson(() => {
+  const faults: { down?: 'errors' | 'resets'; stuck?: string } = {};
+  const server = await serveJson<{ about: string }>(({ about }) => {
+    if (faults.stuck && about.includes(faults.stuck)) return [423];
     if (faults.down === 'resets') return undefined;
     return faults.down ? [500] : [200, { limit: 1_000_000 }];
   });

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { patched } from '../chaos/build.ts';
 import { check } from '../chaos/checker/index.ts';
 import { findMarker } from '../chaos/checker/leaks.ts';
-import { MARKER, workload } from '../chaos/workload.ts';
+import { CUSTOMER_MAX, MARKER, workload } from '../chaos/workload.ts';
 
 const time = (ms) => new Date(ms).toISOString();
 const call = (ref, cents = 500) => ({ tool: 'pay', input: { ref, cents, note: 'n' } });
@@ -24,10 +24,11 @@ function soundRun() {
       ...call(`${id}/0`),
     })),
     results: done.map((id) => ({ ...about(id), id: `r-${id}`, intentId: `i-${id}`, status: 'ok' })),
-    decisions: done.map((id) => ({ ...about(id), id: `d-${id}` })),
+    decisions: done.map((id) => ({ ...about(id), id: `d-${id}`, turn: 0, intents: [`i-${id}`] })),
     approvals: [{ id: 'h-c', stage: 'decider', code: 'needs_approval', fingerprint: 'f', step: 0, origin: origin(2) }],
     deadLetters: [{ id: 'h-bad', stage: 'decider', code: 'item_unreadable', origin: origin(3) }],
     verdicts: [],
+    digests: [],
     paid: [call('a/0'), call('b/0'), call('c/0', 20_000)].map((each) => ({
       worker: 'decider-0',
       itemId: each.input.ref[0],
@@ -36,7 +37,10 @@ function soundRun() {
       to: 50_100,
       calls: [each],
     })),
-    effects: done.map((id) => ({ ...call(`${id}/0`), intentId: `i-${id}` })),
+    effects: done.map((id) => ({ ...call(`${id}/0`), intentId: `i-${id}`, at: 102_000 })),
+    reversals: [],
+    stalls: [],
+    chargedInRedis: [],
     harms: [],
     concurrency: 1,
     openInRedis: ['h-c', 'h-bad'],
@@ -52,7 +56,7 @@ function reportOn(change) {
     const value = typeof record === 'string' ? record : JSON.stringify(record);
     return { partition: 0, offset, at: 101_000, key: 'k', value, headers: '' };
   };
-  const uses = ['items', 'intents', 'results', 'decisions', 'approvals', 'deadLetters', 'verdicts'];
+  const uses = ['items', 'intents', 'results', 'decisions', 'approvals', 'deadLetters', 'verdicts', 'digests'];
   return check({ ...run, topics: Object.fromEntries(uses.map((use) => [use, run[use].map(toRaw)])) });
 }
 
@@ -69,7 +73,7 @@ function release(run, ...actions) {
   const about = { itemId: 'c', step: 1, resolves: 'h-c' };
   run.intents.unshift({ ...run.intents[0], ...about, id: 'i-c', ...call('c/0', 20_000), approval: { holdId: 'h-c' } });
   run.results.push({ ...run.results[0], id: 'r-c', intentId: 'i-c' });
-  run.decisions.push({ ...about, id: 'd-c' });
+  run.decisions.push({ ...about, id: 'd-c', intents: ['i-c'] });
   run.effects.unshift({ ...call('c/0', 20_000), intentId: 'i-c' });
 }
 
@@ -82,12 +86,32 @@ function holdIntent(run, code) {
 
 const secondDecision = (run) => run.decisions.push({ ...run.decisions[0], time: time(100_500) });
 
+/** Items a and b are one customer's, and ask for these amounts. */
+function limit(run, ...amounts) {
+  for (const [place, cents] of amounts.entries()) {
+    Object.assign(run.items[place], { customer: 'ann', cents });
+    for (const each of [run.intents[place], run.effects[place], run.paid[place].calls[0]]) each.input.cents = cents;
+  }
+  run.chargedInRedis = [amounts[0] + amounts[1]];
+}
+
+function undo(run, asked, reversed) {
+  run.verdicts.push({ action: 'undo', intents: asked });
+  run.reversals = reversed.map((intentId) => ({ intentId }));
+}
+const UNDOS = 'Undos lost, repeated or out of order';
+
+const stall = (run, facts) => run.stalls.push({ what: 'tool', stuck: [], others: ['a/0'], to: 103_000, ...facts });
+
 describe('the fault suite’s checker', () => {
   test.each([
     ['a sound run', () => {}],
     ['a record that is on its topic twice', (run) => run.intents.push(run.intents[0])],
     ['a duplicate item', (run) => run.items.push(run.items[0])],
     ['an approved item that steps out of line', (run) => release(run, 'approve', 'reject')],
+    ['a limit that is used up', (run) => limit(run, 1, CUSTOMER_MAX - 1)],
+    ['an undo', (run) => undo(run, ['i-b', 'i-a'], ['i-b', 'i-a'])],
+    ['a write beside a stuck tool', (run) => stall(run, {})],
   ])('passes %s', (_, change) => expect(broken(reportOn(change))).toEqual([]));
 
   test.each([
@@ -108,6 +132,22 @@ describe('the fault suite’s checker', () => {
     ['an approval after a rejection', 'Unchecked intents', (run) => release(run, 'reject', 'approve')],
     ['an effect unlike its intent', 'Unchecked intents', (run) => (run.effects[0].input.cents = 1)],
     ['an effect twice', 'Effects twice', (run) => run.effects.push(run.effects[1])],
+    ['an effect of another answer', 'Effects against the first decision', (run) => (run.decisions[0].turnHash = 'x')],
+    [
+      'an effect of an item that was declined',
+      'Effects against the first decision',
+      (run) => (run.decisions[0].intents = []),
+    ],
+    ['an undo that nothing came of', UNDOS, (run) => undo(run, ['i-a'], [])],
+    ['a write undone twice', UNDOS, (run) => undo(run, ['i-a'], ['i-a', 'i-a'])],
+    ['a write undone unasked', UNDOS, (run) => undo(run, [], ['i-a'])],
+    ['writes undone first first', UNDOS, (run) => undo(run, ['i-b', 'i-a'], ['i-a', 'i-b'])],
+    ['a write that waited for a stuck tool', 'Others kept waiting', (run) => stall(run, { to: 101_500 })],
+    ['a tool that was not stuck', 'Others kept waiting', (run) => stall(run, { stuck: ['b/0'] })],
+    ['a cent too many', 'Limits passed', (run) => limit(run, 1, CUSTOMER_MAX)],
+    ['a write charged twice', 'Limits miscounted', (run) => (limit(run, 1, CUSTOMER_MAX - 1), run.chargedInRedis[0]++)],
+    ['room that was not used', 'Limits miscounted', (run) => limit(run, 1, CUSTOMER_MAX * 0.98)],
+    ['a marker in a digest', 'Leaks', (run) => run.digests.push(MARKER)],
     ['a second value', 'Same id, another value', secondDecision],
     [
       'a second value for what was on its topic when Redis lost data',

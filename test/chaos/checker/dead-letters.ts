@@ -1,12 +1,14 @@
 import type { Hold } from '../../../schemas/index.ts';
+import { DECLINED_CENTS } from '../target.ts';
 import type { Kind } from '../workload.ts';
 import { groupBy, overlap, placeOf, type Facts } from './evidence.ts';
 
-export type Blame = 'item' | 'bad deploy' | 'in doubt' | 'behind a doubt' | 'second value' | 'outage';
+export type Blame = 'item' | 'bad deploy' | 'in doubt' | 'behind a doubt' | 'second value' | 'lost share' | 'outage';
 
 /** The hold that each kind of item has earned. */
 const EARNED: Partial<Record<Kind, string>> = {
   approval: 'needs_approval',
+  limited: 'limit_exceeded',
   declined: 'tool_failed',
   bad_call_always: 'rule_failed',
   refused: 'refused',
@@ -31,9 +33,17 @@ export function blameHolds(facts: Facts, forgottenItems: Set<string>): Map<Blame
   function wasInterrupted({ intent, time }: Hold): boolean {
     const from = Date.parse(starts.get(intent?.idempotencyKey ?? '')?.[0]?.time ?? '') - AFTERMATH_MS;
     return facts.harms.some(
-      (harm) => !harm.worker?.startsWith('decider') && overlap(harm, { from, to: Date.parse(time) }),
+      (harm) =>
+        harm.what !== 'new ids' && !harm.worker?.startsWith('decider') && overlap(harm, { from, to: Date.parse(time) }),
     );
   }
+
+  /** Redis lost data between a reservation and its intent's reaching Kafka, so that its share could go to another. */
+  const lostReservation = (intent?: Facts['intents'][number]) =>
+    intent &&
+    facts.harms.some(
+      (harm) => harm.what === 'redis lost' && overlap(harm, { from: Date.parse(intent.time), to: intent.raw.at }),
+    );
 
   function blame(hold: Hold): Blame {
     const { code, stage, origin, itemRef } = hold;
@@ -43,12 +53,14 @@ export function blameHolds(facts: Facts, forgottenItems: Set<string>): Map<Blame
     const copies = facts.arrivalsOf.get(itemId) ?? [];
     const item = copies[0]?.item;
     if (item && code === EARNED[item.kind]) return 'item';
+    if (code === 'tool_failed' && item?.cents === DECLINED_CENTS) return 'item';
     // Of a key's records the first keeps the id. Those without a key have no first.
     const rivals = arrival?.raw.key === null ? copies : copies.slice(0, 1);
     if (code === 'id_reused' && rivals.some((copy) => copy.item?.text !== arrival?.item?.text)) return 'item';
     if (code === 'schema_invalid' && facts.paidFor.get(itemId)?.some(({ badDeploy }) => badDeploy)) return 'bad deploy';
     if (code === 'unknown' && wasInterrupted(hold)) return 'in doubt';
     if ((code === 'skipped' || code === 'result_unknown') && itemsInDoubt.has(itemRef)) return 'behind a doubt';
+    if (code === 'over_limit' && lostReservation(intentById.get(hold.intent?.id ?? ''))) return 'lost share';
     return code === 'turn_conflict' && forgottenItems.has(itemRef) ? 'second value' : 'outage';
   }
 

@@ -1,8 +1,9 @@
 // The checker imports nothing of the product but the types of its records.
-import type { Decision, Hold, Intent, Result, Verdict } from '../../../schemas/index.ts';
+import type { Decision, Hold, Intent, Notice, Result, Verdict } from '../../../schemas/index.ts';
 import type { Item } from '../workload.ts';
 
 export interface Raw {
+  topic: string;
   partition: number;
   offset: number;
   /** When the broker appended it. */
@@ -37,20 +38,37 @@ export interface Paid extends Span {
 export interface Effect extends Call {
   intentId: string;
   idempotencyKey: string;
+  at: number;
+}
+
+/** One thing was stuck until `to`. The lists are of the refs of its own writes, and of writes that were sent after them. */
+export interface Stall {
+  what: 'tool' | 'key' | 'source';
+  stuck: string[];
+  others: string[];
+  to: number;
 }
 
 /** A fault that may cost something. Restarts, scaling and outages of the API or of a hook may not, so they are none. */
 export interface Harm extends Span {
-  what: 'kill' | 'freeze' | 'kafka' | 'redis away' | 'redis lost' | 'target';
+  what: 'kill' | 'freeze' | 'kafka' | 'redis away' | 'redis lost' | 'target' | 'new ids';
   /** Absent if it hit them all. */
   worker?: string;
 }
 
 export interface Evidence {
-  topics: Record<'items' | 'intents' | 'results' | 'decisions' | 'approvals' | 'deadLetters' | 'verdicts', Raw[]>;
+  topics: Record<
+    'items' | 'intents' | 'results' | 'decisions' | 'approvals' | 'deadLetters' | 'verdicts' | 'digests',
+    Raw[]
+  >;
   paid: Paid[];
   effects: Effect[];
+  /** Compensations, each under the id of the intent that it reversed. */
+  reversals: Effect[];
   harms: Harm[];
+  stalls: Stall[];
+  /** The sum of each limit's counter at the end. */
+  chargedInRedis: number[];
   /** Model calls in flight in one process. */
   concurrency: number;
   /** The holds that Redis lists as open at the end. */
@@ -75,8 +93,8 @@ export function groupBy<T, Key>(list: readonly T[], keyOf: (each: T) => Key): Ma
   return groups;
 }
 
-export const placeOf = ({ partition, offset }: { partition: number; offset: string | number }) =>
-  `${partition}@${offset}`;
+export const placeOf = ({ topic, partition, offset }: { topic: string; partition: number; offset: string | number }) =>
+  `${topic}/${partition}@${offset}`;
 
 export const overlap = (a: Span, b: Span) => a.from <= b.to && b.from <= a.to;
 
@@ -92,7 +110,11 @@ function itemIn(value: string): Item | undefined {
 /** Each distinct value once, where it first appeared. */
 function distinct<Record>(raws: Raw[]): Seen<Record>[] {
   const firsts = [...groupBy(raws, ({ value }) => value).values()].map(([first]) => first as Raw);
-  return firsts.map((raw) => ({ ...JSON.parse(raw.value as string), raw }));
+  return firsts.map((raw) => {
+    const record = JSON.parse(raw.value as string);
+    // A deploy that changes `id` adds a suffix. It is still the same item.
+    return { ...record, itemId: record.itemId?.replace(/@\d+$/, ''), raw };
+  });
 }
 
 export type Facts = ReturnType<typeof readFacts>;
@@ -118,6 +140,7 @@ export function readFacts(evidence: Evidence) {
     results,
     decisions,
     holds,
+    undos: distinct<Notice>(topics.verdicts).filter((notice) => notice.action === 'undo'),
     /** Every arrival of each id, the first one first. */
     arrivalsOf: groupBy(
       arrivals.filter(({ item }) => item),

@@ -18,7 +18,7 @@ export function findMarker(where: string, content: Buffer | string): string[] {
 
 /** Promise 6. */
 export function leaks({ topics, leaks: elsewhere }: Facts): string[] {
-  const inTopics = (['approvals', 'deadLetters', 'verdicts'] as const).flatMap((use) =>
+  const inTopics = (['approvals', 'deadLetters', 'verdicts', 'digests'] as const).flatMap((use) =>
     topics[use].flatMap(({ key, value, headers }) =>
       findMarker(`a record of the ${use}`, `${key} ${value} ${headers}`),
     ),

@@ -1,6 +1,6 @@
 import { groupBy, overlap, type Facts, type Harm, type Paid, type Span } from './evidence.ts';
 
-export const CAUSES = ['kill', 'freeze', 'redis away', 'redis lost', 'cut body'] as const;
+export const CAUSES = ['kill', 'freeze', 'redis away', 'redis lost', 'new ids', 'cut body'] as const;
 export type Cause = (typeof CAUSES)[number];
 
 /** From an answer leaving the simulator to its being in the journal, on a busy machine. */
@@ -29,6 +29,8 @@ function harmBetween(first: Paid, again: Paid, { harms, decisionsOf }: Facts): H
     hitting(first, 'kill').find((kill) => overlap(kill, inFlight(first))) ??
     blocking(first, 'freeze') ??
     blocking(first, 'redis away') ??
+    // The journal is kept under the item's id.
+    hitting(first, 'new ids').find((deploy) => overlap(deploy, since) && decidedAt >= again.from) ??
     // A worker whose claim has lapsed may ask what another has asked since.
     blocking(again, 'freeze', 'redis away')
   );
@@ -68,7 +70,7 @@ export function repeats(facts: Facts) {
       if (harm.what === 'kill') mostForAKill = Math.max(mostForAKill, length);
       // A worker that comes back may start one more round before it learns that its partitions have moved.
       const most = harm.what === 'kill' ? facts.concurrency : 2 * facts.concurrency;
-      if (harm.what !== 'redis lost' && length > most) {
+      if (harm.what !== 'redis lost' && harm.what !== 'new ids' && length > most) {
         unexplained.push(
           `${harm.what} at ${harm.from} cost ${worker} ${length} answers, with ${facts.concurrency} in flight`,
         );
