@@ -44,7 +44,7 @@ test('an answer is bought once for each request, and one that version 0.1.0 jour
   const { signal } = new AbortController();
   const bought = [];
   async function answerTo(hash, step = 0) {
-    const journal = runtime.items.journal('item', 'decider', 'content');
+    const journal = runtime.items.journal('a'.repeat(32), 'decider', 'b'.repeat(32));
     await journal.open(0);
     if (step === 1) await journal.keep(step, 'answer0', { model: 'from the release' });
     const place = { journal, step, name: 'answer0', asked: { contract: 'c', hash } };
