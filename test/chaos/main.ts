@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { join } from 'node:path';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { Workspace } from '../../testing/stack/workspace.ts';
 import { BREAKS } from './breaks.ts';
 import { copyBuild, patched } from './build.ts';
-import { FAULTS, OUTAGES, type FaultName } from './faults.ts';
+import { ALL_FAULTS, FAULTS, OUTAGES, type FaultName } from './faults.ts';
 import { OPERATIONS } from './operations.ts';
 import { runPlan, type Plan, type Ran } from './run.ts';
 import { startBrokers } from './servers.ts';
@@ -58,16 +58,18 @@ const options = new Command('npm run chaos --')
   .option('--short', 'three small runs, for CI')
   .option('--seed <seeds...>', 'only these; one that the full run lacks gets every kind of fault')
   .option('--items <count>', 'this many items in each run, in place of its own number')
+  .addOption(new Option('--faults <names...>', 'these faults, once each').choices(Object.keys(ALL_FAULTS)))
   .option('--breaks [names...]', 'break each promise in a copy of the build, and fail unless the checker notices')
   .parse()
-  .opts<{ short?: true; seed?: string[]; items?: string; breaks?: true | string[] }>();
+  .opts<{ short?: true; seed?: string[]; items?: string; faults?: FaultName[]; breaks?: true | string[] }>();
 
 function plans(): Plan[] {
   const listed = options.short ? SHORT : FULL;
   if (options.seed?.some((seed) => !/^\d+$/.test(seed))) throw new Error('A seed is a whole number.');
   if (options.items !== undefined && !/^[1-9]\d*$/.test(options.items)) throw new Error('--items is a count.');
   const chosen = options.seed?.map(Number).map((seed) => listed.find((plan) => plan.seed === seed) ?? mixed(seed));
-  return (chosen ?? listed).map((plan) => ({ ...plan, items: Number(options.items ?? plan.items) }));
+  const faults = options.faults && { kinds: options.faults, faults: options.faults.length };
+  return (chosen ?? listed).map((plan) => ({ ...plan, ...faults, items: Number(options.items ?? plan.items) }));
 }
 
 function printTable(rows: (string | number)[][]): void {

@@ -54,8 +54,8 @@ export class OnCall {
   /** Undoes a few items whose writes have all succeeded, and asks twice for each. */
   async undoSome(executorGroup: string, random: Random): Promise<void> {
     let finished: Intent[][] = [];
-    const find = async () => (finished = await this.#finishedWrites(executorGroup).catch(() => [])).length > 0;
-    if (!(await until(find, 90_000))) throw new Error('No write has finished, so there is none to undo.');
+    const find = async () => (finished = await this.#finishedWrites(executorGroup).catch(() => [])).length >= 10;
+    if (!(await until(find, 90_000))) throw new Error('Too few writes have finished to undo any.');
     const notices = random
       .shuffled(finished)
       .slice(0, 30)
