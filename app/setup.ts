@@ -34,7 +34,7 @@ export async function setup(pipeline: Pipeline, options: SetupOptions = {}): Pro
 }
 
 export interface Acl {
-  role: 'upstream' | 'decider' | 'executor' | 'oncall' | 'subscriber';
+  role: 'upstream' | 'decider' | 'executor' | 'oncall' | 'subscriber' | 'backtest';
   operations: string[];
   resource: 'topic' | 'group';
   name: string;
@@ -65,5 +65,6 @@ export function plannedAcls({ definition, topics, groups }: Pipeline): Acl[] {
     ...onTopics('oncall', ['Write'], [verdicts]),
     ...onGroups('oncall', 'Describe', [groups.decider, groups.executor]),
     ...onTopics('subscriber', ['Read'], [decisions, results]),
+    ...onTopics('backtest', ['Read'], [...sources, intents, results, decisions, approvals, deadLetters, verdicts]),
   ];
 }

@@ -63,8 +63,7 @@ function answerReader({ definition }: Pipeline, given?: string): (tried: Tried) 
   if (!schema) {
     if (given)
       throw new UsageError('This pipeline has no decision, so labels are compared with tool names. Give no field.');
-    return ({ calls, pending = [] }) =>
-      [...new Set([...calls, ...pending].map(({ tool }) => tool))].join('+') || undefined;
+    return ({ calls, pending = [] }) => toolsLabel([...calls, ...pending]);
   }
   const field = given ?? onlyEnumOf(schema);
   if (field === undefined || (field !== '' && !declaresPath(schema, field))) {
@@ -79,6 +78,8 @@ function answerReader({ definition }: Pipeline, given?: string): (tried: Tried) 
     return value === undefined || typeof value === 'string' ? value : stringifyJson(value);
   };
 }
+
+export const toolsLabel = (calls: Tried['calls']) => [...new Set(calls.map(({ tool }) => tool))].join('+') || undefined;
 
 function onlyEnumOf(schema: object): string | undefined {
   const enums = literalsOf(wireOf(schema).schema).filter(({ kind, path }) => kind === 'enum' && !path.includes('*'));

@@ -71,7 +71,7 @@ export class MemoryIo implements DecideIo {
   async settle(_step: number, _turns: readonly Accepted[], work: () => Promise<Outcome>): Promise<Outcome> {
     const outcome = await work();
     if (outcome.kind !== 'accepted') return outcome;
-    this.#around.limits.reserve(outcome.calls, Date.now());
+    await this.reserve(outcome);
     this.turns.push(outcome);
     const standIn = (tool: string) =>
       Object.hasOwn(this.#around.results, tool)
@@ -95,6 +95,10 @@ export class MemoryIo implements DecideIo {
       results.push(mayRun ? await this.#result(tool, input) : { status: 'skipped' });
     }
     return results;
+  }
+
+  protected async reserve({ calls }: Accepted): Promise<void> {
+    this.#around.limits.reserve(calls, Date.now());
   }
 
   #scripted(tool: string, input: unknown): unknown {

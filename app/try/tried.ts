@@ -41,10 +41,10 @@ interface Call {
   input: unknown;
 }
 
-const plain = (calls: readonly Call[]) => calls.map(({ tool, input }) => ({ tool, input }));
+export const plainCalls = (calls: readonly Call[]) => calls.map(({ tool, input }) => ({ tool, input }));
 
 export function describeOutcome(outcome: Outcome, io: MemoryIo): Omit<Tried, 'index'> {
-  const common = { ...outcome.tally, calls: io.turns.flatMap((turn) => plain(turn.calls)) };
+  const common = { ...outcome.tally, calls: io.turns.flatMap((turn) => plainCalls(turn.calls)) };
   if (outcome.kind === 'accepted') {
     const { decision, text, tally } = outcome;
     return { outcome: tally.failures.length > 0 ? 'corrected' : 'accepted', decision, text, ...common };
@@ -57,7 +57,7 @@ export function describeOutcome(outcome: Outcome, io: MemoryIo): Omit<Tried, 'in
     issues: failure.issues,
     detail: io.hookError,
     decision: candidate?.proposal.decision,
-    pending: pending && plain(pending.calls),
+    pending: pending && plainCalls(pending.calls),
     ...common,
   };
 }

@@ -13,7 +13,7 @@ const MOST_IN_A_MILLISECOND = 100_000;
 const STAGES = ['decider', 'executor', 'indexer'];
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
-function timeOf(name: string, text: string): number {
+export function timeOf(name: string, text: string): number {
   const [, count, unit = ''] = /^(\d{1,9})([smhd])$/.exec(text) ?? [];
   if (count) return Date.now() - Number(count) * (UNIT_MS[unit] as number);
   // Date.parse alone reads "5" as a day in 2001.

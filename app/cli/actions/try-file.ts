@@ -13,7 +13,7 @@ import { figure } from '../../wording/index.ts';
 import { printTryReport } from './try-report.ts';
 
 /** With the real API, only this many items are tried by default, so that a large file cannot run up a bill. */
-const DEFAULT_PAID_ITEMS = 100;
+export const DEFAULT_PAID_ITEMS = 100;
 
 export interface TryArguments extends TableOptions {
   limit?: number;
@@ -33,11 +33,8 @@ export async function tryFile(file: string, itemsFile: string, given: TryArgumen
   const { simulate, failUnder } = given;
   const { names, field } = labelsOf(given);
   const pipeline = await loadPipeline(file);
-  const { client } = pipeline.definition;
   demandChecked(pipeline);
-  if (!simulate && !client && !secret(process.env, 'ANTHROPIC_API_KEY')?.trim()) {
-    throw new UsageError('ANTHROPIC_API_KEY is not set. Set it, or add --simulate to try without a key.');
-  }
+  if (!simulate) demandApiKey(pipeline);
   const signal = interruption();
   const rows = await takeRows(pipeline, itemsFile, names, given, signal);
   const options = {
@@ -69,6 +66,11 @@ export async function tryFile(file: string, itemsFile: string, given: TryArgumen
     }
   }
   if (failUnder !== undefined) demandAgreement(report, failUnder);
+}
+
+export function demandApiKey({ definition }: Pipeline): void {
+  if (definition.client || secret(process.env, 'ANTHROPIC_API_KEY')?.trim()) return;
+  throw new UsageError('ANTHROPIC_API_KEY is not set. Set it, or add --simulate to try without a key.');
 }
 
 function labelsOf({ label, field, failUnder }: TryArguments) {

@@ -11,7 +11,7 @@ const WIDEST_CELL = 110;
 
 type Report = Omit<TryReport, 'items'> & { simulated: boolean; items: (Tried & { line?: number })[] };
 
-const percent = (share: number) => `${(100 * share).toFixed(1)}%`;
+export const percent = (share: number) => `${(100 * share).toFixed(1)}%`;
 const disputed = ({ compared = {} }: Tried) =>
   Object.values(compared).flatMap(({ label, answer }) => (label === undefined || agrees(label, answer) ? [] : label));
 const named = ({ outcome, code }: Pick<Tried, 'outcome' | 'code'>) => (code ? `${outcome}: ${code}` : outcome);

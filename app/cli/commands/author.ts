@@ -1,9 +1,13 @@
-import { InvalidArgumentError, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { Workload } from '../../../src/core/check/estimate.ts';
+import type { BacktestArguments } from '../actions/backtest.ts';
 import type { TryArguments } from '../actions/try-file.ts';
 import { loadPipeline } from '../../project/load.ts';
 import { print, printJson, wholeNumber, withExample } from '../../terminal/index.ts';
 import { collect, once, addTableOptions } from './table-options.ts';
+
+/** A backtest keeps its items in memory. */
+const MOST_PAST_ITEMS = 100_000;
 
 /** 0.9 is refused, because as a percentage it would let almost anything pass. */
 function percentage(text: string): number {
@@ -83,4 +87,34 @@ export function addAuthorCommands(program: Command): void {
       await (await import('../actions/try-file.ts')).tryFile(file, items, options);
     });
   addTableOptions(command);
+
+  withExample(
+    program.command('backtest'),
+    'intentgate backtest pipeline.ts --since 7d --sample 500',
+    'intentgate backtest pipeline.ts --limit 200 --on outcome,calls --fail-under 95',
+    'intentgate backtest pipeline.ts --limit 50000 --dry-run --export rulings.jsonl',
+  )
+    .summary('compare a changed pipeline with what happened to past items')
+    .description(
+      'Runs past items from the sources through the model and the gate, and compares with the records. It joins no group, writes to no topic, runs no handler and needs no Redis.',
+    )
+    .argument('<file>', 'the changed pipeline')
+    .option('--since <when>', 'only items sent since a time, or an age such as 2h')
+    .option('--until <when>', 'only items sent until a time or age')
+    .option('--limit <count>', 'take the latest items (default: 100)', wholeNumber(1, MOST_PAST_ITEMS))
+    .addOption(
+      new Option('--sample <count>', 'take items at random instead')
+        .argParser(wholeNumber(1, MOST_PAST_ITEMS))
+        .conflicts('limit'),
+    )
+    .option('--seed <number>', 'the same seed takes the same sample (default: 1)', wholeNumber(0))
+    .option('--on <measures>', 'what counts as a change, separated by commas (default: all but free text and limits)')
+    .option('--fail-under <percent>', 'exit with 1 if fewer items than this are unchanged', percentage)
+    .option('--export <file>', 'write the items that people ruled on, with labels for try')
+    .addOption(new Option('--dry-run', 'say what it would cost, and ask no model').conflicts('failUnder'))
+    .option('--simulate [script]', 'use the simulator, whose answers say nothing of accuracy')
+    .option('--json', 'print JSON, with every changed item')
+    .action(async (file: string, options: BacktestArguments) => {
+      await (await import('../actions/backtest.ts')).backtest(file, options);
+    });
 }
