@@ -67,6 +67,10 @@ export function compare(
       const change = measure.applies(recorded, now) && measure.change(recorded, now);
       return change ? [[measure.name, change] as const] : [];
     });
+    // How such a conversation would have ended is not known, so it must not pass for unchanged, whatever counts.
+    if (own.length === 0 && now.outcome === 'unfinished' && recorded.code !== 'limit_exceeded') {
+      own.push(['outcome', 'left the record']);
+    }
     for (const [measure, change] of own) {
       cached(changes, `${measure} ${change}`, (): Comparison['changes'][number] => ({
         measure,

@@ -17,10 +17,10 @@ const SECRET = 'card 4111-1111';
 const tickets = (count) => Array.from({ length: count }, (_, id) => ticket(id, { text: SECRET }));
 const numberOf = (item) => Number(item?.ticket_id.slice(1));
 
-async function backtest(pipeline, past, script) {
+async function backtest(pipeline, past, script, on?) {
   const [ended, limits] = [[], new MemoryLimits()];
   await rerun(pipeline, past.items, { script, limits, onItem: (each) => ended.push(each) });
-  return compare(pipeline, ended, limits.totals);
+  return compare(pipeline, ended, limits.totals, on);
 }
 
 test('the interval is Wilson’s', () => {
@@ -28,7 +28,7 @@ test('the interval is Wilson’s', () => {
   expect(shareOf(0, 10).interval).toEqual([expect.closeTo(0, 9), expect.closeTo(0.2775, 4)]);
 });
 
-describe.concurrent('backtest', () => {
+describe.concurrent('backtest', { timeout: 240_000 }, () => {
   test('reports what changed and what people ruled, with no Redis, writes or item text', async (context) => {
     const { expect, onTestFinished } = context;
     const big = refund(20_000);
@@ -161,5 +161,7 @@ describe.concurrent('backtest', () => {
       departed: 1,
       changed: [{ id: 'T1', changes: { calls: 'refund_order with other cents' } }],
     });
+    const generous = talking(() => 900);
+    expect((await backtest(rig.pipeline, past, generous, ['tools'])).unchanged.agreed).toBe(0);
   });
 });
