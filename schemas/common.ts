@@ -37,7 +37,10 @@ export const Origin = Type.Object({
 export type Origin = Static<typeof Origin>;
 
 export const Lane = Type.Object(
-  { ref: text('A keyed hash of the item’s topic, partition and key.'), offset: text('The item’s offset.') },
+  {
+    ref: text('A keyed hash of the item’s topic, partition and key.'),
+    offset: text('The item’s offset, plus 10^13 for each time that its topic has been created again.'),
+  },
   { description: 'The item’s place among those of its key. Absent if it had no key.' },
 );
 export type Lane = Static<typeof Lane>;
