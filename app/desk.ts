@@ -3,6 +3,8 @@ import { connect, type Connected } from './connect.ts';
 import type { ConnectOptions } from './settings.ts';
 import type { Desk, DeskRole, Operator } from '../src/oncall/api.ts';
 import { approve, reject } from '../src/oncall/approvals.ts';
+import { readAudit } from '../src/oncall/audit.ts';
+import { showContract } from '../src/oncall/contract.ts';
 import { HoldReader } from '../src/oncall/hold-reader.ts';
 import { revealHold, showHold } from '../src/oncall/detail.ts';
 import { Job } from '../src/oncall/job.ts';
@@ -11,9 +13,11 @@ import { showProposal, showRuling } from '../src/oncall/proposal.ts';
 import { listQueued, recallIntents } from '../src/oncall/recall.ts';
 import { demandRole } from '../src/oncall/refusals.ts';
 import { readStages, setPause } from '../src/oncall/stages.ts';
+import { tellStories } from '../src/oncall/story.ts';
 import { undoItem } from '../src/oncall/undo.ts';
 
 export * from '../src/oncall/api.ts';
+export type * from '../src/oncall/story-api.ts';
 export { adviceFor } from '../src/oncall/advice.ts';
 export { DeskError } from '../src/oncall/refusals.ts';
 
@@ -44,6 +48,9 @@ export async function openDesk(pipeline: Pipeline, options?: ConnectOptions): Pr
     causes: needing('view', (_, queue, filter = {}) => listCauses(reader, queue, filter)),
     list: needing('view', (_, queue, request = {}) => listHolds(reader, queue, request)),
     show: needing('view', (_, id) => showHold(reader, id)),
+    story: needing('view', (by, request) => tellStories(reader, by, request)),
+    contract: needing('view', (_, hash) => showContract(runtime, hash)),
+    audit: needing('view', (_, request = {}, signal?: AbortSignal) => readAudit(reader, request, signal)),
     stages: needing('view', () => readStages(reader)),
     reveal: needing('reveal', (by, id, reason) => revealHold(reader, by, id, reason)),
     replay: needing('replay', (by, request, watch = {}) => new Job(reader, by, 'replay', request, watch).run()),

@@ -18,7 +18,9 @@ export function holdEvent({ log }: Runtime, hold: Hold): OutcomeEvent {
   return { stage, outcome, code, tool };
 }
 
-export interface BadRecord extends Partial<Pick<HoldFacts, 'issues' | 'preview' | 'lane' | 'earlierRef' | 'resolves'>> {
+export interface BadRecord extends Partial<
+  Pick<HoldFacts, 'issues' | 'preview' | 'lane' | 'idRef' | 'earlierRef' | 'resolves'>
+> {
   stage: Hold['stage'];
   code: Hold['code'];
   delivery: Delivery;
@@ -50,6 +52,7 @@ export async function holdBadRecord(runtime: Runtime, bad: BadRecord): Promise<O
     origin: originOf(message),
     preview,
     itemRef,
+    idRef: bad.idRef,
     earlierRef,
     lane,
     step: 0,

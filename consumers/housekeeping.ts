@@ -1,6 +1,7 @@
 import { verifyRecord } from '../producers/records.ts';
 import { signVerdict } from '../producers/verdicts.ts';
 import { repeat } from '../src/core/waiting.ts';
+import { keepContracts } from '../src/state/contracts.ts';
 import { publishDigests } from '../src/state/digest-log.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import { consume, type Delivery } from './consume/index.ts';
@@ -10,7 +11,7 @@ import { consumerOptions, startTogether, type Worker } from './workers.ts';
 
 const SWEEP_EVERY_MS = 5000;
 
-/** Dead-letters forged results, expires approvals and publishes digests. Its records and its group name it `indexer`. */
+/** Dead-letters forged results, expires approvals and publishes digests and contracts. Its records and its group name it `indexer`. */
 export function startHousekeeping(runtime: Runtime): Promise<Worker> {
   const { pipeline, holds, publisher, telemetry } = runtime;
   const group = pipeline.groups.indexer;
@@ -35,6 +36,10 @@ export function startHousekeeping(runtime: Runtime): Promise<Worker> {
   return startTogether((stopped) => {
     repeat(Math.min(SWEEP_EVERY_MS, pipeline.settings.approvalTtlMs), stopped, expireApprovals);
     keepStateUp(runtime, stopped);
+    // A decider may stop before its first chore. If this try fails, the chore reports why.
+    keepContracts(runtime).catch(() => {});
+    // During a deploy the deciders have different contracts, so each contract has a chore of its own.
+    shareChore(runtime, `contract ${pipeline.contract()}`, stopped, () => keepContracts(runtime));
     shareChore(runtime, 'digests', stopped, () => publishDigests(runtime));
     const topics = [{ topic: pipeline.topics.results }];
     return [consume({ ...consumerOptions(runtime), group, topics, handle: auditResult, maxRecords: 1000 })];

@@ -18,6 +18,7 @@ export const Hold = Type.Object(
       Type.Array(oneOf(['answers', 'original']), { description: 'What was left out so that the hold fits its topic.' }),
     ),
     itemRef,
+    idRef: Type.Optional(text('A keyed hash of the item’s own id, by which the hold is found from that id.')),
     earlierRef: Type.Optional(text('With id_reused: the itemRef of the item that had the id first.')),
     fingerprint: Type.Optional(text('A keyed hash of the item’s content.')),
     lane: Type.Optional(Lane),

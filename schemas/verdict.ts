@@ -17,6 +17,7 @@ export const Verdict = Type.Object(
     stage: Stage,
     action: oneOf(['approve', 'reject', 'replay', 'discard', 'expire']),
     ...signedBy,
+    jobId: Type.Optional(text('The same on all the verdicts of one replay or discard.')),
     callsHash: Type.Optional(text('With approve: the hold’s callsHash.')),
     resolution: Type.Optional(Resolution),
     sealed: Type.Optional(

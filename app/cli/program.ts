@@ -12,6 +12,7 @@ import { addDlqCommands } from './commands/dlq.ts';
 import { addLocalCommands } from './commands/local.ts';
 import { addOperatorCommands } from './commands/operator.ts';
 import { addPublishCommand } from './commands/publish.ts';
+import { addStoryCommands } from './commands/story.ts';
 import { withExample } from '../terminal/index.ts';
 
 function outputError(text: string, write: (text: string) => void): void {
@@ -35,6 +36,7 @@ export function createProgram(): Command {
   addPublishCommand(program.commandsGroup('For upstreams:'));
   addDlqCommands(program.commandsGroup('For on-call staff:'));
   addApprovalCommands(program);
+  addStoryCommands(program);
   addControlCommands(program);
   addConsoleCommand(program);
   return program;

@@ -36,6 +36,7 @@ const filter = Type.Optional(
 );
 
 const queuedFilter = { contract: maybeWord, tool: maybeWord, since: maybeWord, until: maybeWord };
+const item = { itemId: maybeText, itemRef: maybeWord };
 
 const ruling = {
   action: oneOf(['replay', 'discard']),
@@ -91,10 +92,20 @@ export const routes = {
   ),
   show: route('view', { id: word }, ({ desk, operator }, { id }) => desk.show(operator, id)),
   queued: route('view', queuedFilter, ({ desk, operator, signal }, input) => desk.queued(operator, input, signal)),
+  story: route('view', item, ({ desk, operator }, request) => desk.story(operator, request)),
+  contract: route('view', { hash: word }, ({ desk, operator }, { hash }) => desk.contract(operator, hash)),
+  audit: route(
+    'view',
+    { since: maybeWord, actor: maybeWord, action: maybeWord, jobId: maybeWord, limit: maybeCount },
+    ({ desk, operator, signal }, request) => desk.audit(operator, request, signal),
+  ),
   jobs: route('view', {}, ({ jobs }) => jobs.list()),
 
   reveal: route('reveal', { id: word, reason }, ({ desk, operator }, input) =>
     desk.reveal(operator, input.id, input.reason),
+  ),
+  revealStory: route('reveal', { ...item, reason }, ({ desk, operator }, request) =>
+    desk.story(operator, { ...request, reveal: true }),
   ),
 
   preview: route('replay', ruling, async ({ desk, operator, signal }, { action, ...request }) => {
@@ -130,7 +141,14 @@ export const routes = {
   ruling: route('approve', { id: word }, ({ desk, operator }, { id }) => desk.ruling(operator, id)),
   approve: route(
     'approve',
-    { id: word, reason, callsHash: word, decision: maybeText, inputs: Type.Optional(Type.Array(Type.String())) },
+    {
+      id: word,
+      reason,
+      callsHash: word,
+      includeNewer: maybeFlag,
+      decision: maybeText,
+      inputs: Type.Optional(Type.Array(Type.String())),
+    },
     ({ desk, operator }, { id, ...request }) =>
       desk.approve(operator, id, { ...request, follow: false }).then(demandWon),
   ),

@@ -25,7 +25,7 @@ export interface Timing {
 }
 
 /** Times a command from the start of its process to its exit. */
-export async function time(command: Command, env: Env): Promise<Timing> {
+export async function time(command: Command, env: Env, exitCode = 0): Promise<Timing> {
   const began = performance.now();
   const child = launch(command, env, ['ignore', 'pipe', 'pipe']);
   let megabytes = 0;
@@ -35,7 +35,7 @@ export async function time(command: Command, env: Env): Promise<Timing> {
     text(child.stderr as NodeJS.ReadableStream),
     once(child, 'exit').finally(() => clearInterval(watch)),
   ]);
-  assert.equal(child.exitCode, 0, `${command.join(' ')} failed: ${errors}`);
+  assert.equal(child.exitCode, exitCode, `${command.join(' ')} failed: ${errors}`);
   return { seconds: (performance.now() - began) / 1000, megabytes, output };
 }
 

@@ -9,10 +9,12 @@ import { tallyAfter } from '../../src/core/decide/tally.ts';
 import { failure, isFailure, isWorthAnotherAnswer, redacted, type Failure } from '../../src/core/gate/failure.ts';
 import { HookFailed, Hooks, type RunHook } from '../../src/core/hooks.ts';
 import { readItem, type Amendments, type BadItem, type Item } from '../../src/core/item.ts';
+import { claimedId } from '../../src/core/claimed-id.ts';
 import { Flag } from '../../src/core/flag.ts';
 import { preview } from '../../src/core/schema/preview.ts';
 import type { Delivery } from '../consume/index.ts';
 import { holdEvent, holdBadRecord } from '../holding.ts';
+import { idRefOf } from '../../src/state/ids.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Reopened } from '../verdicts.ts';
 import { BatchedIo } from './batched-io.ts';
@@ -160,6 +162,7 @@ export class Decider {
     reused?: [itemRef: string, fingerprint: string],
   ): Promise<OutcomeEvent> {
     const { item, show = [] } = this.#runtime.pipeline.definition;
+    const id = claimedId(this.#runtime.pipeline, bad);
     return holdBadRecord(this.#runtime, {
       ...redacted(bad),
       stage: 'decider',
@@ -168,6 +171,7 @@ export class Decider {
       delivery,
       trace,
       identity: reused,
+      idRef: id && idRefOf(this.#runtime, id),
       earlierRef: reused?.[0],
       contents: { principal: bad.principal, corrected: amendments.corrected },
       resolves: reopened?.hold.id,

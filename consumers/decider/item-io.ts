@@ -19,6 +19,7 @@ import type { Trials } from '../../src/core/trials.ts';
 import type { Delivery } from '../consume/index.ts';
 import { outgoingHold } from '../holding.ts';
 import { runStep, type Outgoing } from '../step.ts';
+import { idRefOf } from '../../src/state/ids.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { answerOnce } from './answers.ts';
 import { trialIo } from './trial-io.ts';
@@ -210,6 +211,7 @@ export class ItemIo implements DecideIo {
       origin: originOf(delivery.message),
       preview: preview(pipeline.definition.item, asWritten(item), pipeline.definition.show ?? []),
       itemRef,
+      idRef: item.id ? idRefOf(this.#runtime, item.id) : undefined,
       fingerprint,
       lane,
       step,

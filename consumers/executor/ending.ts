@@ -5,6 +5,7 @@ import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
 import type { Settlement } from '../../src/core/execute/task.ts';
 import { preview } from '../../src/core/schema/preview.ts';
 import { sealCall } from '../../src/state/calls.ts';
+import { idRefOf } from '../../src/state/ids.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { holdEvent, outgoingHold } from '../holding.ts';
 import type { Outgoing } from '../step.ts';
@@ -34,7 +35,8 @@ export function buildEnding({ pipeline, keys, holdBytes }: Runtime, io: TaskIo, 
     // Other causes do not depend on the prompt, so their dead letters stay in one group through a deploy.
     const contract = code === 'recalled' ? task.intent.contract : undefined;
     const cause = { code, stage: 'executor' as const, tool, issues, contract };
-    const about = { origin: originOf(delivery.message), preview: shape, shown, itemRef, lane };
+    const idRef = idRefOf({ pipeline, keys }, task.intent.itemId);
+    const about = { origin: originOf(delivery.message), preview: shape, shown, itemRef, idRef, lane };
     const facts = { ...cause, ...about, ...place, intent: { id, turnHash, index, idempotencyKey } };
     const contents = {
       original: toOriginal(delivery.message),

@@ -3,8 +3,10 @@
 import type { Code, FailedAttempt, Issue, Origin, Resolution, Stage, Usage, Verdict } from '../../schemas/index.ts';
 import type { Cause, Queue } from '../core/holds.ts';
 import type { Queued, QueuedFilter, RecallReport, RecallRequest } from './recall-api.ts';
+import type { Effect, HistoryEvent, HoldSummary, Outcome } from './hold-api.ts';
+import type { Audit, AuditRequest, ContractDetail, ItemStory, StoryRequest } from './story-api.ts';
 
-export type { Cause, Queue };
+export type { Cause, Effect, HistoryEvent, HoldSummary, Outcome, Queue };
 export type * from './recall-api.ts';
 
 export const DESK_ROLES = ['view', 'replay', 'approve', 'reveal'] as const;
@@ -43,22 +45,6 @@ export interface CauseGroup extends Cause, Advice {
   lastSeen: string;
 }
 
-export interface HoldSummary {
-  id: string;
-  queue: Queue;
-  time: string;
-  cause: Cause;
-  origin: Origin;
-  /** JSON text: the `show` fields, and the type and length of the rest. */
-  preview: string;
-  /** JSON text: only the item's `show` fields. An executor's hold has them too, though it previews a call. */
-  shown: string;
-  attempts?: number;
-  expiresAt?: string;
-  /** The hold's signature does not match what Redis has. It has no preview, and takes no verdict. */
-  altered?: true;
-}
-
 export interface PageRequest extends Filter {
   /** Default: 50. At most 1,000. */
   limit?: number;
@@ -79,28 +65,6 @@ export interface HoldPage {
   previous?: string;
 }
 
-/** `recovered`: the item has its decision, or the call its `ok` result. `held`: it is in another hold. */
-export type Outcome = 'recovered' | 'duplicate' | 'skipped' | 'held';
-
-export interface HistoryEvent {
-  time: string;
-  holdId: string;
-  event: 'held' | 'reveal' | Verdict['action'];
-  /** With `held`. */
-  code?: Code;
-  actor?: string;
-  reason?: string;
-  resolution?: Resolution;
-  /** What the person supplied with the verdict. It is sealed. */
-  supplied?: 'item' | 'result' | 'decision' | 'inputs' | 'message';
-  /** The names of the fields that they changed. */
-  changed?: string[];
-  /** With `reveal`: how often this person looked for this reason, if more than once. Kafka has a record of each. */
-  times?: number;
-  /** What came of a verdict that set the work going again. Absent until it is known. */
-  outcome?: Outcome;
-}
-
 /** What an open hold takes. All of `correct`, `done`, `not_done` and `new_key` are kinds of replay. */
 export type Remedy = 'replay' | 'correct' | Resolution | 'discard' | 'approve' | 'decide' | 'reject';
 
@@ -118,6 +82,10 @@ export interface EarlierWork {
 /** A closed hold's `mend` is empty. */
 export interface HoldDetail extends HoldSummary, Advice {
   open: boolean;
+  /** For `story`. */
+  itemRef: string;
+  /** Why the work that its verdict set going does not move: no worker is running, or a stage is paused. */
+  stalled?: string;
   remedies: Remedy[];
   issues: Issue[];
   /** The answers that the gate refused. */
@@ -262,8 +230,9 @@ export interface JobReport {
   total: number;
   /** Still open: no verdict has been sent. */
   unsent: number;
-  /** Sent, with no outcome yet. These run whether or not anyone follows them. */
+  /** Sent, and yet to pass the gate or to have their calls carried out. They run whether or not anyone follows them. */
   pending: number;
+  /** Decided, with every call carried out. */
   recovered: number;
   failedAgain: number;
   awaitingApproval: number;
@@ -291,6 +260,8 @@ export interface Ruled {
   verdict: Pick<Verdict, 'action' | 'actor' | 'reason' | 'time'> & Pick<HistoryEvent, 'supplied' | 'changed'>;
   /** Absent after a rejection, or if the wait for it ended first. */
   outcome?: Outcome;
+  /** With `recovered`: what became of the calls. */
+  effect?: Effect;
   /** With `held`: the new hold. */
   next?: HoldSummary;
   stalled?: string;
@@ -304,6 +275,8 @@ export interface ApproveRequest {
   decision?: string;
   /** JSON text for each of the calls, in order: the inputs to release in place of the proposed ones. */
   inputs?: string[];
+  /** Also approves when a later item with the same Kafka key has had a write, which this one may overwrite. */
+  includeNewer?: boolean;
   /** Whether to wait, for up to 30 seconds, for what comes of the approval. Default: true. */
   follow?: boolean;
 }
@@ -363,6 +336,12 @@ export interface Desk {
   list(operator: Operator, queue: Queue, request?: PageRequest): Promise<HoldPage>;
   /** Needs the `view` role. A hold of either queue, open or lately closed. */
   show(operator: Operator, id: string): Promise<HoldDetail>;
+  /** Needs the `view` role. What happened to each item that has the id. The list is empty if none is known. */
+  story(operator: Operator, request: StoryRequest): Promise<ItemStory[]>;
+  /** Needs the `view` role. What a contract hash stands for. */
+  contract(operator: Operator, hash: string): Promise<ContractDetail>;
+  /** Needs the `view` role. What people have done. It reads the whole verdicts topic. */
+  audit(operator: Operator, request?: AuditRequest, signal?: AbortSignal): Promise<Audit>;
   /** Needs the `view` role. */
   stages(operator: Operator): Promise<StageState[]>;
   /** Needs the `reveal` role. Kafka has the record of it before anything is returned. */

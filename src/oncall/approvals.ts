@@ -5,8 +5,10 @@ import { whyInapplicable } from '../core/holds.ts';
 import type { ApproveRequest, Operator, Ruled } from './api.ts';
 import type { HoldReader } from './hold-reader.ts';
 import { kindSupplied, unseal } from './detail.ts';
+import { effectOf } from './effect.ts';
 import { follow } from './following.ts';
 import { summaryOf } from './listing.ts';
+import { hasNewerWrite, NEWER_WRITE } from './newer-write.ts';
 import { TO_SEE_THE_CALLS } from './proposal.ts';
 import { DeskError, invalid, signedBy } from './refusals.ts';
 import { checkApproval, checkMessage } from './supplied.ts';
@@ -32,7 +34,13 @@ export async function approve(
     // A rule's message may quote the item, so the check is recorded like a look at the calls.
     return checkApproval(reader.runtime.pipeline, hold, await unseal(reader, by, hold, TO_SEE_THE_CALLS), request);
   }
-  const ruled = await rule(reader, id, ruling, decision !== undefined || inputs ? check : undefined);
+  const ruled = await rule(
+    reader,
+    id,
+    ruling,
+    decision !== undefined || inputs ? check : undefined,
+    request.includeNewer,
+  );
   if (!ruled.won || request.follow === false) return ruled;
 
   const { holds } = reader.runtime;
@@ -43,7 +51,12 @@ export async function approve(
     Object.assign(ruled, { outcome: outcome?.outcome, next: next && summaryOf(reader, next) });
     return outcome !== undefined || Date.now() > deadline;
   });
-  return { ...ruled, stalled };
+  if (ruled.outcome !== 'recovered') return { ...ruled, stalled };
+  const carriedOut = await follow(reader, 'executor', signal, async () => {
+    ruled.effect = await effectOf(reader.runtime, ruled.holdId);
+    return ruled.effect?.state !== 'queued' || Date.now() > deadline;
+  });
+  return { ...ruled, ...carriedOut };
 }
 
 export function reject(reader: HoldReader, by: Operator, id: string, reason: string, message?: string): Promise<Ruled> {
@@ -57,6 +70,7 @@ async function rule(
   id: string,
   ruling: Ruling,
   check?: (hold: Hold) => Promise<Partial<Ruling>>,
+  includeNewer = false,
 ): Promise<Ruled> {
   const { hold, verdict: earlier } = await reader.findGenuine(id);
   const sealed = check !== undefined || ruling.supplied !== undefined;
@@ -66,6 +80,12 @@ async function rule(
   const checked = await check?.(hold);
   if ((ruling.action === 'approve' || sealed) && Date.now() > Date.parse(hold.expiresAt ?? '')) {
     throw new DeskError('conflict', `Hold ${id} expired at ${hold.expiresAt}. Replay its dead letter to ask again.`);
+  }
+  if (ruling.action === 'approve' && !includeNewer && (await hasNewerWrite(reader.runtime, hold))) {
+    throw new DeskError(
+      'conflict',
+      `Hold ${id} is set aside and stays open, because ${NEWER_WRITE}. To approve it all the same, tick the box in the console, or add --include-newer to the command.`,
+    );
   }
   const { verdict, message } = signVerdict(reader.runtime, hold, { ...ruling, ...checked });
   await reader.record([message]);

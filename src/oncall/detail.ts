@@ -3,11 +3,15 @@ import { openHold, type HoldContents } from '../../producers/holds.ts';
 import { signNotice, suppliedWith } from '../../producers/verdicts.ts';
 import type { Hold, Intent, Verdict } from '../../schemas/index.ts';
 import type { IndexedHold } from '../state/holds.ts';
+import type { Runtime } from '../state/runtime.ts';
+import { reopens } from '../core/holds.ts';
 import { parseJsonBytes, stringifyJson } from '../core/json.ts';
 import { toJsonSchema } from '../core/schema/plain.ts';
 import { adviceFor, remediesFor } from './advice.ts';
-import type { Bytes, HistoryEvent, HoldDetail, Operator, Revealed } from './api.ts';
+import type { Bytes, Effect, HistoryEvent, HoldDetail, Operator, Revealed } from './api.ts';
 import { earlierWork, revealEarlier } from './conflict.ts';
+import { effectOf } from './effect.ts';
+import { whyWaiting } from './following.ts';
 import { heldItem } from './held-item.ts';
 import type { HoldReader } from './hold-reader.ts';
 import { summaryOf } from './listing.ts';
@@ -27,11 +31,14 @@ export async function showHold(reader: HoldReader, id: string): Promise<HoldDeta
   const remedies = open ? remediesFor(hold) : [];
   const { definition, tools } = reader.runtime.pipeline;
   const resultSchema = remedies.includes('done') ? tools.get(hold.tool ?? '')?.definition.result : undefined;
+  const history = await historyOf(reader.runtime, await chainOf(reader, indexed));
   return {
     ...summaryOf(reader, indexed),
     ...adviceFor(hold.code),
     ...(!open && { mend: '' }),
     open,
+    itemRef: hold.itemRef,
+    stalled: await whyStalled(reader, indexed, history),
     remedies,
     issues,
     failures,
@@ -45,12 +52,12 @@ export async function showHold(reader: HoldReader, id: string): Promise<HoldDeta
     callsHash,
     dropped,
     newerWrite: open && (await hasNewerWrite(reader.runtime, hold)),
-    history: (await chainOf(reader, indexed)).flatMap(eventsOf),
+    history,
   };
 }
 
 /** A replay that fails again makes a new hold, so one item's story is a chain of them. */
-async function chainOf({ runtime }: HoldReader, start: IndexedHold): Promise<IndexedHold[]> {
+export async function chainOf({ runtime }: HoldReader, start: IndexedHold): Promise<IndexedHold[]> {
   async function follow(link: (from: IndexedHold) => string | undefined): Promise<IndexedHold[]> {
     const chain: IndexedHold[] = [];
     for (let id = link(start); id && chain.length < MOST_HOLDS_EACH_WAY;) {
@@ -65,7 +72,21 @@ async function chainOf({ runtime }: HoldReader, start: IndexedHold): Promise<Ind
   return [...earlier.reverse(), start, ...later];
 }
 
-function eventsOf({ hold, verdict, outcome, reveals }: IndexedHold): HistoryEvent[] {
+async function whyStalled(reader: HoldReader, { hold, verdict, outcome }: IndexedHold, history: HistoryEvent[]) {
+  const effect = history.find((event) => event.holdId === hold.id && event.effect)?.effect;
+  if (!verdict || !reopens(verdict) || (outcome && effect?.state !== 'queued')) return undefined;
+  return whyWaiting(reader, outcome ? 'executor' : hold.stage);
+}
+
+export async function historyOf(runtime: Runtime, holds: readonly IndexedHold[]): Promise<HistoryEvent[]> {
+  const events = holds.map(async (indexed) => {
+    const isRecovered = indexed.outcome?.outcome === 'recovered';
+    return eventsOf(indexed, isRecovered ? await effectOf(runtime, indexed.hold.id) : undefined);
+  });
+  return (await Promise.all(events)).flat();
+}
+
+function eventsOf({ hold, verdict, outcome, reveals }: IndexedHold, effect: Effect | undefined): HistoryEvent[] {
   const holdId = hold.id;
   const byTime = (a: { time: string }, b: { time: string }) => Date.parse(a.time) - Date.parse(b.time);
   const looks = new Map<string, HistoryEvent>();
@@ -79,7 +100,18 @@ function eventsOf({ hold, verdict, outcome, reveals }: IndexedHold): HistoryEven
   if (verdict) {
     const { time, action: event, actor, reason, resolution, changed } = verdict;
     const supplied = kindSupplied(hold, verdict);
-    byPeople.push({ time, holdId, event, actor, reason, resolution, supplied, changed, outcome: outcome?.outcome });
+    byPeople.push({
+      time,
+      holdId,
+      event,
+      actor,
+      reason,
+      resolution,
+      supplied,
+      changed,
+      outcome: outcome?.outcome,
+      effect,
+    });
   }
   return [{ time: hold.time, holdId, event: 'held', code: hold.code }, ...byPeople.sort(byTime)];
 }

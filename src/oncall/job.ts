@@ -5,7 +5,7 @@ import { isGenuine, type IndexedHold } from '../state/holds.ts';
 import { whyInapplicable } from '../core/holds.ts';
 import type { JobReport, Operator, ReplayRequest, Watch } from './api.ts';
 import { ALTERED, type HoldReader } from './hold-reader.ts';
-import { rest } from './following.ts';
+import { rest, whyWaiting } from './following.ts';
 import { hasNewerWrite, NEWER_WRITE } from './newer-write.ts';
 import { countOutcomes, verdictIdOf } from './recount.ts';
 import { DeskError, demandCount, invalid, signedBy } from './refusals.ts';
@@ -35,6 +35,8 @@ export class Job {
   /** Stages that were idle from the start. Their verdicts are left on the topic, and not waited for. */
   #unattended = new Map<string, string>();
   #stalled: string | undefined;
+  /** Why calls that have passed the gate were left queued. */
+  #leftQueued: string | undefined;
 
   constructor(
     reader: HoldReader,
@@ -56,7 +58,7 @@ export class Job {
     this.#action = action;
     this.#request = request;
     this.#watch = watch;
-    this.#ruling = { action, resolution, ...signedBy(operator, dryRun ? 'a dry run' : reason) };
+    this.#ruling = { action, resolution, jobId: this.#id, ...signedBy(operator, dryRun ? 'a dry run' : reason) };
   }
 
   async run(): Promise<JobReport> {
@@ -132,10 +134,14 @@ export class Job {
     const allowance = pacer(this.#request.rate);
     let [next, movedAt, attendedAt] = [0, performance.now(), performance.now()];
     while (!signal?.aborted && (next < picked.length || this.#followed.size > 0)) {
-      const idle = [...(await idleStages(this.#reader))].find(([stage]) => attended.has(stage))?.[1];
+      const allIdle = await idleStages(this.#reader);
+      const idle = [...allIdle].find(([stage]) => attended.has(stage))?.[1];
       if (!idle) attendedAt = performance.now();
       const isQuiet = performance.now() - movedAt > QUIET_MS && this.#followed.size > 0;
-      const trouble = isQuiet ? await troubleOf(this.#reader, attended) : undefined;
+      const trouble = isQuiet
+        ? ((await troubleOf(this.#reader, new Set([...attended, 'executor']))) ??
+          (await whyWaiting(this.#reader, 'decider')))
+        : undefined;
       this.#stalled = idle ?? trouble ?? [...this.#unattended.values()][0];
       if (performance.now() - attendedAt > PATIENCE_MS) return;
       this.#watch.onProgress?.(this.#read());
@@ -145,9 +151,9 @@ export class Job {
       next += batch.length;
       if (batch.length > 0) await this.#send(batch);
       else await rest(signal);
-      if (await this.#collect()) movedAt = performance.now();
+      if (await this.#collect(allIdle.get('executor'))) movedAt = performance.now();
     }
-    [this.#stalled] = this.#unattended.values();
+    this.#stalled = [...this.#unattended.values()][0] ?? this.#leftQueued;
   }
 
   /** Each hold is looked at again, since a long job's selection grows stale. */
@@ -179,10 +185,12 @@ export class Job {
     }
   }
 
-  /** Counts the outcomes that have come in, and says whether there were any. */
-  async #collect(): Promise<boolean> {
+  /** Counts the outcomes that have come in, and says whether there were any. Calls with no executor are not awaited. */
+  async #collect(whyNoExecutor: string | undefined): Promise<boolean> {
     const ids = [...this.#followed];
-    this.#followed = new Set(await countOutcomes(this.#reader, this.#report, ids));
+    const { pending, queued } = await countOutcomes(this.#reader, this.#report, ids);
+    if (queued.size > 0) this.#leftQueued ??= whyNoExecutor;
+    this.#followed = new Set(whyNoExecutor ? pending.filter((id) => !queued.has(id)) : pending);
     return this.#followed.size < ids.length;
   }
 

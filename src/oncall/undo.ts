@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { undoTurnHash } from '../state/calls.ts';
 import { isUndone } from '../state/effects.ts';
 import type { Runtime } from '../state/runtime.ts';
-import { verifyRecord } from '../../producers/records.ts';
 import { signNotice } from '../../producers/verdicts.ts';
 import { stringifyJson } from '../core/json.ts';
 import { preview } from '../core/schema/preview.ts';
@@ -11,6 +10,7 @@ import type { HoldReader } from './hold-reader.ts';
 import { recordReveal } from './detail.ts';
 import { follow } from './following.ts';
 import { demandRole, DeskError, invalid, signedBy } from './refusals.ts';
+import { findTrails } from './story.ts';
 
 export async function undoItem(reader: HoldReader, operator: Operator, request: UndoRequest, watch: Watch<UndoReport>) {
   const { runtime } = reader;
@@ -49,36 +49,21 @@ export async function undoItem(reader: HoldReader, operator: Operator, request: 
 }
 
 async function findItem(runtime: Runtime, request: UndoRequest): Promise<string> {
-  const { itemId, principal, itemRef } = request;
+  const { itemId, principal } = request;
   const found: string[] = [];
-  for (const ref of itemRef === undefined ? await candidates(runtime, request) : [itemRef]) {
-    const [first] = await (await runtime.calls.of(ref)).before(0, 1);
+  for (const { itemRef } of await findTrails(runtime, request)) {
+    const [first] = await (await runtime.calls.of(itemRef)).before(0, 1);
     if (first?.intent.itemId === itemId && first.intent.principal.id === (principal ?? first.intent.principal.id)) {
-      found.push(ref);
+      found.push(itemRef);
     }
   }
-  if (found.length > 1)
-    throw invalid(`Several items have that id. Give the principal, or one itemRef: ${found.join(', ')}.`);
+  if (found.length > 1) {
+    throw invalid(
+      `Several items have that id, and \`intentgate item\` tells each one’s story. Give the principal, or one itemRef: ${found.join(', ')}.`,
+    );
+  }
   if (found[0]) return found[0];
   const why =
     'No item with that id has had a call carried out within the dedupe window. Use the itemId of its decision.';
   throw new DeskError('not_found', why);
-}
-
-/** The refs that the item may have. They can be computed only if the pipeline has an `id`; otherwise intents are searched. */
-async function candidates(runtime: Runtime, { itemId, principal }: UndoRequest): Promise<Set<string>> {
-  const { pipeline, items, kafka } = runtime;
-  const principals = principal ? [principal] : pipeline.definition.sources.map((source) => source.principal?.id);
-  if (pipeline.definition.id && principals.every((each) => each !== undefined)) {
-    return new Set(principals.map((each) => items.ref(each, ['id', itemId])));
-  }
-  const refs = new Set<string>();
-  const mention = Buffer.from(`"itemId":${JSON.stringify(itemId)}`);
-  for await (const messages of kafka.read(pipeline.topics.intents)) {
-    for (const message of messages) {
-      const signed = message.value?.includes(mention) ? verifyRecord(runtime, message) : undefined;
-      if (signed?.kind === 'intent') refs.add(signed.record.itemRef);
-    }
-  }
-  return refs;
 }

@@ -12,7 +12,7 @@ import { script } from './scripts.ts';
 
 const DIGESTS_A_BATCH = 5000;
 /** One key, so that the batches stay in order on one partition. */
-const KEY = Buffer.from('digests');
+export const KEY = Buffer.from('digests');
 
 type Offsets = Record<string, number>;
 type Pending = Pick<DigestBatch, 'id' | 'previous' | 'reached'> & { checkpoints: Offsets };

@@ -11,7 +11,8 @@ import type { Position } from '../adapters/kafka/index.ts';
 //          L<counter> its charge on a limit
 // effect   m which call made the write, with what input, and where its result is; u undone; B<start> a start
 // lane     W, O, U: the offset of the last item whose write was asked for, ended `ok`, or is in doubt
-// hold     o what came of its verdict
+// hold     o what came of its verdict; i the item whose decision that was, and its number of calls
+// id       r<item> an item that has this id, unless it is decided and its ref can be computed from the id
 // any      P<hold> 1 while that hold needs the digest, which then does not expire, and 2 afterwards
 
 /** The first characters of a hex hash in base64, which has six bits for each. */
@@ -23,6 +24,8 @@ export const fromBase36 = (text: string) => Number.parseInt(text, 36);
 /** A name has 84 bits of a hash: among a billion of one kind, the chance that any two meet is under one in 30 million. */
 export const digestNames = {
   item: (itemRef: string) => `i${short(itemRef)}`,
+  shortItem: (shortRef: string) => `i${shortRef}`,
+  id: (idRef: string) => `n${short(idRef)}`,
   call: (shortTurnHash: string, index: number) => `c${shortTurnHash}${toBase36(index)}`,
   effect: (idempotencyKey: string) => `e${short(idempotencyKey)}`,
   lane: (laneRef: string) => `l${short(laneRef)}`,

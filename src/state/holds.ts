@@ -33,12 +33,13 @@ export const holdPointer = (hold: Hold, position: Position) => queueOf(hold).cha
 export const holdPosition = ({ topics }: Access['pipeline'], pointer: string) =>
   fromPointer(topics[pointer[0] === 'a' ? 'approvals' : 'deadLetters'], pointer.slice(1));
 
-/** The digests that a replay of the hold would need. The first is that of the held item or call. */
-export function pinnedBy({ itemRef, intent }: Hold): string[] {
-  if (intent?.index === undefined) return [digestNames.item(itemRef)];
+/** The digests that the hold's replay or its item's story needs. The first is that of the held item or call. */
+export function pinnedBy({ itemRef, idRef, intent }: Hold): string[] {
+  const item = [digestNames.item(itemRef), ...(idRef ? [digestNames.id(idRef)] : [])];
+  if (intent?.index === undefined) return item;
   const { turnHash, index, idempotencyKey } = intent;
   const calls = [index, index - 1].filter((each) => each >= 0).map((each) => callName({ turnHash, index: each }));
-  return [...calls, digestNames.item(itemRef), digestNames.effect(idempotencyKey)];
+  return [...calls, ...item, digestNames.effect(idempotencyKey)];
 }
 
 type Named = { id: string; pin: string; digest: string };

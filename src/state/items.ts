@@ -3,6 +3,7 @@ import { canonicalJson } from '../core/json.ts';
 import type { Message } from '../core/message.ts';
 import { Claim, entryNames } from './claim.ts';
 import { digestNames, fromBase36, fromPointer, shortFingerprint } from './facts.ts';
+import { itemRefOf } from './ids.ts';
 import { Journal } from './journal.ts';
 import type { Access } from './access.ts';
 import type { Store } from './store.ts';
@@ -24,8 +25,7 @@ export class Items {
   }
 
   ref(principalId: string, identity: readonly string[]): string {
-    const { keys, pipeline } = this.#access;
-    return keys.hash('item', pipeline.name, principalId, ...identity);
+    return itemRefOf(this.#access, principalId, identity);
   }
 
   /** For a record that never became an item. The word that it is hashed with is part of the stored format. */

@@ -12,6 +12,7 @@ import { Digests, LUA_DIGESTS } from './digests.ts';
 import { effectUpdates } from './effects.ts';
 import { digestNames, NO_CALLS, short, shortFingerprint, toBase36, toPointer, update, type Facts } from './facts.ts';
 import { holdPointer, Holds, pinFact, pinnedBy, type IndexedHold } from './holds.ts';
+import { idUpdates } from './ids.ts';
 import { WRITE_FACTS } from './items.ts';
 import { reservedUpdate, resultUpdate } from './limits.ts';
 import { noteRecall } from './recalls.ts';
@@ -75,6 +76,7 @@ export async function project(projection: Projection, records: readonly Publishe
     if (kind === 'result' && record.charges) changes.updates += resultUpdate(record, time, projection.pipeline);
     if (kind === 'decision') addDecision(changes, record, position, time);
     if (kind === 'hold') addHold(changes, record, position, time);
+    changes.updates += idUpdates(projection, signed, time);
     // A result that comes with a dead letter does not finish its step until that dead letter is published.
     if (kind === 'result')
       addResult(changes, record, position, time, !record.holdId || (await holds.has(record.holdId)));

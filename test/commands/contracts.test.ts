@@ -24,6 +24,7 @@ test('every kind of record fits its JSON Schema and the AsyncAPI document, and t
     signNotice(oncall, { action: 'pause', stage: 'decider', actor: 'on-call', reason: 'a test' }),
   ]);
 
+  await rig.waitFor('digests');
   const document = asyncApiDocument(rig.pipeline);
   const ajv = new Ajv({ strict: false }).addSchema(document, 'api');
   const seen = new Set();
@@ -52,7 +53,7 @@ test('every kind of record fits its JSON Schema and the AsyncAPI document, and t
       expect(fitting).toHaveLength(1);
     }
   }
-  expect(seen).toEqual(new Set(['intent', 'result', 'decision', 'hold', 'verdict', 'notice']));
+  expect(seen).toEqual(new Set(['intent', 'result', 'decision', 'hold', 'verdict', 'notice', 'digest']));
 });
 
 const hasPip = spawnSync('python3', ['-m', 'pip', '--version']).status === 0;

@@ -28,10 +28,10 @@ describe('a running console', () => {
   });
 
   const NEEDS = {
-    viewer: ['session', 'status', 'history', 'causes', 'list', 'show', 'jobs'],
-    replayer: ['preview', 'start', 'stop', 'pause', 'resume'],
+    viewer: ['session', 'status', 'history', 'causes', 'list', 'show', 'queued', 'story', 'contract', 'audit', 'jobs'],
+    replayer: ['preview', 'start', 'stop', 'pause', 'resume', 'recall'],
     approver: ['proposal', 'ruling', 'approve', 'reject'],
-    revealer: ['reveal'],
+    revealer: ['reveal', 'revealStory'],
   };
 
   test.each(Object.keys(NEEDS))('refuses the %s exactly what its role lacks', async (name) => {

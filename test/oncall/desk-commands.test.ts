@@ -94,7 +94,11 @@ describe.concurrent('the on-call commands', () => {
     });
 
     const approved = await cli('approvals approve', [waiting.id, ...why, '--actor', 'approver']);
-    expect(approved).toMatchObject({ code: 0, stdout: expect.stringContaining('It passed the gate') });
+    expect(approved).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('Its calls are queued'),
+      stderr: expect.stringContaining('No executor is running'),
+    });
     const late = await cli('approvals reject', [waiting.id, ...why]);
     expect(late).toMatchObject({ code: 1, stdout: expect.stringContaining('already approved by approver') });
   });

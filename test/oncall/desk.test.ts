@@ -63,9 +63,9 @@ describe.concurrent('listing', () => {
 
   test('keeps a hold’s attempts and history through replays and a wipe', async ({ expect, onTestFinished }) => {
     const script = () => reply.decision({ action: 'refund', reason: '' });
-    const { rig, desk, open, wipeRedis } = await startDesk({ onTestFinished }, { script });
+    const { rig, desk, open, execute, wipeRedis } = await startDesk({ onTestFinished }, { script });
     await rig.send(ticket(1));
-    await rig.run();
+    await Promise.all([rig.run(), execute()]);
     const [first] = await open(1);
     await desk.reveal(ME, first.id, 'to see the answers');
 
@@ -114,14 +114,17 @@ describe.concurrent('listing', () => {
 
 describe.concurrent('a replay', () => {
   test('needs no source record, keeps key and trace, and reuses the answer', async ({ expect, onTestFinished }) => {
-    const { rig, desk, badDeploy, open } = await startDesk({ onTestFinished }, { overrides: { id: undefined } });
+    const { rig, desk, badDeploy, open, execute } = await startDesk(
+      { onTestFinished },
+      { overrides: { id: undefined } },
+    );
     const trace = '0af7651916cd43dd8448eb211c80319c';
     const headers = { traceparent: `00-${trace}-b7ad6b7169203331-01`, ce_source: '/desk', ce_id: 'E1' };
     await rig.sendRecords([{ key: Buffer.from([0, 255, 7]), value: ticket(1), headers }]);
     await badDeploy(1);
     await rig.kafka.deleteTopics([rig.topics.items]);
     await setup(rig.pipeline, { env: rig.env, log: rig.log, partitions: 1 });
-    await rig.run();
+    await Promise.all([rig.run(), execute()]);
 
     expect(await desk.replay(ME, ALL)).toMatchObject({ total: 1, recovered: 1 });
     const [intent] = await rig.messages('intents');
@@ -133,10 +136,10 @@ describe.concurrent('a replay', () => {
   });
 
   test('asks again when the contract has changed', async ({ expect, onTestFinished }) => {
-    const { rig, desk, badDeploy } = await startDesk({ onTestFinished });
+    const { rig, desk, badDeploy, execute } = await startDesk({ onTestFinished });
     await rig.send(ticket(1));
     await badDeploy(1, { ...REFUSING, instructions: 'Refund everything.' });
-    await rig.run();
+    await Promise.all([rig.run(), execute()]);
     expect(await desk.replay(ME, ALL)).toMatchObject({ recovered: 1 });
     expect(rig.asked).toHaveLength(2);
   });
@@ -160,10 +163,10 @@ describe.concurrent('a replay', () => {
   });
 
   test('keeps to its rate, and leaves the rest open when interrupted', async ({ expect, onTestFinished }) => {
-    const { rig, desk, badDeploy, open } = await startDesk({ onTestFinished });
+    const { rig, desk, badDeploy, open, execute } = await startDesk({ onTestFinished });
     await rig.send(...range(200).map((id) => ticket(id)));
     await badDeploy(200);
-    await rig.run();
+    await Promise.all([rig.run(), execute()]);
     const stop = new AbortController();
     const onProgress = ({ recovered }) => recovered >= 5 && stop.abort();
     const began = performance.now();
@@ -210,11 +213,11 @@ describe.concurrent('a replay', () => {
   });
 
   test('sets aside an item whose key has had a newer write', async ({ expect, onTestFinished }) => {
-    const { rig, desk, badDeploy, open } = await startDesk({ onTestFinished });
+    const { rig, desk, badDeploy, open, execute } = await startDesk({ onTestFinished });
     await rig.sendRecords([...keyed('busy', [1]), ...keyed('quiet', [2])]);
     await badDeploy(2);
     await rig.sendRecords(keyed('busy', [3]));
-    await rig.run();
+    await Promise.all([rig.run(), execute()]);
     await rig.drained();
 
     const report = await desk.replay(ME, ALL);
@@ -245,9 +248,9 @@ describe.concurrent('a replay', () => {
   });
 
   test('takes a corrected value, which is checked first', async ({ expect, onTestFinished }) => {
-    const { rig, desk, open } = await startDesk({ onTestFinished });
+    const { rig, desk, open, execute } = await startDesk({ onTestFinished });
     await rig.sendRecords([{ key: 'K', value: Buffer.from([0xff, 0xfe]) }]);
-    await rig.run();
+    await Promise.all([rig.run(), execute()]);
     const [{ id }] = await open(1);
     expect((await desk.show(ME, id)).remedies).toEqual(['replay', 'correct', 'discard']);
     expect((await desk.reveal(ME, id, 'to correct it')).value).toEqual({ encoding: 'base64', text: '//4=' });

@@ -33,7 +33,8 @@ export function addApprovalCommands(program: Command): void {
       'another input for the call, or @file; with several calls, one for each',
       (each: string, all?: string[]) => [...(all ?? []), each],
     )
-    .option('--no-follow', 'do not wait for the outcome');
+    .option('--include-newer', 'approve even if the item’s key has had a newer write')
+    .option('--no-follow', 'do not wait for the calls to be carried out');
 
   withExample(
     rulingCommand(approvals, 'reject'),

@@ -1,9 +1,10 @@
 import { UsageError } from '../../../src/core/errors.ts';
-import type { Bytes, HoldDetail, Proposal, Remedy, Revealed, RulingDetail } from '../../desk.ts';
+import type { Bytes, HistoryEvent, HoldDetail, Proposal, Remedy, Revealed, RulingDetail } from '../../desk.ts';
 import { dollars, issuesText, tokensText } from '../../wording/index.ts';
 import { print, printJson, printTable } from '../../terminal/index.ts';
 import { atDesk, type DeskOptions } from './session.ts';
 import { actionText, moment, quoted, shortId } from '../../wording/holds.ts';
+import { effectText } from '../../wording/story.ts';
 
 export type ShowOptions = DeskOptions & { reveal?: true; reason?: string };
 
@@ -45,7 +46,7 @@ export async function show(file: string, id: string, options: ShowOptions, withC
 
 type Field = [label: string, text: string | false | undefined];
 
-function printFields(fields: Field[]): void {
+export function printFields(fields: Field[]): void {
   // This avoids `printTable`, which would pad every line to the length of a revealed item.
   const given = fields.filter(([, text]) => text);
   const width = given.reduce((widest, [label]) => Math.max(widest, label.length), 0);
@@ -65,6 +66,7 @@ function printFacts(hold: HoldDetail): void {
     ['Issues', issuesText(hold.issues)],
     ['Cause', cause.id],
     ['Contract', cause.contract],
+    ['Item ref', hold.itemRef],
     ['Origin', `${origin.topic}, partition ${origin.partition}, offset ${origin.offset}`],
     ['Item', cause.stage === 'executor' && hold.shown !== '{}' && hold.shown],
     ['Preview', hold.preview],
@@ -74,6 +76,7 @@ function printFacts(hold: HoldDetail): void {
     ['Intent', hold.intentId],
     ['Idempotency key', hold.idempotencyKey],
     ['Expires', hold.open && hold.expiresAt && moment(hold.expiresAt)],
+    ['Waiting', hold.stalled],
     ['Left out', hold.dropped?.join(', ')],
     ['Warning', hold.newerWrite && 'A later item of the same key has had a write, or the hold is too old to tell.'],
   ]);
@@ -84,11 +87,16 @@ function printFacts(hold: HoldDetail): void {
       ...hold.failures.map((each) => [each.attempt, each.code, each.tool ?? '-', issuesText(each.issues) || '-']),
     ]);
   }
+  printHistory(hold.history);
+}
+
+export function printHistory(history: readonly HistoryEvent[]): void {
   print('');
   printTable([
     ['TIME', 'HOLD', 'EVENT', 'OUTCOME', 'ACTOR', 'REASON'],
-    ...hold.history.map((each) => {
-      const { time, holdId, code, changed, times, outcome = '', actor = '', reason = '' } = each;
+    ...history.map((each) => {
+      const { time, holdId, code, changed, times, effect, actor = '', reason = '' } = each;
+      const outcome = effect ? effectText(effect) : (each.outcome ?? '');
       const event = [
         actionText(each).toLowerCase(),
         code,

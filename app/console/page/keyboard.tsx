@@ -3,7 +3,7 @@ import { useWindowEvent } from './shared/hooks.ts';
 import { Dialog } from './parts/dialog.tsx';
 
 const HELP: [keys: string[], meaning: string][] = [
-  [['1', '2', '3'], 'Overview, dead letters, approvals'],
+  [['1', '2', '3', '4'], 'Overview, dead letters, approvals, audit'],
   [['j', 'k'], 'Next and previous row'],
   [['Enter'], 'Open the row, or confirm'],
   [['a', 'c', 'r'], 'Approve or decide, change, reject'],

@@ -7,16 +7,19 @@ import { Shortcuts } from './keyboard.tsx';
 import { Badge, Failure } from './parts/basics.tsx';
 import { places, readPlace } from './shared/places.ts';
 import { Approvals } from './views/approvals.tsx';
+import { AuditView } from './views/audit.tsx';
 import { CauseView, DeadLetters } from './views/dead-letters.tsx';
 import { LastVerdict } from './views/history.tsx';
 import { HoldView } from './views/hold.tsx';
 import { Jobs } from './views/jobs.tsx';
 import { Overview } from './views/overview.tsx';
+import { ContractView, ItemView, Search } from './views/story.tsx';
 
 const TABS = [
   { section: '', title: 'Overview', href: places.overview },
   { section: 'dead-letters', title: 'Dead letters', href: places.deadLetters(), queue: 'deadLetters', tone: 'bad' },
   { section: 'approvals', title: 'Approvals', href: places.approvals(), queue: 'approvals', tone: 'warn' },
+  { section: 'audit', title: 'Audit', href: places.audit() },
 ] as const;
 
 function switchTheme(): void {
@@ -27,7 +30,10 @@ function switchTheme(): void {
 }
 
 function View({ hash, status }: { hash: string; status: Loaded<Status> }) {
-  const { section, kind, id, listing } = readPlace(hash);
+  const { section, kind, id, listing, item, audit } = readPlace(hash);
+  if (kind === 'contracts' && id) return <ContractView hash={id} />;
+  if (section === 'items') return <ItemView key={hash} query={item} />;
+  if (section === 'audit') return <AuditView filter={audit} />;
   if (kind === 'holds' && id) return <HoldView id={id} listing={listing} />;
   if (kind === 'causes' && id) return <CauseView id={id} listing={listing} />;
   if (section === 'dead-letters') return <DeadLetters since={listing.since} />;
@@ -38,12 +44,12 @@ export function Shell({ session: { operator, pipeline } }: { session: Output<'se
   const [hash, setHash] = useState(location.hash);
   const main = useRef<HTMLElement>(null);
   const status = useApi('status', {}, 2000);
-  const current = TABS.find(({ section }) => section === readPlace(hash).section) ?? TABS[0];
+  const current = TABS.find(({ section }) => section === readPlace(hash).section);
   const { kind, id, last } = readPlace(hash);
   const [path] = hash.split('?');
   useWindowEvent('hashchange', () => setHash(location.hash));
   useEffect(() => {
-    document.title = `${current.title} · ${pipeline} · intentgate`;
+    document.title = `${current?.title ?? 'Item'} · ${pipeline} · intentgate`;
     if (!document.activeElement?.matches('dialog *, main *')) main.current?.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [path]);
@@ -67,6 +73,7 @@ export function Shell({ session: { operator, pipeline } }: { session: Output<'se
               );
             })}
           </nav>
+          <Search />
           <div class="account">
             <span class="wide-only" title={`Roles: ${operator.roles.join(', ')}`}>
               {operator.actor}
@@ -84,7 +91,7 @@ export function Shell({ session: { operator, pipeline } }: { session: Output<'se
       </header>
       <main class="stack" ref={main} tabIndex={-1}>
         {status.error?.status === 0 && <Failure error={status.error} retry />}
-        <Jobs withEnded={current.section === 'dead-letters'} holdId={kind === 'holds' ? id : undefined} />
+        <Jobs withEnded={current?.section === 'dead-letters'} holdId={kind === 'holds' ? id : undefined} />
         {last && <LastVerdict id={last} />}
         <View key={path} hash={hash} status={status} />
       </main>

@@ -32,7 +32,7 @@ export function storageOf(pipeline: Pipeline): StoragePlace[] {
     approvals: hold,
     deadLetters: hold,
     verdicts: { readable: 'who acted on which hold, and their reason', sealed: 'values that a person supplied' },
-    digests: { readable: 'keyed hashes and offsets' },
+    digests: { readable: 'keyed hashes and offsets, and the instructions and schemas of each deploy' },
     batches: { readable: 'the ids of Message Batches, their offsets, counts and costs' },
   };
   const retention = new Map(ownTopicNeeds(pipeline, SOURCE_BYTES).map((topic) => [topic.name, topic.retentionMs]));

@@ -34,15 +34,19 @@ export const AdviceText = ({ advice: { why, mend } }: { advice: Advice }) => (
 );
 
 /** Chooses how far back a list goes. An age or time that was typed into the address is shown too. */
-export function SinceSelect({ since = '', placeOf }: { since?: string; placeOf(since: string): string }) {
+export function SinceSelect({
+  label = 'Held since',
+  since = '',
+  placeOf,
+}: {
+  label?: string;
+  since?: string;
+  placeOf(since: string): string;
+}) {
   return (
-    <select
-      aria-label="Held since"
-      value={since}
-      onChange={(event) => (location.hash = placeOf(event.currentTarget.value))}
-    >
-      {Object.entries(since in AGES ? AGES : { ...AGES, [since]: `Since ${since}` }).map(([age, label]) => (
-        <option value={age}>{label}</option>
+    <select aria-label={label} value={since} onChange={(event) => (location.hash = placeOf(event.currentTarget.value))}>
+      {Object.entries(since in AGES ? AGES : { ...AGES, [since]: `Since ${since}` }).map(([age, text]) => (
+        <option value={age}>{text}</option>
       ))}
     </select>
   );

@@ -3,7 +3,7 @@ import type { Api } from '../../routes.ts';
 const STORED = 'intentgate-token';
 
 /** These requests read every matching hold or intent, so they get a longer timeout. */
-const SLOW: (keyof Api)[] = ['preview', 'start', 'queued', 'recall'];
+const SLOW: (keyof Api)[] = ['preview', 'start', 'audit', 'queued', 'recall'];
 const patienceMs = (name: keyof Api) => (SLOW.includes(name) ? 300_000 : 30_000);
 
 export type Input<Name extends keyof Api> = Api[Name]['input'];

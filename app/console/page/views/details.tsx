@@ -1,6 +1,7 @@
 import type { HoldDetail } from '../../../../src/oncall/api.ts';
 import { dollars, tokensText, visible } from '../shared/format.ts';
 import { Card, Facts, When } from '../parts/basics.tsx';
+import { places } from '../shared/places.ts';
 
 export function Details({ hold }: { hold: HoldDetail }) {
   const { id, origin, time, open, expiresAt, attempts, usage, cost, intentId, idempotencyKey, dropped } = hold;
@@ -10,6 +11,10 @@ export function Details({ hold }: { hold: HoldDetail }) {
       <Facts
         rows={{
           Id: code(id),
+          Item: <a href={places.item({ itemRef: hold.itemRef })}>Its whole story</a>,
+          Contract: hold.cause.contract && (
+            <a href={places.contract(hold.cause.contract)}>{code(hold.cause.contract)}</a>
+          ),
           Held: <When time={time} />,
           Expires: open && expiresAt && <When time={expiresAt} />,
           Topic: code(origin.topic),

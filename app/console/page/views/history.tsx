@@ -1,8 +1,10 @@
 import { actionText, actorText } from '../../../wording/holds.ts';
+import { effectText } from '../../../wording/story.ts';
+import { APPROVAL_CODES, isAmong } from '../../../../schemas/codes.ts';
 import type { HistoryEvent, HoldDetail, Outcome } from '../../../../src/oncall/api.ts';
 import { visible } from '../shared/format.ts';
 import { useApi } from '../shared/hooks.ts';
-import { Badge, Card, Notice, When, type Tone } from '../parts/basics.tsx';
+import { Badge, Card, Notice, Prose, When, type Tone } from '../parts/basics.tsx';
 import { inOneLine } from '../parts/fields.tsx';
 import { approvalTitle, verdictOn } from '../parts/holds.tsx';
 import { places } from '../shared/places.ts';
@@ -25,11 +27,13 @@ const OUTCOMES: Record<Outcome, [string, Tone]> = {
 };
 
 /** After some verdicts the work ends well without anything having been carried out, and the words must not suggest it. */
-function outcomeOf({ event, resolution, supplied }: HistoryEvent, outcome: Outcome): [string, Tone] {
+function outcomeOf({ event, resolution, supplied, effect }: HistoryEvent, outcome: Outcome): [string, Tone] {
   if (outcome !== 'recovered') return OUTCOMES[outcome];
+  if (effect && effect.state !== 'done')
+    return [visible(effectText(effect)), effect.state === 'failed' ? 'bad' : 'warn'];
   if (resolution === 'done') return ['recorded, not run', 'plain'];
   if (event === 'reject') return ['the model has answered', 'plain'];
-  return supplied === 'decision' ? ['decision recorded', 'plain'] : OUTCOMES.recovered;
+  return supplied === 'decision' || effect?.calls === 0 ? ['decision recorded', 'plain'] : OUTCOMES.recovered;
 }
 
 function Headline({ event }: { event: HistoryEvent }) {
@@ -49,7 +53,10 @@ function Headline({ event }: { event: HistoryEvent }) {
   );
 }
 
-export function History({ hold: { id, queue, history } }: { hold: HoldDetail }) {
+export const History = ({ hold: { id, history } }: { hold: HoldDetail }) => <Timeline history={history} shownId={id} />;
+
+/** Links to each hold but the one that the page shows. */
+export function Timeline({ history, shownId }: { history: HistoryEvent[]; shownId?: string }) {
   return (
     <Card title="History">
       <ol class="timeline">
@@ -66,10 +73,15 @@ export function History({ hold: { id, queue, history } }: { hold: HoldDetail }) 
             )}
             <p class="muted small">
               <When time={event.time} />
-              {event.event === 'held' && event.holdId !== id && (
+              {event.code && event.holdId !== shownId && (
                 <>
                   {' '}
-                  · <a href={places.hold(queue, event.holdId)}>open that hold</a>
+                  ·{' '}
+                  <a
+                    href={places.hold(isAmong(APPROVAL_CODES, event.code) ? 'approvals' : 'deadLetters', event.holdId)}
+                  >
+                    open that hold
+                  </a>
                 </>
               )}
             </p>
@@ -87,11 +99,10 @@ export function Closure({ hold, isElsewhere }: { hold: HoldDetail; isElsewhere?:
   if (!verdict) return null;
   const next = history.slice(history.indexOf(verdict)).find(({ holdId, event }) => holdId !== id && event === 'held');
   const isAwaited = !verdict.outcome && (verdict.event === 'replay' || verdict.event === 'approve' || verdict.supplied);
+  const failedIn = verdict.effect?.holdId;
+  const link = next ? places.hold(queue, next.holdId) : failedIn && places.hold('deadLetters', failedIn);
   return (
-    <Notice
-      tone={next ? 'warn' : 'plain'}
-      action={next && <a href={places.hold(queue, next.holdId)}>Open the new hold</a>}
-    >
+    <Notice tone={link || hold.stalled ? 'warn' : 'plain'} action={link && <a href={link}>Open the new hold</a>}>
       {isElsewhere && (
         <p class="small">
           The one before:{' '}
@@ -101,6 +112,7 @@ export function Closure({ hold, isElsewhere }: { hold: HoldDetail; isElsewhere?:
       <p role="status">
         <Headline event={verdict} />
         {isAwaited && <Badge tone="plain">no outcome yet</Badge>}
+        {hold.stalled && <Prose text={` ${hold.stalled}`} />}
       </p>
     </Notice>
   );

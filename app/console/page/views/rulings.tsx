@@ -8,6 +8,7 @@ import { Confirm } from '../parts/confirm.tsx';
 import { Opens } from '../parts/dialog.tsx';
 import { Editor } from '../parts/editor.tsx';
 import { Fields } from '../parts/fields.tsx';
+import { NewerWriteChoice } from '../parts/holds.tsx';
 
 interface Subject {
   hold: HoldDetail;
@@ -58,13 +59,16 @@ function Approve({ kind, proposal, onClose, ...subject }: DialogProps & { kind: 
   const { holdId: id, callsHash, calls, inputSchemas, decisionSchema } = proposal;
   const [decision, setDecision] = useState(proposal.decision ?? '');
   const [inputs, setInputs] = useState(calls.map(({ input }) => input));
+  const [includeNewer, setIncludeNewer] = useState(false);
   const supplied: Partial<Input<'approve'>> = kind === 'decide' ? { decision } : kind === 'change' ? { inputs } : {};
   return (
     <Confirm
       {...APPROVALS[kind]}
       holdId={id}
       onClose={onClose}
-      onConfirm={(reason) => call('approve', { id, reason, callsHash, ...supplied }).then(() => openNext(subject))}
+      onConfirm={(reason) =>
+        call('approve', { id, reason, callsHash, includeNewer, ...supplied }).then(() => openNext(subject))
+      }
     >
       {kind === 'approve' && <Calls proposal={proposal} />}
       {kind === 'decide' && <Editor label="Decision" schema={decisionSchema} value={decision} onChange={setDecision} />}
@@ -77,6 +81,7 @@ function Approve({ kind, proposal, onClose, ...subject }: DialogProps & { kind: 
             onChange={(changed) => setInputs((all) => all.with(index, changed))}
           />
         ))}
+      {subject.hold.newerWrite && <NewerWriteChoice verb="Approve" checked={includeNewer} onChange={setIncludeNewer} />}
     </Confirm>
   );
 }
