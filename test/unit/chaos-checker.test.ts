@@ -193,6 +193,10 @@ describe('the fault suite’s checker', () => {
     ['Repeated calls: SIGSTOP', (run) => (askAgain(run, 0), run.harms.push(harm('freeze', 50_050, 'decider-0')))],
     ['Repeated calls: Redis lost data', (run) => (askAgain(run, 0), run.harms.push(harm('redis lost', 70_000)))],
     ['Repeated calls: cut body', (run) => (askAgain(run, 0), Object.assign(run.paid[0], { cut: true, calls: [] }))],
+    [
+      'Writes in doubt',
+      (run) => (holdIntent(run, 'unknown'), Object.assign(run.effects[0], { idempotencyKey: 'key', at: 105_000 })),
+    ],
     ['Writes in doubt', (run) => (holdIntent(run, 'unknown'), run.harms.push(harm('kill', 100_010, 'executor-2')))],
     [
       'Second values after Redis lost data',

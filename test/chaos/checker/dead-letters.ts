@@ -17,6 +17,8 @@ const EARNED: Partial<Record<Kind, string>> = {
 
 /** How long a fault may go on disturbing the workers after it has healed. */
 const AFTERMATH_MS = 10_000;
+/** The `timeoutMs` of deployed/executor.js. */
+const HANDLER_TIMEOUT_MS = 4000;
 
 /** Promise 7. Whatever the workload and the bad deploy do not account for is blamed on an outage. */
 export function blameHolds(facts: Facts, forgottenItems: Set<string>): Map<Blame, Hold[]> {
@@ -36,6 +38,17 @@ export function blameHolds(facts: Facts, forgottenItems: Set<string>): Map<Blame
       (harm) =>
         harm.what !== 'new ids' && !harm.worker?.startsWith('decider') && overlap(harm, { from, to: Date.parse(time) }),
     );
+  }
+
+  /** On an overloaded machine the target itself can take longer than the handler's timeout, with no fault injected. */
+  function wasMadeLate({ intent, time }: Hold): boolean {
+    const before = starts.get(intent?.idempotencyKey ?? '')?.filter((start) => start.time <= time) ?? [];
+    const startedAt = Math.max(...before.map(({ raw }) => raw.at));
+    const made = facts.effects.find(({ idempotencyKey }) => idempotencyKey === intent?.idempotencyKey);
+    const timedOutAt = startedAt + HANDLER_TIMEOUT_MS;
+    // A write that was made after a person's replay says nothing about the try before it.
+    const isSameTry = made && before.length === starts.get(made.idempotencyKey)?.length;
+    return Boolean(isSameTry && made.at >= timedOutAt && Date.parse(time) >= timedOutAt);
   }
 
   /** Redis lost data between a reservation and its intent's reaching Kafka, so that its share could go to another. */
@@ -58,7 +71,7 @@ export function blameHolds(facts: Facts, forgottenItems: Set<string>): Map<Blame
     const rivals = arrival?.raw.key === null ? copies : copies.slice(0, 1);
     if (code === 'id_reused' && rivals.some((copy) => copy.item?.text !== arrival?.item?.text)) return 'item';
     if (code === 'schema_invalid' && facts.paidFor.get(itemId)?.some(({ badDeploy }) => badDeploy)) return 'bad deploy';
-    if (code === 'unknown' && wasInterrupted(hold)) return 'in doubt';
+    if (code === 'unknown' && (wasInterrupted(hold) || wasMadeLate(hold))) return 'in doubt';
     if ((code === 'skipped' || code === 'result_unknown') && itemsInDoubt.has(itemRef)) return 'behind a doubt';
     if (code === 'over_limit' && lostReservation(intentById.get(hold.intent?.id ?? ''))) return 'lost share';
     return code === 'turn_conflict' && forgottenItems.has(itemRef) ? 'second value' : 'outage';
