@@ -11,11 +11,21 @@ import { Payloads } from '../src/state/payloads.ts';
 import { Items } from '../src/state/items.ts';
 import { projectionOn } from '../src/state/project.ts';
 import type { ScriptRunner } from '../src/state/scripts.ts';
+import { SourceProgress } from '../src/state/source-progress.ts';
 import { Store } from '../src/state/store.ts';
 import { Telemetry } from '../src/adapters/telemetry/index.ts';
 import { Health } from '../src/core/health.ts';
+import type { Topics } from '../src/core/pipeline/definition.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
-import { demandSameKeys, describeTopics, redisProblems, refuse, topicProblems } from './preflight.ts';
+import { demandNoCopiesBeside, failoverProblems, failoverTime } from './failover.ts';
+import {
+  demandSameKeys,
+  describeTopics,
+  outlastingSources,
+  redisProblems,
+  refuse,
+  topicProblems,
+} from './preflight.ts';
 import { createLog, milliseconds, type ConnectOptions } from './settings.ts';
 
 const DEFAULT_LEASE_MS = 15_000;
@@ -41,6 +51,7 @@ export async function connect(
   if (role === 'reader') keys.demand(VERIFY_ALL, 'oncall');
   else keys.demand(role === 'oncall' ? ['sign-oncall', ...VERIFY_ALL] : USES_BY_ROLE[role], role);
   const leaseMs = milliseconds(env, 'INTENTGATE_LEASE_MS', DEFAULT_LEASE_MS, 1000);
+  const failoverAt = failoverTime(env);
   const kafka = new Kafka(kafkaSettings(env, pipeline.definition), log);
 
   const foreignKeys = env.INTENTGATE_FOREIGN_KEYS?.split(/[\s,]+/) ?? [];
@@ -49,6 +60,7 @@ export async function connect(
     ...projectionOn({ pipeline, keys, runner, payloads }),
     kafka,
     foreignKeys,
+    failoverAt,
   });
   const store = new Store({
     connection: createConnection(env),
@@ -72,11 +84,23 @@ export async function connect(
 
   try {
     const [described] = await Promise.all([describeTopics(kafka, pipeline, role === 'decider'), store.open()]);
-    if (!patience) refuse([...topicProblems(pipeline, described, log), ...(await redisProblems(store, log))]);
-    const holdTopics = [pipeline.topics.deadLetters, pipeline.topics.approvals];
-    const holdBytes = Math.min(...holdTopics.map((name) => described.get(name)?.maxMessageBytes ?? 0));
+    const begun: string[] = [];
+    for (const source of outlastingSources(pipeline, described)) {
+      const hasCommitted = (await kafka.committed(pipeline.groups.decider, source)).length > 0;
+      if (hasCommitted || (await new SourceProgress({ ...reading, publisher }).load(source, 1)).size > 0)
+        begun.push(source);
+    }
+    if (!patience) refuse([...topicProblems(pipeline, described, log, begun), ...(await redisProblems(store, log))]);
+    if (role === 'decider') {
+      refuse(await failoverProblems(reading));
+      await demandNoCopiesBeside(reading);
+    }
+    const limitOf = (...uses: (keyof Topics)[]) =>
+      Math.min(...uses.map((use) => described.get(pipeline.topics[use])?.maxMessageBytes ?? 0));
+    const holdBytes = limitOf('deadLetters', 'approvals');
+    const recordBytes = limitOf('intents', 'results', 'decisions', 'deadLetters');
     const parts = { publisher, store, items, calls, log, health, describeError, telemetry };
-    const runtime = { ...parts, ...reading, holdBytes, close };
+    const runtime = { ...parts, ...reading, holdBytes, recordBytes, close };
     if (role === 'oncall') await demandSameKeys(runtime, false);
     return runtime;
   } catch (error) {

@@ -8,15 +8,16 @@ import type { Log } from '../src/core/health.ts';
 export function durabilityProblems(topics: ReadonlyMap<string, TopicDescription>, log: Log): string[] {
   const problems: string[] = [];
   const atRisk: string[] = [];
-  for (const [name, { replicas, minInSyncReplicas, uncleanElections, brokers }] of topics) {
+  for (const [name, { replicas, minInSyncReplicas, uncleanElections, brokers, hidden }] of topics) {
+    const isInSyncKnown = !hidden?.includes('min.insync.replicas');
     const mends = [
       replicas === 1 && brokers > 1 && `give it ${Math.min(3, brokers)} replicas with kafka-reassign-partitions`,
-      replicas >= 3 && minInSyncReplicas < 2 && 'set min.insync.replicas=2',
+      isInSyncKnown && replicas >= 3 && minInSyncReplicas < 2 && 'set min.insync.replicas=2',
       replicas > 1 && uncleanElections && 'set unclean.leader.election.enable=false',
     ].filter(Boolean);
     if (mends.length > 0)
       problems.push(`Topic ${name} could lose acknowledged records when one broker fails: ${mends.join(', and ')}.`);
-    else if (Math.min(replicas, minInSyncReplicas) < 2) atRisk.push(name);
+    else if (isInSyncKnown && Math.min(replicas, minInSyncReplicas) < 2) atRisk.push(name);
   }
   if (atRisk.length === 0) return problems;
   // A single broker is usual in development, where a warning at every start would teach people to ignore warnings.

@@ -43,7 +43,8 @@ export async function holdBadRecord(runtime: Runtime, bad: BadRecord): Promise<O
     earlierRef,
     resolves,
   } = bad;
-  const identity = bad.identity ?? [message.topic, message.partition, message.offset, message.timestamp];
+  const { topic, partition, offset, timestamp, generation } = message;
+  const identity = bad.identity ?? [topic, partition, offset, timestamp, ...(generation ? [generation] : [])];
   const itemRef = items.refOfRecord(resolves ? [resolves] : identity);
   const facts = {
     code,

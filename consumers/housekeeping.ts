@@ -6,6 +6,7 @@ import { publishDigests } from '../src/state/digest-log.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import { consume, type Delivery } from './consume/index.ts';
 import { holdBadRecord } from './holding.ts';
+import { keepHoldsOnTopics } from './renewal.ts';
 import { keepStateUp, shareChore } from './upkeep.ts';
 import { consumerOptions, startTogether, type Worker } from './workers.ts';
 
@@ -36,6 +37,7 @@ export function startHousekeeping(runtime: Runtime): Promise<Worker> {
   return startTogether((stopped) => {
     repeat(Math.min(SWEEP_EVERY_MS, pipeline.settings.approvalTtlMs), stopped, expireApprovals);
     keepStateUp(runtime, stopped);
+    keepHoldsOnTopics(runtime, stopped);
     // A decider may stop before its first chore. If this try fails, the chore reports why.
     keepContracts(runtime).catch(() => {});
     // During a deploy the deciders have different contracts, so each contract has a chore of its own.

@@ -7,6 +7,7 @@ export const DigestBatch = Type.Object(
   {
     ...envelope,
     previous: Type.Optional(text('The id of the batch before. The first batch of a pipeline has none.')),
+    topicId: Type.Optional(text('The ids of the cluster and topic that it was written to. Its offsets fit no copy.')),
     digests: text('A line for each digest that has changed since that batch: keyed hashes and offsets.'),
     checkpoints: Type.Optional(offsets('By partition: this batch and those before it cover every record below.')),
     reached: offsets('By partition: this batch and those before it say nothing of any record from here on.'),

@@ -85,12 +85,15 @@ export class Decider {
   }
 
   async #take(arrival: Arrival): Promise<OutcomeEvent> {
-    const { pipeline, items } = this.#runtime;
+    const { pipeline, items, failoverAt = -Infinity } = this.#runtime;
     const { delivery, hook, amendments, reopened } = arrival;
-    const read = await readItem(pipeline, delivery.message, hook, amendments).catch((error: unknown): BadItem => {
-      if (error instanceof HookFailed) return error.failure;
-      throw error;
-    });
+    const isCopy = !reopened && delivery.message.timestamp <= failoverAt;
+    const read = await readItem(pipeline, delivery.message, hook, amendments, isCopy).catch(
+      (error: unknown): BadItem => {
+        if (error instanceof HookFailed) return error.failure;
+        throw error;
+      },
+    );
     this.#skipped.record(delivery.message.topic, !read);
     if (!read) return { stage: 'decider', outcome: 'skipped' };
 

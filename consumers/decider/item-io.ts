@@ -1,4 +1,5 @@
 import { buildHold, originOf, toOriginal, type HoldContents } from '../../producers/holds.ts';
+import { fitsTopics, journalHeaderBytes } from '../../producers/sizes.ts';
 import { buildTurn, hashOfCalls, type Stamp } from '../../producers/turns.ts';
 import type { Hold, Lane, Principal } from '../../schemas/index.ts';
 import type { Claude } from '../../src/adapters/claude/index.ts';
@@ -9,6 +10,7 @@ import { identify } from '../../src/core/decide/asked.ts';
 import type { DecideIo, TurnIo } from '../../src/core/decide/io.ts';
 import type { Accepted, CallResult, Held, Outcome } from '../../src/core/decide/outcome.ts';
 import type { SettledCall } from '../../src/core/execute/task.ts';
+import { failure as failureOf } from '../../src/core/errors.ts';
 import { queueOf } from '../../src/core/holds.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { Flag } from '../../src/core/flag.ts';
@@ -23,9 +25,6 @@ import { idRefOf } from '../../src/state/ids.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { answerOnce } from './answers.ts';
 import { trialIo } from './trial-io.ts';
-
-/** A larger outcome is not sent with its intent. After a wipe, only the turn's hash then stops a second answer. */
-const MOST_JOURNAL_HEADER_BYTES = 2 * 1024 * 1024;
 
 export interface Work {
   delivery: Delivery;
@@ -116,7 +115,15 @@ export class ItemIo implements DecideIo {
         // A hold keeps the conversation's calls, since it may outlive their results.
         if (outcome.kind === 'held' && turns.length > 0) this.#calls = await (await calls.of(itemRef)).before();
         await this.waitForLane();
-        return this.#stamp(step, turns, outcome);
+        const stamped = this.#stamp(step, turns, outcome);
+        if (
+          'hold' in stamped ||
+          fitsTopics(this.#build(step, turns, stamped), delivery.message.key, this.#runtime.recordBytes)
+        )
+          return stamped;
+        // Once committed, a turn that Kafka refuses would stop its lane for good.
+        const tooLarge = failureOf('answer_too_large', 'max.message.bytes');
+        return this.#stamp(step, turns, { kind: 'held', failure: tooLarge, tally: outcome.tally });
       },
       commit: async (stamped) => {
         // An outcome from the journal has not waited for its lane in this delivery.
@@ -237,7 +244,8 @@ export class ItemIo implements DecideIo {
     const { intents, decision } = this.#build(step, earlier, stamped);
     const { key } = delivery.message;
     const sealed = journal.sealedOutcome(step) ?? '';
-    const carried = sealed.length <= MOST_JOURNAL_HEADER_BYTES ? sealed : undefined;
+    // A larger outcome is not sent with its intent. After a wipe, only the turn's hash then stops a second answer.
+    const carried = sealed.length <= journalHeaderBytes(this.#runtime.recordBytes) ? sealed : undefined;
     return [
       intents.map((record): Outgoing => ({
         kind: 'intent',

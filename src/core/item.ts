@@ -34,6 +34,8 @@ interface Decoded {
   event?: { source: unknown; id: unknown };
   /** What `decode` has said about the item's id. */
   given?: { id: string; isChange: boolean };
+  /** Whether `decode` looked at the offset of a copied record, so that the item or its id may depend on it. */
+  usesOffset?: boolean;
 }
 
 /** What a replayed item has in addition to its original record. */
@@ -44,12 +46,17 @@ export interface Amendments {
   corrected?: unknown;
 }
 
-/** Turns a source record into an item. Tombstones, and records that `decode` skips, give `undefined`. */
+/**
+ * Turns a source record into an item. Tombstones, and records that `decode` skips, give `undefined`. A copy was
+ * mirrored from another cluster, where it had another offset. If its id comes from that, nobody can tell whether it has
+ * been decided there, so it is no valid item.
+ */
 export async function readItem(
   pipeline: Pipeline,
   message: Message,
   hook: RunHook,
   { principal: authenticated, corrected }: Amendments = {},
+  isCopy = false,
 ): Promise<Item | BadItem | undefined> {
   const source = pipeline.definition.sources.find(({ topic }) => topic === message.topic);
   if (!source) return failure('unauthenticated', 'unknown_source');
@@ -62,7 +69,7 @@ export async function readItem(
   if (!principal) return failure('unauthenticated');
 
   const isDecodable = source.decode && message.value.length <= LIMITS.itemBytes;
-  let decoded = isDecodable ? await decodeWithHook(pipeline, source, message, hook) : decodeJson(message);
+  let decoded = isDecodable ? await decodeWithHook(pipeline, source, message, hook, isCopy) : decodeJson(message);
   // A corrected item keeps the id that its record gives it, so that another copy of the record is no new item.
   if (corrected !== undefined) {
     const given = typeof decoded === 'string' ? undefined : decoded.given;
@@ -76,6 +83,8 @@ export async function readItem(
   const { value, id } = checked;
   const { given } = decoded;
   const item = { value, written: decoded.value, principal };
+  const unidentified = () => ({ ...failure('item_invalid', 'offset_of_copy'), value: item.written, principal });
+  if (decoded.usesOffset) return unidentified();
   if (id !== undefined && given?.isChange) {
     return { ...item, id: `${id}@${given.id}`, identity: ['change', id, given.id] };
   }
@@ -83,6 +92,7 @@ export async function readItem(
   if (given) return { ...item, id: given.id, identity: ['decoded', given.id] };
   const [eventSource, eventId] = [idText(decoded.event?.source), idText(decoded.event?.id)];
   if (eventSource && eventId) return { ...item, id: eventId, identity: ['event', eventSource, eventId] };
+  if (isCopy) return unidentified();
   const { topic, partition, offset, generation } = message;
   const place = `${topic}/${partition}/${offset}${generation ? `#${generation}` : ''}`;
   return { ...item, id: place, identity: ['offset', place] };
@@ -141,7 +151,7 @@ function eventInHeaders(message: Message): Decoded['event'] {
   return { source: text('ce_source'), id: text('ce_id') };
 }
 
-async function decodeWithHook(pipeline: Pipeline, source: Source, message: Message, hook: RunHook) {
+async function decodeWithHook(pipeline: Pipeline, source: Source, message: Message, hook: RunHook, isCopy: boolean) {
   const decoded = await onRecord(pipeline, 'decode', message, hook, async (record): Promise<Decoded | string> => {
     let given: Decoded['given'];
     const setter = (isChange: boolean) => (id: string) => {
@@ -150,11 +160,13 @@ async function decodeWithHook(pipeline: Pipeline, source: Source, message: Messa
       given = { id: text, isChange };
     };
     const withSetters: DecodeRecord = Object.assign(record, { setId: setter(false), setChangeId: setter(true) });
+    let usesOffset = false;
+    if (isCopy) Object.defineProperty(record, 'offset', { get: () => ((usesOffset = true), message.offset) });
     try {
       const value = await source.decode?.(record.value, withSetters);
       return mayBeRounded(value)
         ? 'rounded_integer'
-        : { value: copyJson(value), event: eventInHeaders(message), given };
+        : { value: copyJson(value), event: eventInHeaders(message), given, usesOffset };
     } catch (error) {
       if (error instanceof Unreadable) return error.message;
       throw error;

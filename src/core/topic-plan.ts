@@ -5,7 +5,9 @@ const MIB = 1024 * 1024;
 const DAY_MS = 86_400_000;
 
 /** A record must fit the largest answer that the limits allow, together with its sealed journal entry. */
-const RECORD_BYTES = 8 * MIB;
+export const RECORD_BYTES = 8 * MIB;
+/** The smallest limit that records can be made to fit. Some services mean this by a megabyte. */
+export const LEAST_RECORD_BYTES = 1_000_000;
 export const SOURCE_BYTES = MIB + 12;
 
 export interface TopicNeeds {
@@ -25,7 +27,7 @@ export function sourceNeeds(pipeline: Pipeline): TopicNeeds[] {
   );
 }
 
-/** Redis is rebuilt from these topics, so they keep records for the dedupe window, and holds and verdicts for ever. */
+/** Redis is rebuilt from these topics, so they keep records for the dedupe window, and holds and verdicts for longer. */
 export function ownTopicNeeds(pipeline: Pipeline, largestSourceBytes: number): TopicNeeds[] {
   const holdBytes = Math.max(RECORD_BYTES, 2 * largestSourceBytes + MIB);
   return (Object.entries(pipeline.topics) as [keyof Topics | 'batches', string][]).map(([use, name]) => {
@@ -34,7 +36,7 @@ export function ownTopicNeeds(pipeline: Pipeline, largestSourceBytes: number): T
     const windowMs = Math.max(pipeline.settings.dedupeWindowMs, use === 'batches' ? 2 * DAY_MS : 0);
     return {
       name,
-      retentionMs: isHold || use === 'verdicts' ? -1 : windowMs,
+      retentionMs: isHold || use === 'verdicts' ? (pipeline.definition.closedHoldRetentionMs ?? -1) : windowMs,
       maxMessageBytes: isHold ? holdBytes : RECORD_BYTES,
     };
   });

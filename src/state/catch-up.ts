@@ -1,15 +1,17 @@
-import { HEADERS, verifyRecords } from '../../producers/records.ts';
-import type { Hold } from '../../schemas/index.ts';
+import { HEADERS, verifyRecords, type SignedRecord } from '../../producers/records.ts';
 import type { Kafka, Position } from '../adapters/kafka/index.ts';
 import { UsageError } from '../core/errors.ts';
 import { headerText, type Message } from '../core/message.ts';
 import type { Topics } from '../core/pipeline/definition.ts';
+import { mirrorPrefixOf, renamedCopy } from './failover.ts';
 import { projectMany, type Projection, type Published } from './project.ts';
 
 export interface Reading extends Projection {
   kafka: Kafka;
   /** Key ids that are known not to be the pipeline's. */
   foreignKeys: string[];
+  /** Records up to this time were written to another cluster, and copied to this one. */
+  failoverAt?: number;
 }
 
 /** Holds are read before the verdicts on them. Decisions are read before intents, so finished items get no pointer. */
@@ -42,7 +44,7 @@ export interface CatchUpOptions {
   signal?: AbortSignal;
   /** Projects a record even if Redis says that it has been projected. */
   again?: boolean;
-  isForgotten?(hold: Hold): boolean;
+  isForgotten?(signed: SignedRecord, writtenAt: number): boolean;
   onRecords?(count: number): void;
 }
 
@@ -72,7 +74,7 @@ export async function catchUp(reading: Reading, ranges: readonly Range[], option
         const signed = verified[index];
         counts[signed ? 'records' : 'unverified']++;
         if (!signed) noteUnverified(message);
-        if (!signed || (signed.kind === 'hold' && isForgotten?.(signed.record))) return [];
+        if (!signed || isForgotten?.(signed, message.timestamp)) return [];
         return [{ signed, position: positionOf(message), time: Math.min(message.timestamp, Date.now()) }];
       });
       const served = records.flatMap(({ signed: { kind, record } }) =>
@@ -97,10 +99,12 @@ export const positionOf = ({ topic, partition, offset }: Message): Position => (
   offset: Number(offset),
 });
 
-/** A process with the wrong keys would rebuild nothing, call Redis ready, and let every write run again. */
+/** A process with the wrong keys or topic names would rebuild nothing, call Redis ready, and let every write run again. */
 function unverifiedRecords({ keys, foreignKeys }: Reading): (message: Message) => void {
   const signedBy = new Map<string, number>();
   return (message) => {
+    const prefix = mirrorPrefixOf({ keys }, message);
+    if (prefix) throw renamedCopy(message.topic, prefix);
     const id = keys.unknownSigner(headerText(message, HEADERS.signature));
     if (!id || foreignKeys.includes(id)) return;
     const count = (signedBy.get(id) ?? 0) + 1;

@@ -4,6 +4,7 @@ import type { DigestBatch } from '../../schemas/index.ts';
 import type { Kafka, Publisher } from '../adapters/kafka/index.ts';
 import type { Access } from './access.ts';
 import { LUA_DIGESTS } from './digests.ts';
+import { unannouncedCopy } from './failover.ts';
 import { script } from './scripts.ts';
 
 // Verifying every record after a wipe would take minutes for each million. So Redis lists the digests that change, and
@@ -11,6 +12,8 @@ import { script } from './scripts.ts';
 // An unbroken chain of them stands in for all the records between its first batch and its last one's checkpoints.
 
 const DIGESTS_A_BATCH = 5000;
+/** Cuts digests, at the end of a line, into pieces that fit the smallest topics. */
+const PIECES = /[^]{1,500000}(?<=\n)/g;
 /** One key, so that the batches stay in order on one partition. */
 export const KEY = Buffer.from('digests');
 
@@ -68,26 +71,31 @@ const CONTINUE = script<{ lastId: string }>(
 );
 
 /** Publishes the digests that have changed since the last call. Only a decider can sign them. */
-export async function publishDigests(access: Access & { publisher: Publisher }): Promise<void> {
-  const { runner, publisher } = access;
+export async function publishDigests(access: Access & { kafka: Kafka; publisher: Publisher }): Promise<void> {
+  const { runner, kafka, pipeline, publisher } = access;
   const [pending, list] = (await runner.run(BEGIN, { id: randomBytes(12).toString('hex') })) ?? [];
   if (!pending || !list) return;
   const { id, previous: first, checkpoints, reached } = JSON.parse(pending) as Pending;
   const names = [...new Set(list.trimEnd().split(' '))];
+  const { topicId } = await kafka.identify(pipeline.topics.digests);
   let previous = first;
   for (let start = 0; start < names.length; start += DIGESTS_A_BATCH) {
-    const digests = await runner.run(EXPORT, { names: names.slice(start, start + DIGESTS_A_BATCH).join(' ') });
-    const record: DigestBatch = {
-      version: 1,
-      id: `${id}.${start}`,
-      time: new Date().toISOString(),
-      previous,
-      digests,
-      reached,
-    };
-    if (start + DIGESTS_A_BATCH >= names.length) record.checkpoints = checkpoints;
-    await publisher.send([signRecord(access, { kind: 'digest', record }, { key: KEY }).message]);
-    previous = record.id;
+    const lines = await runner.run(EXPORT, { names: names.slice(start, start + DIGESTS_A_BATCH).join(' ') });
+    const pieces = lines.match(PIECES) ?? [''];
+    for (const [piece, digests] of pieces.entries()) {
+      const record: DigestBatch = {
+        version: 1,
+        id: `${id}.${start}.${piece}`,
+        time: new Date().toISOString(),
+        previous,
+        topicId,
+        digests,
+        reached,
+      };
+      if (start + DIGESTS_A_BATCH >= names.length && piece === pieces.length - 1) record.checkpoints = checkpoints;
+      await publisher.send([signRecord(access, { kind: 'digest', record }, { key: KEY }).message]);
+      previous = record.id;
+    }
   }
   await runner.run(FINISH, { pending, lastId: previous as string });
 }
@@ -100,13 +108,23 @@ export async function breakChain({ runner }: Access): Promise<void> {
 /** By partition, the offsets whose records need not be read: `from` and up to just before `to`. */
 export type Coverage = Record<'from' | 'to', Offsets>;
 
+/**
+ * Of another cluster's digests, only the sources' progress is restored. It names the topic that it is about, from which
+ * a decider learns that the offsets have begun again, and that new records are later in their lanes than all before.
+ */
+const SOURCE_PROGRESS = /^o\S+ \S+ R=.*\n/gm;
+
 /** Loads the published digests into an empty Redis. `onBatches` is told how many records have just been read. */
 export async function restoreDigests(
-  access: Access & { kafka: Kafka },
+  access: Access & { kafka: Kafka; failoverAt?: number },
   signal: AbortSignal,
   onBatches: (count: number) => void,
 ): Promise<Coverage> {
-  const { kafka, pipeline, runner } = access;
+  const { kafka, pipeline, runner, failoverAt = -Infinity } = access;
+  const { topicId } = await kafka.identify(pipeline.topics.digests);
+  const isCopy = ({ time }: DigestBatch) => Date.parse(time) <= failoverAt;
+  const linesOf = (batch: DigestBatch) =>
+    isCopy(batch) ? (batch.digests.match(SOURCE_PROGRESS) ?? []) : batch.digests;
   const chainStarts = new Map<string, Offsets>();
   let last: DigestBatch | undefined;
   let importing: Promise<unknown> = Promise.resolve();
@@ -116,13 +134,15 @@ export async function restoreDigests(
     );
     for (const batch of batches) {
       const { id, previous, reached, checkpoints, time } = batch;
+      if (isCopy(batch)) continue;
+      if (batch.topicId && batch.topicId !== topicId) throw unannouncedCopy(pipeline.topics.digests, time);
       // If the batch before is gone, it may have had news of any record that had been projected by then.
       chainStarts.set(id, previous === undefined ? {} : (chainStarts.get(previous) ?? reached));
       if (checkpoints && time >= (last?.time ?? '')) last = batch;
     }
     // Redis takes these while the next are fetched.
     await importing;
-    (importing = runner.run(IMPORT, { lines: batches.map(({ digests }) => digests).join('') })).catch(() => {});
+    (importing = runner.run(IMPORT, { lines: batches.flatMap(linesOf).join('') })).catch(() => {});
     onBatches(messages.length);
   }
   await importing;

@@ -1,11 +1,12 @@
 import { verifyRecords } from '../../producers/records.ts';
-import type { Hold, Verdict } from '../../schemas/index.ts';
+import type { Verdict } from '../../schemas/index.ts';
 import type { Log } from '../core/health.ts';
 import { parseJsonBytes, valueAt } from '../core/json.ts';
 import type { Message } from '../core/message.ts';
-import { catchUp, unprojected, type Range, type Reading } from './catch-up.ts';
+import { catchUp, unprojected, type CatchUpOptions, type Range, type Reading } from './catch-up.ts';
 import { partitionName } from './checkpoints.ts';
 import { breakChain, restoreDigests, type Coverage } from './digest-log.ts';
+import { verdictsKeptSince } from './hold-retention.ts';
 import { canClose } from './project.ts';
 import type { Rebuilding } from './store.ts';
 import { upgrade } from './upgrade.ts';
@@ -53,6 +54,14 @@ export async function rebuild(
   const firstInWindow = new Map(
     windowStart.map((each) => [partitionName(each), each.offset < 0 ? Infinity : each.offset]),
   );
+  // The first cluster's note of how far the executors had come is of no use here. Without one, they would take the
+  // intents whose results are forgotten for new ones.
+  if (reading.failoverAt !== undefined && isEmpty && Object.keys(coverage.to).length === 0) {
+    const forgotten = ranges
+      .filter(({ topic }) => topic === intents)
+      .map((range) => ({ ...range, offset: Math.min(range.end, firstInWindow.get(partitionName(range)) ?? 0) }));
+    await reading.controls.noteFinishedBelow(forgotten);
+  }
   const [before, after]: [Range[], Range[]] = [[], []];
   for (const range of ranges) {
     const name = partitionName(range);
@@ -75,27 +84,36 @@ export async function rebuild(
     log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
 }
 
-/** Finds the holds that were closed before the dedupe window. Projecting one would reserve its item's id again. */
+/**
+ * Finds the holds that were closed before the dedupe window, since projecting one would reserve its item's id again. It
+ * also finds the holds and pauses that have outlasted whatever ended them: one that still stood would have a later copy.
+ */
 async function forgottenHolds(
   reading: Reading,
   ranges: Range[],
   signal: AbortSignal,
-): Promise<(hold: Hold) => boolean> {
+): Promise<CatchUpOptions['isForgotten']> {
   const { topics, settings } = reading.pipeline;
   const windowStart = Date.now() - settings.dedupeWindowMs;
+  const keptSince = await verdictsKeptSince(reading);
   const unread = ranges.filter(({ topic }) => topic === topics.verdicts);
   const from = new Map(unread.map(({ partition, offset }) => [partition, String(offset)]));
-  const old = new Map<string, Verdict[]>();
+  const verdicts = new Map<string, Verdict[]>();
   const batches = unread.some(({ offset, end }) => offset < end)
     ? reading.kafka.read(topics.verdicts, { from, signal })
     : [];
   for await (const messages of batches) {
-    const candidates = messages.filter((message) => claimedTime(message) < windowStart);
+    const candidates = messages.filter((message) => keptSince > -Infinity || claimedTime(message) < windowStart);
     for (const { kind, record } of (await verifyRecords(reading, candidates)).flatMap((signed) => signed ?? [])) {
-      if (kind === 'verdict') old.set(record.holdId, [...(old.get(record.holdId) ?? []), record]);
+      if (kind === 'verdict') verdicts.set(record.holdId, [...(verdicts.get(record.holdId) ?? []), record]);
     }
   }
-  return (hold) => old.get(hold.id)?.some((verdict) => canClose(hold, verdict)) ?? false;
+  return ({ kind, record }, writtenAt) => {
+    if (kind === 'notice') return record.action === 'pause' && writtenAt < keptSince;
+    if (kind !== 'hold') return false;
+    const closing = verdicts.get(record.id)?.find((verdict) => canClose(record, verdict));
+    return closing ? Date.parse(closing.time) < windowStart : writtenAt < keptSince;
+  };
 }
 
 /** The time that a record claims before it is verified. It only saves verifying records that are too recent. */

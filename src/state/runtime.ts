@@ -20,4 +20,6 @@ export interface Runtime extends Reading {
   telemetry: Telemetry;
   /** The size limit for a hold: the lower `max.message.bytes` of the dead-letters and approvals topics. */
   holdBytes: number;
+  /** The lowest size limit of the topics that a turn's records, and what follows from them, are written to. */
+  recordBytes: number;
 }

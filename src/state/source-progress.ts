@@ -1,4 +1,4 @@
-import type { Partition, ProgressStore, Publisher } from '../adapters/kafka/index.ts';
+import type { Kafka, Partition, ProgressStore, Publisher } from '../adapters/kafka/index.ts';
 import type { Access } from './access.ts';
 import { publishDigests } from './digest-log.ts';
 import { digestNames, fromBase36, toBase36, update } from './facts.ts';
@@ -12,10 +12,10 @@ const KEPT_MS = 20 * 365 * 86_400_000;
  * that only rises, a colon, and the group consumer's text.
  */
 export class SourceProgress implements ProgressStore {
-  readonly #access: Access & { publisher: Publisher };
+  readonly #access: Access & { kafka: Kafka; publisher: Publisher };
   readonly #versions = new Map<string, number>();
 
-  constructor(access: Access & { publisher: Publisher }) {
+  constructor(access: Access & { kafka: Kafka; publisher: Publisher }) {
     this.#access = access;
   }
 

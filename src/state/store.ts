@@ -5,6 +5,7 @@ import type { Health } from '../core/health.ts';
 import type { Pipeline } from '../core/pipeline/index.ts';
 import { backoffMs, repeat, sleep, unlessAborted } from '../core/waiting.ts';
 import { BEGIN_REBUILD, FINISH_REBUILD, HEARTBEAT, RENEW_REBUILD, type Heartbeat } from './epoch.ts';
+import { isAboutCopies } from './failover.ts';
 import { keyPrefix, script, ScriptBatches, type Script, type ScriptRunner } from './scripts.ts';
 
 const MEMORY_INFO = script<object, string>('memoryInfo', `return redis.call('INFO', 'memory')`, { guarded: false });
@@ -187,6 +188,7 @@ export class Store implements ScriptRunner {
     const why = error instanceof UsageError ? error.message : `Redis is failing (${cause}). ${remedyFor(cause, error)}`;
     if (failures === this.#options.giveUpAfter) throw new UsageError(why);
     this.#options.health.report('redis', why);
+    if (isAboutCopies(error)) throw error;
     await sleep(backoffMs(failures, 50, 1000), this.#closed.signal);
   }
 }

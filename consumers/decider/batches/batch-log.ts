@@ -50,6 +50,8 @@ export class BatchLog {
     const { kafka, pipeline } = this.#runtime;
     const recent = Date.now() - BATCH_MEMORY_MS;
     const isWanted = (message: Message) => {
+      // The offsets in a batch from before a failover are another cluster's.
+      if (message.timestamp <= (this.#runtime.failoverAt ?? -Infinity)) return false;
       const start = starts.get(String(message.key));
       return start !== undefined && (message.timestamp > recent || claimedEnd(message) > start);
     };

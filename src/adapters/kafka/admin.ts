@@ -18,6 +18,8 @@ export interface TopicDescription {
   uncleanElections: boolean;
   /** How many brokers the cluster is known to have, alive or not. */
   brokers: number;
+  /** The settings that Kafka would not show, if there are any. The fields above then have values that refuse nothing. */
+  hidden?: string[];
 }
 
 export interface NewTopic {
@@ -34,6 +36,9 @@ const DESCRIBED = [
   'min.insync.replicas',
   'unclean.leader.election.enable',
 ];
+
+/** Kafka's default. */
+const USUAL_MESSAGE_BYTES = 1024 * 1024 + 12;
 
 const REPLICAS = 3;
 /** Every cluster with a consumer group has this topic, whose replicas show brokers that are down. */
@@ -61,11 +66,13 @@ export class Admin {
       const layout = await this.cluster.layout([...names, GROUPS_TOPIC]);
       const describe = async (name: string): Promise<[string, TopicDescription]> => {
         const config = await this.cluster.config(name, DESCRIBED);
+        const hidden = DESCRIBED.filter((setting) => !(setting in config));
         const description = {
+          ...(hidden.length > 0 && { hidden }),
           partitions: layout.count(name),
           retentionMs: Math.max(-1, Number(config['retention.ms'] ?? -1)),
           retentionBytes: Math.max(-1, Number(config['retention.bytes'] ?? -1)),
-          maxMessageBytes: Number(config['max.message.bytes'] ?? -1),
+          maxMessageBytes: Number(config['max.message.bytes'] ?? USUAL_MESSAGE_BYTES),
           cleanupPolicy: config['cleanup.policy'] ?? 'delete',
           replicas: layout.replicas(name),
           minInSyncReplicas: Number(config['min.insync.replicas'] ?? 1),
@@ -76,6 +83,12 @@ export class Admin {
       };
       return new Map(await Promise.all(names.filter((name) => layout.exists(name)).map(describe)));
     });
+  }
+
+  /** Whether this user can see the topic, and the id that tells it from a copy. Kafka before 2.8 has no such ids. */
+  async identify(topic: string): Promise<{ isVisible: boolean; topicId: string | undefined }> {
+    const layout = await withRetries(() => this.cluster.layout([topic]));
+    return { isVisible: layout.count(topic) > 0, topicId: layout.topicId(topic) };
   }
 
   /**

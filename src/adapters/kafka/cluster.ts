@@ -1,6 +1,6 @@
 import type { Log } from '../../core/health.ts';
 import { onAbort } from '../../core/waiting.ts';
-import { check, GRACE_MS, KafkaFault, brokerError } from './faults.ts';
+import { check, GRACE_MS, KafkaFault, brokerError, typeOf } from './faults.ts';
 import { addressText, Connection } from './connection.ts';
 import { byTopic, flatten, groupBy, nameOf, type Partition, type Position } from './partitions.ts';
 import { READ_COMMITTED, type Api, type Reply, type Request } from './protocol.ts';
@@ -9,6 +9,8 @@ import type { Address, KafkaSettings } from './settings.ts';
 const UNKNOWN_TOPIC = 3;
 const NO_LEADER = 5;
 const TOPIC_RESOURCE = 2;
+/** How brokers and managed services say that they will not show a topic's settings. */
+const WITHHELD = /AUTHORIZATION_FAILED|UNSUPPORTED_VERSION|INVALID_REQUEST|POLICY_VIOLATION/;
 
 /** A number is a time. It finds the first record written then or later, or offset -1 if there is none. */
 export type Edge = 'start' | 'end' | number;
@@ -23,12 +25,14 @@ interface TopicLayout {
 
 /** A snapshot of the brokers and of some topics' partition leaders. Each broker has one `Address`, so `===` works. */
 export class Layout {
+  readonly clusterId: string;
   readonly brokers: Address[];
   readonly #controller: Address | undefined;
   readonly #topics = new Map<string, TopicLayout>();
 
   constructor({ brokers, clusterId, controllerId, topicMetadata }: Reply<'Metadata'>) {
     const byId = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, { host, port }]));
+    this.clusterId = clusterId;
     this.brokers = [...byId.values()];
     this.#controller = byId.get(controllerId) ?? this.brokers[0];
     for (const { topic, topicId, topicErrorCode, partitionMetadata } of topicMetadata) {
@@ -177,11 +181,13 @@ export class Cluster {
     });
   }
 
+  /** Settings that this user may not read, or that the service hides, are left out. */
   async config(topic: string, configNames: string[]): Promise<Record<string, string>> {
     const resources = [{ type: TOPIC_RESOURCE, name: topic, configNames }];
     const entries = (await this.sendToAny('DescribeConfigs', { resources })).resources.flatMap((resource) => {
+      if (WITHHELD.test(typeOf(resource.errorCode))) return [];
       check(resource.errorCode, `describe the configs of topic ${topic}`);
-      return resource.configEntries;
+      return resource.configEntries.filter(({ configValue }) => configValue);
     });
     return Object.fromEntries(entries.map((entry) => [entry.configName, entry.configValue]));
   }

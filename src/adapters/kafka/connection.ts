@@ -6,6 +6,7 @@ import { unlessAborted } from '../../core/waiting.ts';
 import { KafkaFault } from './faults.ts';
 import { handshake, type Send } from './kafkajs.ts';
 import { loginFor } from './login.ts';
+import { withoutPrefix, withPrefix } from './mirror-names.ts';
 import type { Api, Reply, Request } from './protocol.ts';
 import type { Address, KafkaSettings } from './settings.ts';
 
@@ -61,11 +62,13 @@ export class Connection {
   /** `maxWaitMs` extends the timeout for a request that the broker is meant to delay, such as a long poll. */
   async send<Name extends keyof Api>(name: Name, request: Request<Name>, maxWaitMs = 0): Promise<Reply<Name>> {
     const send = await this.#send;
-    const reply = await this.#withTimeout(maxWaitMs + REPLY_MS, send(name, request));
+    const { mirrorPrefix: prefix } = this.#settings;
+    const sending = send(name, prefix ? withPrefix(request, prefix) : request);
+    const reply = await this.#withTimeout(maxWaitMs + REPLY_MS, sending);
     this.#stage = 'working';
     const { clientSideThrottleTime: waitMs = 0 } = reply;
     if (waitMs > 0) this.#throttledUntil = Math.max(this.#throttledUntil, performance.now() + waitMs);
-    return reply;
+    return prefix ? withoutPrefix(reply, prefix) : reply;
   }
 
   end(fault = new KafkaFault('CONNECTION', `The connection to ${this.#at} was closed from this side.`, true)): void {

@@ -2,6 +2,7 @@ import type { Log } from '../../core/health.ts';
 import type { Message } from '../../core/message.ts';
 import { Admin } from './admin.ts';
 import { Cluster } from './cluster.ts';
+import { withRetries } from './faults.ts';
 import type { Position } from './partitions.ts';
 import { RecordLookup } from './record-lookup.ts';
 import type { KafkaSettings } from './settings.ts';
@@ -9,10 +10,18 @@ import { readTopic, type ReadOptions } from './topic-reader.ts';
 
 /** The entry point to a Kafka cluster. It connects on first use. Closing it closes every client made from it. */
 export class Kafka extends Admin {
+  readonly #mirrorPrefix: string;
   #lookup: RecordLookup | undefined;
 
   constructor(settings: KafkaSettings, log: Log) {
     super(new Cluster(settings, log));
+    this.#mirrorPrefix = settings.mirrorPrefix ?? '';
+  }
+
+  /** The cluster's id and the mirror's prefix, which together say whose offsets this client sees. */
+  async clusterName(): Promise<string> {
+    const { clusterId } = await withRetries(() => this.cluster.layout(['__consumer_offsets']));
+    return `${clusterId}/${this.#mirrorPrefix}`;
   }
 
   /** Gives one of this folder's clients its own connections, so that it cannot delay or disconnect another. */

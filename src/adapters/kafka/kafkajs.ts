@@ -113,6 +113,9 @@ export async function handshake(options: {
 
   if ((broker.versions[apiKeys.Fetch]?.maxVersion ?? 0) < 11) throw new Error('Kafka 2.3 or later is needed');
   return async <Name extends keyof Api>(name: Name, fields: Request<Name>) => {
+    // Some managed services leave this request out, which is their way of hiding every setting.
+    if (name === 'DescribeConfigs' && !broker.versions[apiKeys[name]])
+      return { resources: [] } as unknown as Reply<Name>;
     const { request, response } = exchangeOf(name, fields);
     return (await connection.send({ request, response: { ...response, parse: (reply) => reply } })) as Reply<Name>;
   };

@@ -28,6 +28,8 @@ export interface TokenLogin {
 export interface KafkaSettings {
   brokers: Address[];
   clientId: string;
+  /** What a mirror has put before the name of every topic. */
+  mirrorPrefix?: string;
   /** Each value is PEM text, not a path. Without `ca`, Node's built-in certificate authorities are trusted. */
   tls?: { ca?: string; cert?: string; key?: string };
   /** `toCheck` names the settings that an operator should look at if the login is refused. */
@@ -37,7 +39,18 @@ export interface KafkaSettings {
 type KafkaToken = PipelineDefinition['kafkaToken'];
 
 export function kafkaSettings(env: Env, { kafkaToken }: { kafkaToken?: KafkaToken } = {}): KafkaSettings {
-  return { brokers: brokers(env), clientId: clientId(env), tls: tls(env), sasl: sasl(env, kafkaToken) };
+  return {
+    brokers: brokers(env),
+    clientId: clientId(env),
+    tls: tls(env),
+    sasl: sasl(env, kafkaToken),
+    mirrorPrefix: mirrorPrefix(env),
+  };
+}
+
+function mirrorPrefix({ INTENTGATE_MIRROR_PREFIX: prefix }: Env): string | undefined {
+  if (!prefix || /^[\w.-]+$/.test(prefix)) return prefix || undefined;
+  throw new UsageError('INTENTGATE_MIRROR_PREFIX must be the start of a topic’s name, such as "primary.".');
 }
 
 function clientId({ KAFKA_CLIENT_ID: id }: Env): string {

@@ -1,6 +1,5 @@
 import type { OutgoingMessage } from '../../core/message.ts';
 import type { Cluster, Layout } from './cluster.ts';
-import { asFault } from './faults.ts';
 import { partitionOfKey } from './partitions.ts';
 
 const BATCH_BYTES = 1024 * 1024;
@@ -67,11 +66,9 @@ export class TopicCache {
   }
 
   async readLimit(topic: string): Promise<void> {
-    const config = await this.#cluster.config(topic, ['max.message.bytes']).catch((error: unknown) => {
-      // A user may write without being allowed to read configs. We then learn the limit from refused batches.
-      if (asFault(error).type !== 'TOPIC_AUTHORIZATION_FAILED') throw error;
-    });
-    const recordBytes = Number(config?.['max.message.bytes'] ?? Infinity);
+    // A user may write without being allowed to read configs. We then learn the limit from refused batches.
+    const config = await this.#cluster.config(topic, ['max.message.bytes']);
+    const recordBytes = Number(config['max.message.bytes'] ?? Infinity);
     const batchBytes = recordBytes === Infinity ? this.batchBytes(topic) : Math.min(BATCH_BYTES, recordBytes);
     this.#limits.set(topic, { recordBytes, batchBytes, readAt: performance.now() });
   }

@@ -121,8 +121,9 @@ function headerValue(text = ''): unknown {
  * A connector that restarts sends some changes again, with the same place in the log. If a record does not give that
  * place, its place in Kafka is used: content alone would take a row that is changed back for a duplicate.
  */
-function positionOf(source: Fields, { topic, partition, offset, timestamp }: DecodeRecord): unknown[] {
+function positionOf(source: Fields, record: DecodeRecord): unknown[] {
   const names = POSITIONS.find((each) => each.every((name) => (source[name] ?? '') !== ''));
   // The time tells changes apart after a restore of the database, or a new topic, has made positions repeat.
-  return names ? [...names.map((name) => source[name]), source.ts_ms] : [topic, partition, offset, timestamp];
+  if (names) return [...names.map((name) => source[name]), source.ts_ms];
+  return [record.topic, record.partition, record.offset, record.timestamp];
 }

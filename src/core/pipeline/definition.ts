@@ -230,6 +230,8 @@ export interface PipelineDefinition<
   approvalTtlMs?: number;
   /** How long ids and idempotency keys are remembered. It must outlast the sources' retention. Default: 14 days. */
   dedupeWindowMs?: number;
+  /** How long Kafka keeps a closed hold, at least `dedupeWindowMs`. Open ones are written again. Default: for ever. */
+  closedHoldRetentionMs?: number;
   /** The most US dollars that all workers together may spend in a UTC day. At the cap the pipeline pauses. */
   dailySpendCap?: number;
   /** Prices by model, in place of the built-in ones. */

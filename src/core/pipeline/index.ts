@@ -7,7 +7,7 @@ import type { ContextAbove, FromContext, FromTools } from './inference.ts';
 import { modelsOf, type PipelineModels } from './models.ts';
 import { buildPrefix } from './request.ts';
 import { topicsOf } from './topics.ts';
-import { validateDefinition, validateLimits, validateTools } from './validate.ts';
+import { validateDefinition, validateLimits, validateRetention, validateTools } from './validate.ts';
 
 const HOUR = 3_600_000;
 
@@ -93,6 +93,8 @@ export function definePipeline<
   const tools = definition.tools?.((tool) => tool) ?? [];
   validateTools(definition, tools);
   validateLimits(definition.name, tools, definition.dedupeWindowMs ?? DEFAULTS.dedupeWindowMs);
+  const settings = settingsOf(definition);
+  validateRetention(definition, settings.dedupeWindowMs);
 
   const { name, mode, decision } = definition;
   const flow = { offersTools: mode !== 'decide', mustCall: mode === 'call', awaitsResults: mode === 'converse' };
@@ -104,7 +106,7 @@ export function definePipeline<
     kind: 'intentgate.pipeline',
     name,
     definition,
-    settings: settingsOf(definition),
+    settings,
     topics: topicsOf(definition),
     groups: groupsOf(definition),
     tools: new Map(tools.map((tool) => [tool.name, compileTool(tool)])),

@@ -94,6 +94,7 @@ export const PIPELINE_OPTIONS: OptionTable<PipelineDefinition> = {
   resultTimeoutMs: COUNT,
   approvalTtlMs: COUNT,
   dedupeWindowMs: COUNT,
+  closedHoldRetentionMs: COUNT,
   dailySpendCap: POSITIVE,
   prices: mapOf(optionsOf<Price>({ input: DOLLARS, output: DOLLARS, cacheRead: DOLLARS, cacheWrite: DOLLARS })),
   request: REQUEST,

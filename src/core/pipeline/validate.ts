@@ -27,6 +27,15 @@ export function validateDefinition(definition: PipelineDefinition): void {
   validateSources(definition, where);
 }
 
+/** A closed hold is the only record that its item was dealt with. */
+export function validateRetention({ name, closedHoldRetentionMs }: PipelineDefinition, dedupeWindowMs: number): void {
+  demand(
+    (closedHoldRetentionMs ?? Infinity) >= dedupeWindowMs,
+    `Pipeline ${name}`,
+    `closedHoldRetentionMs must be at least dedupeWindowMs (${dedupeWindowMs}), or a closed item could be decided again.`,
+  );
+}
+
 function validateSources(definition: PipelineDefinition, where: string): void {
   const { sources } = definition;
   demand(sources.length > 0, where, 'give at least one source, as { topic, principal }.');
