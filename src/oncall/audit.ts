@@ -3,11 +3,10 @@ import { verifyRecords } from '../../producers/records.ts';
 import type { Notice, Verdict } from '../../schemas/index.ts';
 import { isGenuine } from '../state/holds.ts';
 import type { HoldReader } from './hold-reader.ts';
-import { summaryOf } from './listing.ts';
+import { summaryOf, timeOf } from './listing.ts';
 import { demandCount, invalid } from './refusals.ts';
 import { HOLDS_AT_ONCE } from './selection.ts';
 import { AUDIT_ACTIONS, type Audit, type AuditEntry, type AuditRequest, type PastJob } from './story-api.ts';
-import { timeOf } from './times.ts';
 
 const ENTRIES = { usual: 100, most: 100_000 };
 

@@ -7,7 +7,7 @@ import { readQueued, resultOf } from '../state/queued.ts';
 import type { Runtime } from '../state/runtime.ts';
 import type { Operator, Watch } from './api.ts';
 import type { HoldReader } from './hold-reader.ts';
-import { timeOf } from './times.ts';
+import { timeOf } from './listing.ts';
 import type {
   Queued,
   QueuedFilter,

@@ -122,10 +122,13 @@ describe.concurrent('recall', () => {
 
   test(
     'leaves each intent run once or held when one of two executors is killed',
-    { timeout: 400_000 },
+    { timeout: 120_000 + 50 * COUNT },
     async (context) => {
       const { expect } = context;
-      const { rig, desk, refund, written } = await startRecallDesk(context, { partitions: 4, env: SHORT_LEASE });
+      const { rig, desk, refund, written } = await startRecallDesk(context, {
+        partitions: 4,
+        env: COUNT > 1000 ? {} : SHORT_LEASE,
+      });
       const workers = await Promise.all([rig.spawn(['execute', WORKER]), rig.spawn(['execute', WORKER])]);
       // Writes take long enough that some are under way at the recall, and most are still queued.
       rig.target.afterEffect = () => new Promise((resolve) => setTimeout(resolve, 1000));
