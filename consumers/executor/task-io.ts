@@ -1,12 +1,13 @@
 import { fromBase64 } from '../../producers/holds.ts';
 import { buildResult } from '../../producers/results.ts';
 import type { Result } from '../../schemas/index.ts';
-import type { ExecuteIo, Ran, Replay, SettledCall, Settlement, Task } from '../../src/core/execute/task.ts';
+import { refusal, type ExecuteIo, type Ran, type Replay, type SettledCall, type Settlement, type Task } from '../../src/core/execute/task.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { PastCall } from '../../src/core/pipeline/definition.ts';
 import { Recalled } from '../../src/core/recall.ts';
 import { Effect } from '../../src/state/effects.ts';
-import type { Journal } from '../../src/state/journal.ts';
+import { ClaimLost, type Journal } from '../../src/state/journal.ts';
+import { runWithinLimits } from '../../src/state/limits.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Delivery } from '../consume/index.ts';
 import { publishInOrder } from '../step.ts';
@@ -50,6 +51,13 @@ export class TaskIo implements ExecuteIo {
     this.place = place;
   }
 
+  /** Counts the write as running, or refuses it if a limit has no room. */
+  async checkLimits(): Promise<Settlement | undefined> {
+    const { intent, undoes } = this.assignment.task;
+    const limit = intent.charges && !undoes ? await runWithinLimits(this.#runtime, intent, this.step) : undefined;
+    return limit === undefined ? undefined : refusal('over_limit', [{ path: '', code: limit }]);
+  }
+
   claimEffect() {
     const { task, delivery, replay } = this.assignment;
     // Redis may have forgotten a write that is older than the window, which does not show that it never ran.
@@ -79,7 +87,9 @@ export class TaskIo implements ExecuteIo {
   }
 
   /** Redis is asked for recalls after the start is recorded. So once it has a recall, no further start is confirmed. */
-  start(cleared: string[]): Promise<string> {
+  async start(cleared: string[]): Promise<string> {
+    // A replay has no deadline, so its charge may have lapsed while it waited. The next attempt then refuses it.
+    if (this.assignment.replay && (await this.checkLimits())) throw new ClaimLost();
     const confirm = async () => {
       const [isOwned, isRecalled] = await Promise.all([this.journal.claim.confirm(), this.#recall.check()]);
       return isOwned && !isRecalled;

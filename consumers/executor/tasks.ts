@@ -10,7 +10,6 @@ import { Hooks, type RunHook } from '../../src/core/hooks.ts';
 import type { PastCall } from '../../src/core/pipeline/definition.ts';
 import { Recalled } from '../../src/core/recall.ts';
 import { ClaimLost } from '../../src/state/journal.ts';
-import { runWithinLimits } from '../../src/state/limits.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { publishInOrder, runStep } from '../step.ts';
 import { buildEnding, eventOf, recordsOf, type Ending } from './ending.ts';
@@ -138,19 +137,10 @@ export class Tasks {
     const skip = await this.#prepare(io);
     // A recall does not wait for the earlier calls of the turn, so how those end makes no difference to it.
     const isRecall = 'code' in service && service.code === 'recalled' && skip?.code === 'skipped';
-    const plan = isRecall ? service : (skip ?? (await this.#checkLimits(io, service)) ?? service);
+    const plan = isRecall ? service : (skip ?? ('handler' in service ? await io.checkLimits() : undefined) ?? service);
     const settlement = await execute(task, plan, io, replay);
     if (io.hasRun && task.intent.effect === 'write') io.place.writeEnded(settlement.status === 'unknown');
     return settlement;
-  }
-
-  async #checkLimits(
-    { assignment: { task }, step }: TaskIo,
-    service: Service | Settlement,
-  ): Promise<Settlement | undefined> {
-    if (!task.intent.charges || task.undoes || !('handler' in service)) return undefined;
-    const limit = await runWithinLimits(this.#runtime, task.intent, step);
-    return limit === undefined ? undefined : refusal('over_limit', [{ path: '', code: limit }]);
   }
 
   /** Loads the item's earlier calls, and gives the reason to skip this one, if there is any. */

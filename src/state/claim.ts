@@ -41,9 +41,7 @@ fingerprint = string.match(digest, ' f=([^ ]+)') or fingerprint
 local isOther = args.fingerprint and fingerprint and fingerprint ~= args.fingerprint
 local isClosed = closedStep(digest) >= args.step`;
 
-const TAKE = claimScript<{ step: number }, [ClaimStatus, fields?: string[], digest?: string]>(
-  'takeClaim',
-  `${LUA_PROGRESS}
+const LUA_TAKE = `${LUA_PROGRESS}
 if isOther then return { 'conflict' } end
 if isClosed then return { 'done' } end
 local fields = redis.call('HGETALL', entry)
@@ -53,12 +51,18 @@ if owner and owner ~= mine then
   local alive = worker == string.match(args.token, '^%w+') or tonumber(redis.call('ZSCORE', key('leases'), worker) or 0) > now()
   if since == epoch and alive then return { 'busy', fields, digest } end
 end
+-- An item with a journal is under way. A write that needs no memory lets the script go on while Redis is full.
+if #fields > 0 then redis.call('DEL', KEYS[2]) end
 if args.fingerprint then redis.call('HSET', entry, 'owner', mine, 'fp', args.fingerprint)
 else redis.call('HSET', entry, 'owner', mine) end
 redis.call('PEXPIRE', entry, windowMs)
-return { 'fresh', fields, digest }`,
-  { shared: LUA_DIGESTS, needsRoom: true },
-);
+return { 'fresh', fields, digest }`;
+
+type TakeReply = [ClaimStatus, fields?: string[], digest?: string];
+const takeScript = (name: string, needsRoom: boolean) =>
+  claimScript<{ step: number }, TakeReply>(name, LUA_TAKE, { shared: LUA_DIGESTS, needsRoom });
+/** Only items wait for room. If calls did too, a Redis full of conversations would never get the results that free it. */
+const [TAKE_ITEM, TAKE_CALL] = [takeScript('takeItem', true), takeScript('takeCall', false)];
 
 export interface Offer {
   step: number;
@@ -158,7 +162,7 @@ export class Claim {
   async tryTake(step = 0): Promise<ClaimReply> {
     const { entry, digest: name, fingerprint } = this.#subject;
     const args = { entry, digest: name, fingerprint, token: this.token, step };
-    const [status, fields = [], digest] = await this.#store.run(TAKE, args);
+    const [status, fields = [], digest] = await this.#store.run(entry.startsWith('item:') ? TAKE_ITEM : TAKE_CALL, args);
     this.isOwned = status === 'fresh';
     this.#epoch = this.#store.epoch;
     return { status, fields: toFields(fields), facts: parseFacts(digest) };

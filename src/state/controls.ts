@@ -27,11 +27,15 @@ redis.call('HDEL', key('pauses'), 'notice:' .. args.stage .. ':' .. before)
 redis.call('HSET', key('pauses'), 'notice:' .. args.stage .. ':' .. args.time, args.json)`,
 );
 
-const KEY_SET = script<{ offered?: string }, string | null>(
+const KEY_SET = script<{ offered?: string; own: string; signers: string[] }, string | null>(
   'keySet',
   `if args.offered then redis.call('HSETNX', key('key-set'), 'id', args.offered) end
-return redis.call('HGET', key('key-set'), 'id')`,
+local named = redis.call('HGET', key('key-set'), 'id')
+if named == args.own and #args.signers > 0 then redis.call('SADD', key('signers'), unpack(args.signers)) end
+return named`,
 );
+
+const SIGNERS = script<object, string[]>('signers', `return redis.call('SMEMBERS', key('signers'))`);
 
 const TAKE_CHORE = script<{ name: string; everyMs: number }, string | null>(
   'takeChore',
@@ -66,7 +70,13 @@ export class Controls {
 
   /** The id of the set of keys that the pipeline runs with. The first id that is offered becomes that id. */
   async keySet(offered?: string): Promise<string | undefined> {
-    return (await this.#access.runner.run(KEY_SET, { offered })) ?? undefined;
+    const { runner, keys } = this.#access;
+    return (await runner.run(KEY_SET, { offered, own: keys.setId, signers: keys.signerIds })) ?? undefined;
+  }
+
+  /** The ids of the signing keys that the pipeline's processes have started with, since Redis was last empty. */
+  signers(): Promise<string[]> {
+    return this.#access.runner.run(SIGNERS, {});
   }
 
   /** Says true to at most one worker in each interval, so that a periodic chore is not done by them all. */

@@ -57,8 +57,10 @@ local function excessOf(charges, readDigest, isExecutor)
   local added = {}
   for number, charge in ipairs(charges) do
     local reserved, _, running = parseCharge(chargeIn(readDigest(charge.call), charge.counter))
-    if charge.amount > 0 and (reserved == 0 or (isExecutor and not running)) then
-      local used = sumOf(charge.counter)[reserved == 0 and 'all' or 'running'] + (added[charge.counter] or 0)
+    if charge.amount > 0 and (reserved == 0 or isExecutor) then
+      -- A charge that is running already is checked too, since a rebuild counts it without asking whether it fits.
+      local others = sumOf(charge.counter)[reserved == 0 and 'all' or 'running'] - (running and reserved or 0)
+      local used = others + (added[charge.counter] or 0)
       if used + charge.amount > charge.max * (1 + ${ROUNDING}) then return number, tostring(used) end
       added[charge.counter] = (added[charge.counter] or 0) + charge.amount
     end

@@ -1,5 +1,5 @@
 import { LUA_COUNTERS } from './counters.ts';
-import { parseFacts, type Facts } from './facts.ts';
+import { parseFacts, toBase36, type Facts } from './facts.ts';
 import { script, type ScriptRunner } from './scripts.ts';
 
 // A Redis key costs about 100 bytes, and a field of a small hash about 4. So digests are fields of many small hashes,
@@ -26,7 +26,8 @@ local function indexOf(name)
 end
 local function bucketAt(index) return prefix .. 'd:' .. string.format('%d', index) end
 local function rank(value) return tonumber(string.match(value, '^%w+'), 36) end
-local function isLive(digest) return rank(digest) >= oldest or string.find(digest, ' P[^ ]+=1') ~= nil end
+local function isPinned(digest) return string.find(digest, ' P[^ ]+=1') ~= nil end
+local function isLive(digest) return rank(digest) >= oldest or isPinned(digest) end
 local function closedStep(digest) return digest and tonumber(string.match(digest, ' S=(%w+)') or '', 36) or -1 end
 
 local function load(bucket, name)
@@ -53,12 +54,17 @@ local function readDigest(name)
   return digest and isLive(digest) and digest
 end
 
+local function outranks(name, value, before)
+  if rank(value) ~= rank(before) or string.sub(name, 1, 1) ~= 'L' then return rank(value) > rank(before) end
+  -- Of two charges at one stage, the one that counts for longer stands.
+  return tonumber(string.match(value, ':(%d+):%d$')) > tonumber(string.match(before, ':(%d+):%d$'))
+end
 local function combine(old, update)
   local names, values = {}, {}
   for name, value in string.gmatch(old .. ' ' .. update, ' ([^ =]+)=([^ ]*)') do
     local before = values[name]
     if not before then names[#names + 1] = name end
-    if not before or (string.byte(name) <= 90 and rank(value) > rank(before)) then values[name] = value end
+    if not before or (string.byte(name) <= 90 and outranks(name, value, before)) then values[name] = value end
   end
   local parts = { string.match(rank(old) > rank(update) and old or update, '^%w+') }
   for _, name in ipairs(names) do
@@ -126,8 +132,11 @@ const MERGE = script<{ updates: string }>('mergeDigests', `mergeLines(args.updat
 const SWEEPS_A_WINDOW = 32;
 const MOST_BUCKETS_A_CALL = 100;
 
-/** Sweeps the buckets that are due by now, whoever swept last. Gives 1 if more are due. */
-const SWEEP = script<object, 1 | null>(
+/**
+ * Sweeps the buckets that are due by now, whoever swept last. Gives 1 if more are due. It gives pinned digests a new
+ * `time`, so that they are published again before Kafka deletes the only copy that would outlast a wipe.
+ */
+const SWEEP = script<{ time: string }, 1 | null>(
   'sweepDigests',
   `local sweptAt, index = unpack(redis.call('HMGET', key('digests'), 'sweptAt', 'sweepNext'))
 local roundMs = windowMs / ${SWEEPS_A_WINDOW}
@@ -137,9 +146,10 @@ for _ = 1, math.min(due, ${MOST_BUCKETS_A_CALL}) do
   local bucket = bucketAt(index % buckets)
   local all = redis.call('HGETALL', bucket)
   for i = 1, #all, 2 do
-    if not string.find(all[i], '.', 1, true) and rank(all[i + 1]) < oldest then
+    if not string.find(all[i], '.', 1, true) and rank(all[i + 1]) < oldest + windowMs / 2000 then
       local digest, chunks = load(bucket, all[i])
-      if not isLive(digest) then save(bucket, all[i], '', chunks) end
+      if isPinned(digest) then mergeDigest(all[i], args.time)
+      elseif not isLive(digest) then save(bucket, all[i], '', chunks) end
     end
   end
   index, sweptAt = (index + 1) % buckets, sweptAt + roundMs / buckets
@@ -169,6 +179,6 @@ export class Digests {
   }
 
   async sweep(): Promise<void> {
-    while (await this.#runner.run(SWEEP, {}));
+    while (await this.#runner.run(SWEEP, { time: toBase36(Math.ceil(Date.now() / 1000)) }));
   }
 }

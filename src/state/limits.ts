@@ -70,11 +70,15 @@ export function reservationOf(intents: readonly Intent[], mustFit: boolean): Res
   return { updates, checks: mustFit ? charged.flatMap(checksOf) : [] };
 }
 
-const RUN = script<Reservation, number | null>(
+/** A write that failed runs again in the same step if Redis loses its outcome. Only a later stage, `again`, counts it. */
+const RUN = script<Reservation & { again: string }, number | null>(
   'runWithinLimits',
   `local number = excessOf(args.checks, readDigest, true)
-if not number then mergeLines(args.updates) end
-return number`,
+if number then return number end
+mergeLines(args.updates)
+for _, charge in ipairs(args.checks) do
+  if charge.amount > 0 and parseCharge(chargeIn(readDigest(charge.call), charge.counter)) == 0 then mergeLines(args.again) end
+end`,
   { shared: LUA_DIGESTS },
 );
 
@@ -106,8 +110,8 @@ export async function runWithinLimits(
     return { ...charge, max: Math.max(charge.max, declared.find(({ name }) => name === charge.limit)?.max ?? 0) };
   });
   const [call, now] = [{ ...intent, charges }, Date.now()];
-  const updates = chargeUpdate(call, 'running', step, now, now + pipeline.settings.intentTtlMs);
-  const number = await runner.run(RUN, { updates, checks: checksOf(call) });
+  const at = (stage: keyof typeof STAGES) => chargeUpdate(call, stage, step, now, now + pipeline.settings.intentTtlMs);
+  const number = await runner.run(RUN, { updates: at('running'), again: at('inDoubt'), checks: checksOf(call) });
   return number ? charges.filter(({ approved }) => !approved)[number - 1]?.limit : undefined;
 }
 

@@ -52,6 +52,17 @@ describe.concurrent('digests', () => {
     context.expect(Math.max(...(await Promise.all(keys.map((key) => redis.hlen(key)))))).toBeLessThanOrEqual(128);
   });
 
+  test('that are pinned are published again before their last copy is a window old', async (context) => {
+    const { digests, redis, store } = await start(context, 3200);
+    const [plain, pinned] = [1, 2].map(nameOf);
+    await digests.merge(update(plain, Date.now(), { v: '1' }) + update(pinned, Date.now(), { Phold: '1' }));
+    await redis.del(`${store.prefix}changed`);
+    await until(async () => {
+      await digests.sweep();
+      context.expect(await redis.get(`${store.prefix}changed`)).toBe(`${pinned} `);
+    });
+  });
+
   test('expire a window after their own time, unless they are pinned, and are then swept', async (context) => {
     const { expect } = context;
     const { digests, redis, buckets } = await start(context, 2000);

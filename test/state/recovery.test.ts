@@ -166,6 +166,16 @@ describe.concurrent('Redis', () => {
     await until(() => expect([effects.length, decider.troubles()]).toEqual([1, {}]));
   });
 
+  test('that is full still lets queued intents run', async (context) => {
+    const { rig, execute, effects, redis } = await start(context);
+    await rig.run();
+    await rig.send(...tickets(0, 3));
+    await rig.drained();
+    await redis.config('SET', 'maxmemory', '1');
+    await execute();
+    await until(() => context.expect(effects).toHaveLength(3));
+  });
+
   test('keeps little of a large item, result or hold', async (context) => {
     const { rig, execute, work, open, published } = await start(context);
     const large = Buffer.from(crypto.getRandomValues(new Uint8Array(60_000))).toString('hex');

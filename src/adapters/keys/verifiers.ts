@@ -18,6 +18,10 @@ export class Verifiers {
     }
   }
 
+  get signerIds(): string[] {
+    return [...this.#verifiers.keys()];
+  }
+
   /** Returns the key id in a signature if this set lacks that key, and undefined for a known or malformed id. */
   unknownSigner(signature: string | undefined): string | undefined {
     const id = /^[0-9a-f]{8}(?=\.)/.exec(signature ?? '')?.[0];
