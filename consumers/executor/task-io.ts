@@ -1,7 +1,15 @@
 import { fromBase64 } from '../../producers/holds.ts';
 import { buildResult } from '../../producers/results.ts';
 import type { Result } from '../../schemas/index.ts';
-import { refusal, type ExecuteIo, type Ran, type Replay, type SettledCall, type Settlement, type Task } from '../../src/core/execute/task.ts';
+import {
+  refusal,
+  type ExecuteIo,
+  type Ran,
+  type Replay,
+  type SettledCall,
+  type Settlement,
+  type Task,
+} from '../../src/core/execute/task.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { PastCall } from '../../src/core/pipeline/definition.ts';
 import { Recalled } from '../../src/core/recall.ts';

@@ -162,7 +162,10 @@ export class Claim {
   async tryTake(step = 0): Promise<ClaimReply> {
     const { entry, digest: name, fingerprint } = this.#subject;
     const args = { entry, digest: name, fingerprint, token: this.token, step };
-    const [status, fields = [], digest] = await this.#store.run(entry.startsWith('item:') ? TAKE_ITEM : TAKE_CALL, args);
+    const [status, fields = [], digest] = await this.#store.run(
+      entry.startsWith('item:') ? TAKE_ITEM : TAKE_CALL,
+      args,
+    );
     this.isOwned = status === 'fresh';
     this.#epoch = this.#store.epoch;
     return { status, fields: toFields(fields), facts: parseFacts(digest) };

@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { definePipeline, ToolError } from '../../app/index.ts';
 import { readStatus } from '../../app/status.ts';
 import { reply, tryPipeline } from '../../app/testing.ts';
+import { resultUpdate, runWithinLimits } from '../../src/state/limits.ts';
 import { ALL, ME, range, startDesk } from '../support/desk-rig.ts';
 import { until } from '../support/rig.ts';
 import { callMode, refund, refundCall, refundTool, support, ticket } from '../support/support-pipeline.ts';
@@ -137,6 +138,33 @@ describe.concurrent('a limit', () => {
     await until(async () => expect(await used()).toBe(0));
     expect(await rig.redisDump()).not.toContain(':limit:');
     expect(await send(3)).toBe('decided');
+  });
+
+  test('is checked whatever a rebuild has made of a charge', async (context) => {
+    const { expect } = context;
+    const { rig, desk, send, used } = await start(context, [hourly]);
+    const { runtime } = desk;
+    await rig.run();
+    await send(1);
+    const [first] = await rig.records('intents');
+    const second = { ...first, index: 1 };
+    const project = (intent, status, time = Date.now()) =>
+      runtime.digests.merge(resultUpdate({ ...intent, status, step: 0 }, time, runtime.pipeline));
+
+    // The write failed, and starts again in the same step.
+    await project(first, 'failed');
+    expect([await runWithinLimits(runtime, first, 0), await used()]).toEqual([undefined, 1500]);
+
+    // Another's start is projected, though it does not fit.
+    await project(second, 'started');
+    expect(await runWithinLimits(runtime, second, 0)).toBe('hourly');
+
+    // A start whose charge has lapsed counts anew.
+    const third = { ...first, index: 2 };
+    await project(third, 'started', Date.now() - 2 * (runtime.pipeline.settings.intentTtlMs + HOUR));
+    expect(await used()).toBe(3000);
+    await project(third, 'started');
+    expect(await used()).toBe(4500);
   });
 
   test('stops an intent whose reservation was lost with Redis, once its room has gone to another', async (context) => {
