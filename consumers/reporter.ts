@@ -38,8 +38,8 @@ export class Reporter {
   report(isLast = false): Promise<void> {
     const send = async () => {
       const holds = await this.#activity.report(this.#describe(), ++this.#sent, this.#counter.take(), isLast);
-      this.#heard = { holds, at: performance.now() };
-      this.limits = await readLimitUse(this.#access);
+      this.#heard = holds && { holds, at: performance.now() };
+      this.limits = holds ? await readLimitUse(this.#access) : [];
     };
     return (this.#latest = this.#latest.then(send).catch(() => {}));
   }

@@ -73,10 +73,15 @@ local function live()
   return reports
 end`;
 
-const REPORT = script<{ json: string; number: number; counts: Counts; isLast: boolean; series: Series[] }, HoldsReply>(
+const REPORT = script<
+  { json: string; number: number; counts: Counts; isLast: boolean; series: Series[] },
+  HoldsReply | null
+>(
   'reportActivity',
   `${LUA_FLEET}
 local own = cjson.decode(args.json)
+-- Until a rebuild ends, the counts are too low, and would clear an alert that still applies.
+if string.find(redis.call('GET', KEYS[1]) or 'rebuilding:', '^rebuilding:') then holds = false end
 if args.number <= tonumber(redis.call('GET', key('activity:sent:' .. own.id)) or 0) then return holds end
 redis.call('SET', key('activity:sent:' .. own.id), args.number, 'PX', ${DAY})
 
@@ -139,9 +144,10 @@ export class Activity {
   }
 
   /** A worker numbers its reports, so that one which is sent twice is counted once. */
-  async report(worker: WorkerReport, number: number, counts: Counts, isLast = false): Promise<OpenHolds> {
+  async report(worker: WorkerReport, number: number, counts: Counts, isLast = false): Promise<OpenHolds | undefined> {
     const args = { json: JSON.stringify(worker), number, counts, isLast, series: Object.values(SERIES) };
-    return toOpenHolds(await this.#runner.run(REPORT, args));
+    const holds = await this.#runner.run(REPORT, args);
+    return holds ? toOpenHolds(holds) : undefined;
   }
 
   /** `lastGroups` has, for each tool, the group of the executor that served it last. */

@@ -154,6 +154,7 @@ export async function startRig(options = {}) {
       const readers = {
         hash: (key) => redis.hgetall(key),
         zset: (key) => redis.zrange(key, 0, -1),
+        set: (key) => redis.smembers(key),
         string: (key) => redis.get(key),
         // A key may be deleted between its listing and its reading.
         none: () => null,
