@@ -53,9 +53,9 @@ export async function catchUp(reading: Reading, ranges: readonly Range[], option
   const { kafka, checkpoints, controls, pipeline } = reading;
   const { signal, again, isForgotten, onRecords } = options;
   const counts = { records: 0, unverified: 0 };
-  const noteUnverified = unverifiedRecords(reading);
   const { approvals, deadLetters, verdicts } = pipeline.topics;
   const due = ranges.filter(({ offset, end }) => offset < end);
+  const noteUnverified = unverifiedRecords(reading, due.length > 0 ? await controls.signers() : []);
 
   for (const topic of new Set(due.map((range) => range.topic))) {
     const own = due.filter((range) => range.topic === topic);
@@ -100,7 +100,7 @@ export const positionOf = ({ topic, partition, offset }: Message): Position => (
 });
 
 /** A process with the wrong keys or topic names would rebuild nothing, call Redis ready, and let every write run again. */
-function unverifiedRecords({ keys, foreignKeys }: Reading): (message: Message) => void {
+function unverifiedRecords({ keys, foreignKeys }: Reading, genuineKeys: string[]): (message: Message) => void {
   const signedBy = new Map<string, number>();
   return (message) => {
     const prefix = mirrorPrefixOf({ keys }, message);
@@ -109,7 +109,7 @@ function unverifiedRecords({ keys, foreignKeys }: Reading): (message: Message) =
     if (!id || foreignKeys.includes(id)) return;
     const count = (signedBy.get(id) ?? 0) + 1;
     signedBy.set(id, count);
-    if (count < RECORDS_OF_A_MISSING_KEY) return;
+    if (count < RECORDS_OF_A_MISSING_KEY && !genuineKeys.includes(id)) return;
     throw new UsageError(
       `Redis cannot be rebuilt: records on ${message.topic} are signed by key ${id}, which is not in INTENTGATE_KEYS. ` +
         'Add the key or, if they are forged, list its id in INTENTGATE_FOREIGN_KEYS.',

@@ -224,3 +224,14 @@ test('other keys are refused, and cannot rebuild a wiped Redis into an empty one
   expect(rig.asked).toHaveLength(10);
   expect(await rebuild({ INTENTGATE_FOREIGN_KEYS: id })).toMatchObject({ code: 0 });
 });
+
+test('a short rebuild does not pass over even one record of a key that the pipeline has used', async (context) => {
+  const rig = await startRig({ script: () => reply.decision(refund()), onFinished: context.onTestFinished });
+  const running = await rig.run();
+  await rig.send(ticket(1));
+  await rig.drained();
+  await running.stop();
+  const env = { ...rig.env, INTENTGATE_KEYS: testKeys() };
+  const { code, stderr } = await command(['rebuild', 'test/fixtures/support.ts'], { env });
+  expect([code, stderr]).toEqual([1, expect.stringContaining('which is not in INTENTGATE_KEYS')]);
+});
