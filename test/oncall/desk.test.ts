@@ -297,7 +297,8 @@ describe.concurrent('a replay', () => {
     const only = (code, resolution?) => desk.replay(ME, { filter: { code }, resolution, reason: 'a second claim' });
     expect(await only('id_reused')).toMatchObject({ failures: [{ code: 'id_reused' }] });
     const separate = await desk.replay(ME, { ...ALL, resolution: 'new_key' });
-    expect(separate).toMatchObject({ recovered: 1, setAside: [{ kind: 'misfit', count: 1 }] });
+    // It passes the gate, and its write then meets the first item's idempotency key.
+    expect(separate).toMatchObject({ failures: [{ code: 'key_conflict' }], setAside: [{ kind: 'misfit', count: 1 }] });
 
     await open(2);
     expect(await only('key_conflict')).toMatchObject({ failures: [{ code: 'key_conflict' }] });
