@@ -54,7 +54,7 @@ export function readSpelling(cell: string): Spelling | undefined {
     const century = hasShortYear ? (Number(y) < 50 ? 2000 : 1900) : 0;
     return [[order, { year: century + Number(y), month, day: Number(d) }]];
   });
-  const separator = /^\s*\d\d?\s*([./ -])\s*\d/.exec(date)?.[1] ?? '';
+  const separator = /\d\s*([.,/ -])/.exec(date)?.[1] ?? '';
   return days.length > 0 ? { days, separator, hasShortYear, time } : undefined;
 }
 

@@ -61,7 +61,7 @@ function dayOf({ days, separator, hasShortYear }: Spelling, { dateOrder, onNote 
   const [[, first]] = real as [(typeof real)[number]];
   if (hasShortYear) onNote?.('Years of two digits are read as 1950 to 2049.');
   // The order is open if the date is all numbers with the year last, or if the year could be taken for the day.
-  if (!separator && !(hasShortYear && days.length > 1)) return first;
+  if (days.length === 1) return first;
   if (dateOrder) {
     return real.find(([order]) => order === dateOrder)?.[1] ?? new BadCell(`does not fit --date-order ${dateOrder}`);
   }

@@ -12,6 +12,10 @@ export const DIGITS_DROPPED = new BadCell(
   'has an exponent, so a spreadsheet has dropped digits. Format the column as text, and export it again from its source',
 );
 
+const TOO_PRECISE = new BadCell(
+  'has more digits than a number can keep. Round it, or make the field a string in the item schema',
+);
+
 /** Digits are grouped in threes, or as in India, in twos before the last three. */
 const spelling = (mark: string, group: string) =>
   new RegExp(
@@ -51,6 +55,23 @@ export const FIRST_SHORTENED = 11;
 /** Above 64 bits, a number is a measurement, whose exponent was probably meant. */
 const LAST_SHORTENED = 19;
 
+/** The most digits that `toPrecision` writes. */
+const MOST_DIGITS = 100;
+
+function significantDigits(text: string): string {
+  return /[1-9](?:\d*[1-9])?/.exec(text.replace(/e.*/i, '').replace('.', ''))?.[0] ?? '';
+}
+
+/** Whether the nearest double gives back the written digits, as it does for any double that a program has printed. */
+function keepsDigits(text: string): boolean {
+  const [number, written] = [Number(text), significantDigits(text)];
+  if (written === significantDigits(String(number))) return true;
+  if (written.length > MOST_DIGITS) return false;
+  // Where the next digit is a final 5, C may round down, while `toPrecision` always rounds up.
+  const isTie = significantDigits(number.toPrecision(MOST_DIGITS)) === `${written}5`;
+  return isTie || written === significantDigits(number.toPrecision(written.length));
+}
+
 /** Returns a function that reads a cell as a number, or gives `undefined` if it is none. */
 export function numberReader(whole: boolean, delimiter: string, decimal: DecimalMark | undefined, choose: Chooser) {
   const marks = decimal ? [decimal] : DECIMAL_MARKS;
@@ -73,8 +94,10 @@ export function numberReader(whole: boolean, delimiter: string, decimal: Decimal
     // In a comma-separated file, a single point is taken as a decimal point, because that is how programs write it.
     const text = choose(DECIMAL_MARK, readings, delimiter === ',' && !whole && cell.includes('.') ? '.' : undefined);
     if (typeof text !== 'string') return text;
-    if (!whole || !/[.e]/i.test(text)) return parseJson(text);
+    if (!/[.e]/i.test(text)) return parseJson(text);
+    if (!whole) return keepsDigits(text) ? parseJson(text) : TOO_PRECISE;
     if (!/e/i.test(text) || !Number.isInteger(Number(text))) return undefined;
-    return Math.abs(Number(text)) < 1e15 ? Number(text) : DIGITS_DROPPED;
+    if (Math.abs(Number(text)) >= 1e15) return DIGITS_DROPPED;
+    return keepsDigits(text) ? Number(text) : TOO_PRECISE;
   };
 }

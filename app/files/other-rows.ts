@@ -2,6 +2,8 @@ import { DECIMAL_MARKS, plainNumber, usualForm } from './numbers.ts';
 
 const TOTAL =
   /^(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|sum|summe|somme|gesamt\p{L}*|итого|合計|合计|总计)\s*:?$|^(?:average|mean|count)\s*:?$/iu;
+/** An item may be called Total, as a company is, but hardly Subtotal or Grand total. */
+const SURE_LABEL = /^(?:grand|sub)/i;
 const LONGEST_LABEL = 20;
 const RULER = /^(?::?[-=+]{2,}:?)?$/;
 
@@ -11,10 +13,14 @@ export interface OtherRow {
   /** Why the row must be looked at by a person. With `ifLast`, that is so only if no row follows it. */
   problem?: string;
   ifLast?: boolean;
+  /** Why a row with a `kind` must be looked at after all, if an item follows it. */
+  problemIfFollowed?: string;
 }
 
 const UNSURE_TOTAL =
   'this looks like a row of totals, but is not the sum of the rows above. Remove it or, if it is an item, use JSON Lines';
+const UNSURE_REPEAT =
+  'this could be an item, or the total of the one row above it. Remove it or, if it is an item, use JSON Lines';
 const UNSURE_REMARK =
   'this looks like a remark below the table. Remove it or, if it is an item, fill in its other cells';
 
@@ -38,6 +44,7 @@ interface Column {
 export class OtherRows {
   readonly #columns: Column[] = [];
   #count = 0;
+  #countAtSubtotal = 0;
 
   /** Returns `undefined` for an ordinary row. */
   see(cells: string[]): OtherRow | undefined {
@@ -72,12 +79,14 @@ export class OtherRows {
 
     const filled = [...cells.entries()].filter(([index, cell]) => cell && !(isLabelled && index === first));
     if (filled.length > 0 && filled.every(([, cell]) => isAmount(cell))) {
-      const sums = filled.filter(([index, cell]) => this.#isSum(index, cell));
+      const sums = filled.filter(([index, cell]) => this.#rowsSummed(index, cell) > 0);
       // A total without a label lacks the id that every row began with. Otherwise 1, 2 and 3 would be taken for one.
       const isPlainTotal = this.#count > 1 && sums.length === filled.length && cells.slice(0, first).some(isNewGap);
       if (isLabelled ? sums.length > 0 : isPlainTotal) {
+        const isSure = SURE_LABEL.test(opening) || sums.some(([index, cell]) => this.#rowsSummed(index, cell) > 1);
         for (const column of this.#columns) column.subtotalled = [...column.sums];
-        return { kind: 'a total' };
+        this.#countAtSubtotal = this.#count;
+        return { kind: 'a total', problemIfFollowed: isSure ? undefined : UNSURE_REPEAT };
       }
       if (isLabelled) return { problem: UNSURE_TOTAL, ifLast: !hasNewGap };
     }
@@ -85,12 +94,16 @@ export class OtherRows {
     return filled.length === 1 && isProse ? { problem: UNSURE_REMARK, ifLast: true } : undefined;
   }
 
-  #isSum(index: number, cell: string): boolean {
+  /** How many of the rows above add up to this cell, or 0 if it is not their sum. */
+  #rowsSummed(index: number, cell: string): number {
     const { sums = [], subtotalled = [] } = this.#columns[index] ?? {};
-    return sums.some((sum, mark) => {
+    const counts = sums.map((sum, mark) => {
       const amount = amountOf(cell, mark);
       const isNear = (each: number) => Math.abs(each - amount) <= 1e-9 * Math.abs(amount);
-      return amount !== 0 && (isNear(sum) || isNear(sum - (subtotalled[mark] as number)));
+      if (amount === 0) return 0;
+      if (isNear(sum)) return this.#count;
+      return isNear(sum - (subtotalled[mark] as number)) ? this.#count - this.#countAtSubtotal : 0;
     });
+    return Math.max(0, ...counts);
   }
 }

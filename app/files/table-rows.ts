@@ -93,6 +93,7 @@ export async function* tableRows(
   });
   let section = sectionUnder(headings, firstLine);
   let ifLast: BadRow | undefined;
+  let ifFollowed: BadRow | undefined;
   const queue = new RowQueue();
   const endSection = () => ifLast && queue.add(ifLast);
 
@@ -102,12 +103,15 @@ export async function* tableRows(
     if (section.isHeader(cells)) {
       endSection();
       demandRequired(cells, shape, line);
-      [section, ifLast] = [sectionUnder(cells, line), undefined];
+      [section, ifLast, ifFollowed] = [sectionUnder(cells, line), undefined, undefined];
       return onNote(`Line ${line} is another header. It names the columns of the rows below it.`);
     }
     const { read, misalignment, others } = section;
     const other = others.see(cells);
+    if (other?.problemIfFollowed) ifFollowed ??= { line, problem: other.problemIfFollowed };
     if (other?.kind) return onNote(`Line ${line} is left out, as it is ${other.kind}.`);
+    if (ifFollowed) queue.add(ifFollowed);
+    ifFollowed = undefined;
     const problem = misalignment(cells) ?? (other?.ifLast ? undefined : other?.problem);
     const row = problem ? { line, problem } : read(cells, line);
     // A doubtful row is still given, because only the end of the table can show that it was the last.

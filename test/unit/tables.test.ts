@@ -70,6 +70,7 @@ describe('rows that are no items', () => {
     ['id,amount\nA,1.5\nB,2\n,3.5', 'Line 4 is left out, as it is a total'],
     ['id;amount\nA;1,50\nB;2\nGesamt:;3,50', 'a total'],
     ['id,amount\nA,1.5\nSubtotal,1.5\nB,2\nSubtotal,2\nGrand total,3.5', 'Line 6'],
+    ['id,amount\nA,1.5\nTotal,1.5\nid,amount\nB,2\nTotal,2', 'Line 6 is left out'],
     ['id,amount,tax\nA,1.5,$1\nB,2,$2\nTotal,,$3', 'a total'],
     ['```csv\nid,amount\nA,1.5\nB,2\n```', 'Markdown'],
     ['id|amount\n--|------\nA|1.5\nB|2', 'a ruler'],
@@ -82,6 +83,8 @@ describe('rows that are no items', () => {
 
   test.each([
     ['id,note\nA,1\nB,2\nTotal,9', 'line 4: this looks like a row of totals'],
+    ['id,note\nShell,100\nTotal,100\nBP,7', 'line 3: this could be an item'],
+    ['id,note\nA,1\nB,2\nTotal,3\nShell,100\nTotal,100\nBP,7', 'line 6: this could be an item'],
     ['id,note\nA,x\nB,y\nExported on Monday,\nConfidential,', 'line 4: this looks like a remark'],
     ['id,note,by\nA,x,y\nby,note\nx,y', 'line 3: the header has no column id'],
   ])('%j is refused', async (content, message) => {
@@ -139,7 +142,24 @@ test('numbers may be written as accountants and programs write them', async () =
   expect(await column(Type.Union([Type.Literal('open'), Type.Literal('shut')]), ['Open'])).toEqual(['open']);
 });
 
+test.each(['123456789012345.678', '0.12345678901234567890123', '1e-400'])('%s would lose digits', async (cell) => {
+  await expect(column(amount, [cell], { decimal: '.' })).rejects.toThrow('more digits than a number can keep');
+});
+
+test('a double is read however many digits it was printed with', async () => {
+  const cells = ['0.30000000000000004', '0.10000000000000001', '1.000000000000000056e-01', '2.50000000000000000000'];
+  expect(await column(amount, [...cells, '0e0'])).toEqual([0.1 + 0.2, 0.1, 0.1, 2.5, 0]);
+});
+
 describe('an ambiguous cell', () => {
+  test.each(['Fri, 04/03/2026', 'Fri. 04/03/2026', 'Fri - 04/03/2026', '04,03,2026', '04, 03, 2026', '04//03//2026'])(
+    '%s follows --date-order, and is refused without it',
+    async (cell) => {
+      expect(await column(date, [cell], { dateOrder: 'mdy' })).toEqual(['2026-04-03']);
+      await expect(column(date, [cell])).rejects.toThrow('ambiguous');
+    },
+  );
+
   test('is settled by another of its column, above or far below', async () => {
     expect(await column(amount, ['1.234', '2,5', '3,456'])).toEqual([1234, 2.5, 3.456]);
     const days = await column(date, [...Array(8000).fill('04/03/2026'), '04/30/2026', '05/06/2026']);
