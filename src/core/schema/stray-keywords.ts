@@ -10,10 +10,13 @@ const RESTRICTING =
 /** What Pydantic, Marshmallow, Joi and others call their checks, with the keyword to write instead. */
 const FOREIGN: [names: RegExp, instead: string][] = [
   [
-    /^gte?$|^ge$|^greater(than)?$|^(non)?(positive|negative)$/,
+    /^gte?$|^ge$|^greater(than)?((or)?equals?(to)?)?$|^atleast$|^lower(bound|limit)?$|^(non)?(positive|negative)$/,
     'minimum, exclusiveMinimum, maximum or exclusiveMaximum',
   ],
-  [/^lte?$|^le$|^less(than)?$|^limit$/, 'maximum or exclusiveMaximum'],
+  [
+    /^lte?$|^le$|^less(than)?((or)?equals?(to)?)?$|^atmost$|^upper(bound|limit)?$|^limit$/,
+    'maximum or exclusiveMaximum',
+  ],
   [/^(range|between)$/, 'minimum and maximum'],
   [/^(len|length|size|no[nt]empty|notblank)$/, 'minLength and maxLength, or minItems and maxItems'],
   [/^(regexp?|match(es)?|startswith|endswith)$/, 'pattern'],
