@@ -18,6 +18,15 @@ test.for([
   expect(refusals(changes, false)).toEqual([]);
 });
 
+test('a prompt that reads the clock is refused with batch, and gets a note without', () => {
+  const prompt = () => `It is ${new Date().toISOString()}.`;
+  expect(refusals({ prompt })).toEqual([expect.stringContaining('no answer from a batch would match')]);
+  expect(refusals({ prompt: () => 'Decide.' })).toEqual([]);
+  const report = checkPipeline(definePipeline({ ...batched('p', false), prompt }));
+  expect(report.refusals).toEqual([]);
+  expect(report.notes.map(({ message }) => message)).toContainEqual(expect.stringContaining('bought again'));
+});
+
 test('batch is accepted with the SDK’s own client', () => {
   expect(refusals({ client: new Anthropic({ apiKey: 'unused' }) })).toEqual([]);
 });

@@ -1,5 +1,6 @@
 import { UsageError } from '../errors.ts';
-import type { ToolDefinition } from '../pipeline/definition.ts';
+import type { PipelineDefinition, ToolDefinition } from '../pipeline/definition.ts';
+import { batchedSources } from '../pipeline/batched.ts';
 import { samplePrompts } from '../pipeline/contract.ts';
 import type { Pipeline } from '../pipeline/index.ts';
 import { allModels } from '../pipeline/models.ts';
@@ -78,10 +79,25 @@ function resultFindings({ name, result }: ToolDefinition): Finding[] {
 }
 
 function promptFindings({ definition }: Pipeline): Finding[] {
-  if (!definition.prompt || samplePrompts(definition).length > 0) return [];
+  if (!definition.prompt) return [];
+  const written = samplePrompts(definition);
+  if (written.length > 0) return changingPromptFindings(definition, written);
   const effect =
     'so the contract on records will not change with its text: let it accept any text in the item’s fields';
   return [note('option', 'prompt', `it throws for every sample item, ${effect}`)];
+}
+
+function changingPromptFindings(definition: PipelineDefinition, written: string[]): Finding[] {
+  // The wait makes sure that a prompt which reads the clock sees another millisecond.
+  for (const began = performance.now(); performance.now() - began < 1;);
+  if (samplePrompts(definition).join() === written.join()) return [];
+  const isBatched = batchedSources(definition).length > 0;
+  const effect = isBatched
+    ? 'no answer from a batch would match its item'
+    : 'each process has its own contract, and an answer is bought again after a crash';
+  const cause = 'it writes different text for the same item, as when it reads the clock';
+  const mend = `take what changes from the item${isBatched ? '' : ' or from context'}`;
+  return [(isBatched ? refusal : note)('option', 'prompt', `${cause}, so ${effect}: ${mend}`)];
 }
 
 function deferFindings({ definition, flow, tools }: Pipeline): Finding[] {
