@@ -32,7 +32,7 @@ test('setup --print needs no broker, and lets only the decider write intents', a
     env: { PIPELINE_NAME: 'p', KAFKA_BROKERS: '' },
   });
   const { topics, acls } = JSON.parse(stdout);
-  expect(topics).toHaveLength(7);
+  expect(topics).toHaveLength(8);
   const writers = acls.filter(({ name, operations }) => name === 'p.intents' && operations.includes('Write'));
   expect(writers.map(({ role }) => role)).toEqual(['decider']);
 });

@@ -169,7 +169,8 @@ export class Cluster {
 
   /** Finds where each partition starts or ends. While a transaction is open, the end is that transaction's start. */
   async offsets(layout: Layout, partitions: Partition[], edge: Edge): Promise<Position[]> {
-    const timestamp = typeof edge === 'number' ? edge : { start: -2, end: -1 }[edge];
+    // Kafka gives negative times other meanings, and a long dedupe window can reach back before 1970.
+    const timestamp = typeof edge === 'number' ? Math.max(0, edge) : { start: -2, end: -1 }[edge];
     const requests = Array.from(groupBy(partitions, (each) => layout.leader(each))).map(async ([leader, led]) => {
       const topics = byTopic(led.map(({ topic, partition }) => ({ topic, partition, timestamp })));
       return this.connection(leader).send('ListOffsets', { isolationLevel: READ_COMMITTED, topics });
