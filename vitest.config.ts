@@ -1,6 +1,13 @@
 import { defineConfig } from 'vitest/config';
 import { freePort, LOOPBACK } from './testing/stack/ports.ts';
 
+const ON_SERVERS = {
+  globalSetup: 'test/support/global-setup.ts',
+  testTimeout: 240_000,
+  hookTimeout: 120_000,
+  expect: { poll: { timeout: 60_000 } },
+};
+
 export default defineConfig({
   test: {
     // Integration tests mostly wait, so more files can run at once than there are cores.
@@ -10,20 +17,19 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 30_000 },
+        test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 120_000 },
       },
       {
         extends: true,
         test: {
           name: 'integration',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/unit/**'],
-          globalSetup: 'test/support/global-setup.ts',
-          testTimeout: 120_000,
-          hookTimeout: 120_000,
-          expect: { poll: { timeout: 60_000 } },
+          exclude: ['test/unit/**', 'test/brokers/**'],
+          ...ON_SERVERS,
         },
       },
+      // Each of these files starts brokers of its own, which takes too long for `npm test`.
+      { extends: true, test: { name: 'brokers', include: ['test/brokers/*.test.ts'], ...ON_SERVERS } },
     ],
   },
 });

@@ -86,7 +86,7 @@ test('the comparison notices a wire schema that is too narrow and a gate that is
 test.each([{}, { type: 'object' }, { type: 'integer', enum: ['1', '2'] }])(
   '%j is refused for a flaw that it has',
   (field) => {
-    const inputSchema = { type: 'object', properties: { field } };
+    const inputSchema = { type: 'object', properties: { field }, required: ['field'] };
     const [refusal] = checkPipeline(cataloguePipeline('flawed', [{ name: 'flawed', inputSchema }])).refusals;
     expect(confirmedFlaw(inputSchema, refusal)).toBeDefined();
     expect(confirmedFlaw({ properties: { field: { type: 'string' } } }, refusal)).toBeUndefined();

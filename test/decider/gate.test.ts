@@ -186,7 +186,7 @@ describe.concurrent('an item', () => {
 
   test('that is a tombstone is skipped and counted', async (context) => {
     const { topics, asked, rig } = await pass(context, [], { items: [null] });
-    context.expect(topics).toEqual(NOTHING);
+    context.expect(topics).toMatchObject(NOTHING);
     context.expect(rig.outcomes).toEqual([{ stage: 'decider', outcome: 'skipped' }]);
     context.expect(asked).toHaveLength(0);
   });

@@ -68,6 +68,8 @@ test.concurrent.for(['act', 'prompt'])(
     const rig = await startRig({ script: answer, overrides, onFinished: onTestFinished });
     await rig.sendRecords(inOneKey(3));
     const running = await rig.run();
+    // Start-up has called `prompt` on samples, and those calls are not tries.
+    calls = 0;
     await until(() => expect(calls).toBeGreaterThan(12));
     expect(running.troubles()[`hook ${name}`]).toContain('WrongReturnType');
     broken = false;

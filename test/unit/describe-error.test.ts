@@ -17,5 +17,8 @@ test.for([
   // Reading the stack fixes its text, as a logger would.
   expect(error.stack).toContain('hush');
   error.message = change(error.message);
-  expect(describeError(error)).toEqual({ error: 'TypeError', at: expect.stringMatching(/errors\.test\.ts:\d\d:\d+$/) });
+  expect(describeError(error)).toEqual({
+    error: 'TypeError',
+    at: expect.stringMatching(/describe-error\.test\.ts:\d\d:\d+$/),
+  });
 });

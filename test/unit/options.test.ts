@@ -26,7 +26,7 @@ test.for([
 test.for([
   [
     () => pipelineWith({ model: ['a', 'b'] }),
-    'model must be the name of one model, such as "claude-opus-5". It is a list',
+    'model must be the name of one model, such as "claude-opus-5-5". It is a list',
   ],
   [() => pipelineWith({ name: 7 }), 'name must be made of letters'],
   [() => pipelineWith({ instructions: Promise.resolve('Decide.') }), 'It is a promise: await it'],
