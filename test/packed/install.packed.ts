@@ -77,7 +77,7 @@ describe.for([
     expect(files.filter((path) => !path.includes('/')).toSorted()).toEqual(top.split(' '));
     expect(files.filter((path) => /tsbuildinfo|tsconfig|\.env$|\.tsx$|^dist\/.*(?<!\.d)\.ts$/.test(path))).toEqual([]);
     const page = readdirSync(join(installed, 'dist/app/console/page'));
-    expect(page.toSorted()).toEqual(['icon.svg', 'index.html', 'main.css', 'main.js']);
+    expect(page.toSorted()).toEqual(['icon.svg', 'index.html', 'licences.txt', 'main.css', 'main.js']);
   });
 
   test('every package that its code and types import is a dependency', () => {
