@@ -24,12 +24,12 @@ export default defineConfig({
         test: {
           name: 'integration',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/unit/**', 'test/brokers/**'],
+          exclude: ['test/unit/**', 'test/long/**'],
           ...ON_SERVERS,
         },
       },
-      // Each of these files starts brokers of its own, which takes too long for `npm test`.
-      { extends: true, test: { name: 'brokers', include: ['test/brokers/*.test.ts'], ...ON_SERVERS } },
+      // Each of these files starts JVMs or dozens of commands, which takes too long for `npm test`.
+      { extends: true, test: { name: 'long', include: ['test/long/*.test.ts'], ...ON_SERVERS } },
     ],
   },
 });
