@@ -76,7 +76,7 @@ test('the commands in the manual and in the steps that init prints are accepted'
 });
 
 describe('one line names the cause and the mend of', () => {
-  // One command for each way of loading a file and connecting. test/commands/operator.test.ts covers `run`.
+  // One command for each way of loading a file and connecting. operator.test.ts covers `run`.
   const CONNECTING = [['status'], ['rebuild'], ['dlq', 'list'], ['console', '--port', '0']];
 
   test('a mistyped command', async () => {
