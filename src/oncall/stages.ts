@@ -8,14 +8,14 @@ const STAGES: readonly PausableStage[] = ['decider', 'executor'];
 const START_COMMANDS = { decider: 'run', executor: 'execute' };
 
 export async function readStages({ runtime: { store, controls } }: HoldReader): Promise<StageState[]> {
+  // These wait for a rebuild, so the workers are looked for only once a wipe has been noticed.
+  const pauses = await Promise.all(STAGES.map((stage) => controls.pauseOf(stage)));
   const { workers } = await new Activity(store).fleet();
-  return Promise.all(
-    STAGES.map(async (stage) => {
-      const { pause } = await controls.pauseOf(stage);
-      const paused = pause && { time: pause.time, actor: pause.actor, reason: pause.reason };
-      return { stage, running: workers.some(({ role }) => role === stage), paused };
-    }),
-  );
+  return STAGES.map((stage, index) => {
+    const pause = pauses[index]?.pause;
+    const paused = pause && { time: pause.time, actor: pause.actor, reason: pause.reason };
+    return { stage, running: workers.some(({ role }) => role === stage), paused };
+  });
 }
 
 /** The stages that will not act on a verdict until a person steps in, each with what that person must do. */

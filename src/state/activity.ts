@@ -1,5 +1,6 @@
 import type { Delay } from '../core/health.ts';
 import type { Queue } from '../core/holds.ts';
+import { sleep } from '../core/waiting.ts';
 import type { Counts } from '../adapters/telemetry/counter.ts';
 import type { WorkerRole } from '../adapters/telemetry/events.ts';
 import { holdKeys } from './holds.ts';
@@ -114,10 +115,12 @@ return holds`,
   { guarded: false },
 );
 
-const READ_FLEET = script<object, [holds: HoldsReply, reports: string[], tools: string[]]>(
+const NOTE_GAP = script<object>('noteGap', `redis.call('SET', key('activity:gap'), 1, 'PX', ${2 * REPORT_EVERY_MS})`);
+
+const READ_FLEET = script<object, [holds: HoldsReply, reports: string[], tools: string[], hasGap: number]>(
   'readFleet',
   `${LUA_FLEET}
-return { holds, live(), redis.call('HGETALL', tools) }`,
+return { holds, live(), redis.call('HGETALL', tools), redis.call('EXISTS', key('activity:gap')) }`,
   { guarded: false },
 );
 
@@ -150,10 +153,19 @@ export class Activity {
     return holds ? toOpenHolds(holds) : undefined;
   }
 
-  /** `lastGroups` has, for each tool, the group of the executor that served it last. */
+  /** Says that Redis may just have lost the workers' reports. */
+  async noteGap(): Promise<void> {
+    await this.#runner.run(NOTE_GAP, {});
+  }
+
+  /**
+   * `lastGroups` has, for each tool, the group of the executor that served it last. Just after a gap, it waits for the
+   * next reports rather than say that a role is not running.
+   */
   async fleet(): Promise<{ now: number; holds: OpenHolds; workers: WorkerReport[]; lastGroups: Map<string, string> }> {
-    const [holds, reports, tools] = await this.#runner.run(READ_FLEET, {});
+    const [holds, reports, tools, hasGap] = await this.#runner.run(READ_FLEET, {});
     const workers = reports.map((report) => JSON.parse(report) as WorkerReport);
+    if (hasGap && new Set(workers.map(({ role }) => role)).size < 2) return sleep(100).then(() => this.fleet());
     return { now: holds[0], holds: toOpenHolds(holds), workers, lastGroups: toFields(tools) };
   }
 
