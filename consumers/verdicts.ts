@@ -7,6 +7,7 @@ import type { OutcomeEvent } from '../src/adapters/telemetry/index.ts';
 import type { Message } from '../src/core/message.ts';
 import { consume, type Consumer, type Delivery } from './consume/index.ts';
 import { reopens } from '../src/core/holds.ts';
+import { windowStart } from '../src/core/pipeline/window.ts';
 import { positionOf } from '../src/state/catch-up.ts';
 import { project, projectVerdict } from '../src/state/project.ts';
 import type { Runtime } from '../src/state/runtime.ts';
@@ -55,7 +56,7 @@ export function consumeVerdicts(runtime: Runtime, handlers: VerdictHandlers): Pr
       log.warn(originOf(delivery.message), 'Ignored a verdict that is forged, or signed by an unknown key');
       return telemetry.outcome({ stage: handlers.stages[0] as Stage, outcome: 'ignored', code: 'bad_signature' });
     }
-    const isOld = Date.parse(signed.record.time) < Date.now() - pipeline.settings.dedupeWindowMs;
+    const isOld = Date.parse(signed.record.time) < windowStart(pipeline);
     if (signed.kind === 'notice') {
       await project(runtime, [{ signed, position: positionOf(delivery.message), time: delivery.message.timestamp }]);
       // Redis has forgotten what came of a notice this old, and acting on it again could repeat a write.

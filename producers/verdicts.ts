@@ -11,7 +11,7 @@ type Unstamped<Record> = Record extends unknown
 
 export interface Ruling extends Pick<
   Verdict,
-  'action' | 'actor' | 'reason' | 'resolution' | 'callsHash' | 'changed' | 'preview' | 'jobId'
+  'action' | 'actor' | 'reason' | 'resolution' | 'callsHash' | 'changed' | 'preview' | 'jobId' | 'published'
 > {
   /** Default: a random one. */
   id?: string;

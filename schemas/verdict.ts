@@ -18,6 +18,9 @@ export const Verdict = Type.Object(
     action: oneOf(['approve', 'reject', 'replay', 'discard', 'expire']),
     ...signedBy,
     jobId: Type.Optional(text('The same on all the verdicts of one replay or discard.')),
+    published: Type.Optional(
+      Type.Integer({ description: 'How many records the stage had published. Until it has more, it has not acted.' }),
+    ),
     callsHash: Type.Optional(text('With approve: the hold’s callsHash.')),
     resolution: Type.Optional(Resolution),
     sealed: Type.Optional(

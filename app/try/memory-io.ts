@@ -51,10 +51,6 @@ export class MemoryIo implements DecideIo {
     return this.#around.claude.ask(question, { order: this.#item.index, signal: this.#around.signal });
   }
 
-  async keep<T>(_step: number, _name: string, value: T): Promise<T> {
-    return value;
-  }
-
   async waitForLane(): Promise<void> {}
 
   /** Reports a failing hook at once, so that its author sees the error. A worker would wait for it to recover. */

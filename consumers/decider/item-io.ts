@@ -84,10 +84,6 @@ export class ItemIo implements DecideIo {
     return answer;
   }
 
-  async keep<T>(step: number, name: string, value: T): Promise<T> {
-    return this.#work.journal.keep(step, name, value);
-  }
-
   async waitForLane(trial?: (io: TurnIo) => Promise<unknown>): Promise<void> {
     const { journal, delivery, pause, trials, share } = this.#work;
     // A duplicate of this item that is earlier in the lane may need the claim, so waiting with it could deadlock.

@@ -14,7 +14,6 @@ export function trialIo(
     hook,
     // One answer serves all of the item's trials, and all their attempts.
     ask: (_step, _name, question) => (answer ??= ask(question)) ?? Promise.reject(new Error('No answer for now.')),
-    keep: async (_step, _name, value) => value,
     waitForLane: async () => {},
     results: async () => undefined,
   });

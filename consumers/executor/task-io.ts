@@ -12,6 +12,7 @@ import {
 } from '../../src/core/execute/task.ts';
 import type { RunHook } from '../../src/core/hooks.ts';
 import type { PastCall } from '../../src/core/pipeline/definition.ts';
+import { windowStart } from '../../src/core/pipeline/window.ts';
 import { Recalled } from '../../src/core/recall.ts';
 import { Effect } from '../../src/state/effects.ts';
 import { ClaimLost, type Journal } from '../../src/state/journal.ts';
@@ -69,8 +70,7 @@ export class TaskIo implements ExecuteIo {
   claimEffect() {
     const { task, delivery, replay } = this.assignment;
     // Redis may have forgotten a write that is older than the window, which does not show that it never ran.
-    const isOld =
-      !task.undoes && Date.parse(task.intent.time) < Date.now() - this.#runtime.pipeline.settings.dedupeWindowMs;
+    const isOld = !task.undoes && Date.parse(task.intent.time) < windowStart(this.#runtime.pipeline);
     return this.effect.claim(delivery.signal, replay?.doubts ?? (isOld ? [this.effect.forgottenStart] : []));
   }
 

@@ -1,5 +1,6 @@
 import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
 import type { Hold, Verdict } from '../../schemas/index.ts';
+import { countPublished } from '../state/forgotten.ts';
 import type { IndexedHold } from '../state/holds.ts';
 import { whyInapplicable } from '../core/holds.ts';
 import type { ApproveRequest, Operator, Ruled } from './api.ts';
@@ -87,7 +88,8 @@ async function rule(
       `Hold ${id} is set aside and stays open, because ${NEWER_WRITE}. To approve it all the same, tick the box in the console, or add --include-newer to the command.`,
     );
   }
-  const { verdict, message } = signVerdict(reader.runtime, hold, { ...ruling, ...checked });
+  const published = await countPublished(reader.runtime, hold.stage);
+  const { verdict, message } = signVerdict(reader.runtime, hold, { ...ruling, ...checked, published });
   await reader.record([message]);
   const standing = ((await reader.runtime.holds.get(hold.id)) as IndexedHold).verdict as Verdict;
   return ruledBy(hold, standing, standing.id === verdict.id);

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { signVerdict, type Ruling } from '../../producers/verdicts.ts';
 import type { Hold, Stage } from '../../schemas/index.ts';
+import { countPublished } from '../state/forgotten.ts';
 import { isGenuine, type IndexedHold } from '../state/holds.ts';
 import { whyInapplicable } from '../core/holds.ts';
 import type { JobReport, Operator, ReplayRequest, Watch } from './api.ts';
@@ -159,12 +160,15 @@ export class Job {
   /** Each hold is looked at again, since a long job's selection grows stale. */
   async #send(batch: readonly Picked[]): Promise<void> {
     const { runtime, lists } = this.#reader;
-    const signing = batch.map(async ({ id }) => {
+    const published: Partial<Record<Stage, number>> = {};
+    for (const { stage } of this.#action === 'replay' ? batch : [])
+      published[stage] ??= await countPublished(runtime, stage);
+    const signing = batch.map(async ({ id, stage }) => {
+      const ruling = { ...this.#ruling, id: verdictIdOf(runtime.keys, this.#id, id), published: published[stage] };
       const indexed = await runtime.holds.get(id);
       let objection = indexed ? await this.#objection(indexed) : 'closed';
       if (indexed && !objection) {
-        if (indexed.hold.id === id && isGenuine(runtime, indexed))
-          return [signVerdict(runtime, indexed.hold, { ...this.#ruling, id: verdictIdOf(runtime.keys, this.#id, id) })];
+        if (indexed.hold.id === id && isGenuine(runtime, indexed)) return [signVerdict(runtime, indexed.hold, ruling)];
         objection = { kind: 'altered', why: ALTERED };
       }
       this.#report.counts.unsent--;

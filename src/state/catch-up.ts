@@ -3,6 +3,7 @@ import type { Kafka, Position } from '../adapters/kafka/index.ts';
 import { UsageError } from '../core/errors.ts';
 import { headerText, type Message } from '../core/message.ts';
 import type { Topics } from '../core/pipeline/definition.ts';
+import { windowStart } from '../core/pipeline/window.ts';
 import { mirrorPrefixOf, renamedCopy } from './failover.ts';
 import { projectMany, type Projection, type Published } from './project.ts';
 
@@ -44,7 +45,7 @@ export interface CatchUpOptions {
   signal?: AbortSignal;
   /** Projects a record even if Redis says that it has been projected. */
   again?: boolean;
-  isForgotten?(signed: SignedRecord, writtenAt: number): boolean;
+  isForgotten?(signed: SignedRecord, writtenAt: number): Promise<boolean>;
   onRecords?(count: number): void;
 }
 
@@ -60,9 +61,7 @@ export async function catchUp(reading: Reading, ranges: readonly Range[], option
   for (const topic of new Set(due.map((range) => range.topic))) {
     const own = due.filter((range) => range.topic === topic);
     const by = (edge: 'offset' | 'end') => new Map(own.map((range) => [range.partition, String(range[edge])]));
-    const oldest = [approvals, deadLetters, verdicts].includes(topic)
-      ? -Infinity
-      : Date.now() - pipeline.settings.dedupeWindowMs;
+    const oldest = [approvals, deadLetters, verdicts].includes(topic) ? -Infinity : windowStart(pipeline);
     let projecting = Promise.resolve();
     for await (const all of kafka.read(topic, { from: by('offset'), until: by('end'), signal })) {
       const [first, last] = [positionOf(all[0] as Message), positionOf(all.at(-1) as Message)];
@@ -70,11 +69,14 @@ export async function catchUp(reading: Reading, ranges: readonly Range[], option
       const messages = all.filter(({ offset, timestamp }) => timestamp >= oldest && !done?.has(Number(offset)));
       // Redis takes one batch while the next is verified.
       const [verified] = await Promise.all([verifyRecords(reading, messages), projecting]);
+      const forgotten = await Promise.all(
+        messages.map(async ({ timestamp }, index) => verified[index] && isForgotten?.(verified[index], timestamp)),
+      );
       const records = messages.flatMap((message, index): Published[] => {
         const signed = verified[index];
         counts[signed ? 'records' : 'unverified']++;
         if (!signed) noteUnverified(message);
-        if (!signed || isForgotten?.(signed, message.timestamp)) return [];
+        if (!signed || forgotten[index]) return [];
         return [{ signed, position: positionOf(message), time: Math.min(message.timestamp, Date.now()) }];
       });
       const served = records.flatMap(({ signed: { kind, record } }) =>

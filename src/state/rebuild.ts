@@ -1,13 +1,10 @@
-import { verifyRecords } from '../../producers/records.ts';
-import type { Verdict } from '../../schemas/index.ts';
 import type { Log } from '../core/health.ts';
-import { parseJsonBytes, valueAt } from '../core/json.ts';
-import type { Message } from '../core/message.ts';
-import { catchUp, unprojected, type CatchUpOptions, type Range, type Reading } from './catch-up.ts';
+import { windowStart } from '../core/pipeline/window.ts';
+import { Activity } from './activity.ts';
+import { catchUp, unprojected, type Range, type Reading } from './catch-up.ts';
 import { partitionName } from './checkpoints.ts';
 import { breakChain, restoreDigests, type Coverage } from './digest-log.ts';
-import { verdictsKeptSince } from './hold-retention.ts';
-import { canClose } from './project.ts';
+import { forgottenRecords } from './forgotten.ts';
 import type { Rebuilding } from './store.ts';
 import { upgrade } from './upgrade.ts';
 
@@ -26,6 +23,7 @@ export async function rebuild(
   const { kafka, pipeline } = reading;
   await upgrade(reading);
   let ranges = await unprojected(reading);
+  if (!everything && ranges.some(({ end }) => end > 0)) await new Activity(reading.runner).noteGap();
   if (everything) ranges = ranges.map((range) => ({ ...range, offset: 0 }));
   const { decisions, results, intents, digests } = pipeline.topics;
   const bulk = [decisions, results, intents];
@@ -49,11 +47,8 @@ export async function rebuild(
   }
 
   // Records older than the window would leave nothing in Redis, though Kafka may keep them for days more.
-  const windowStart =
-    isEmpty && size(ranges) > 0 ? await kafka.offsets(bulk, Date.now() - pipeline.settings.dedupeWindowMs) : [];
-  const firstInWindow = new Map(
-    windowStart.map((each) => [partitionName(each), each.offset < 0 ? Infinity : each.offset]),
-  );
+  const firsts = isEmpty && size(ranges) > 0 ? await kafka.offsets(bulk, windowStart(pipeline)) : [];
+  const firstInWindow = new Map(firsts.map((each) => [partitionName(each), each.offset < 0 ? Infinity : each.offset]));
   // The first cluster's note of how far the executors had come is of no use here. Without one, they would take the
   // intents whose results are forgotten for new ones.
   if (reading.failoverAt !== undefined && isEmpty && Object.keys(coverage.to).length === 0) {
@@ -74,7 +69,7 @@ export async function rebuild(
   }
 
   total = done + size(before) + size(after);
-  const isForgotten = await forgottenHolds(reading, ranges, signal);
+  const isForgotten = await forgottenRecords(reading, ranges, signal);
   const options = { signal, again: everything, isForgotten, onRecords: advance };
   const [early, late] = [await catchUp(reading, before, options), await catchUp(reading, after, options)];
   await Promise.all(ranges.map((range) => reading.checkpoints.advance({ ...range, offset: range.end })));
@@ -82,45 +77,4 @@ export async function rebuild(
   log.info(counts, 'Redis was rebuilt from the topics');
   if (counts.unverified > 0)
     log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
-}
-
-/**
- * Finds the holds that were closed before the dedupe window, since projecting one would reserve its item's id again. It
- * also finds the holds and pauses that have outlasted whatever ended them: one that still stood would have a later copy.
- */
-async function forgottenHolds(
-  reading: Reading,
-  ranges: Range[],
-  signal: AbortSignal,
-): Promise<CatchUpOptions['isForgotten']> {
-  const { topics, settings } = reading.pipeline;
-  const windowStart = Date.now() - settings.dedupeWindowMs;
-  const keptSince = await verdictsKeptSince(reading);
-  const unread = ranges.filter(({ topic }) => topic === topics.verdicts);
-  const from = new Map(unread.map(({ partition, offset }) => [partition, String(offset)]));
-  const verdicts = new Map<string, Verdict[]>();
-  const batches = unread.some(({ offset, end }) => offset < end)
-    ? reading.kafka.read(topics.verdicts, { from, signal })
-    : [];
-  for await (const messages of batches) {
-    const candidates = messages.filter((message) => keptSince > -Infinity || claimedTime(message) < windowStart);
-    for (const { kind, record } of (await verifyRecords(reading, candidates)).flatMap((signed) => signed ?? [])) {
-      if (kind === 'verdict') verdicts.set(record.holdId, [...(verdicts.get(record.holdId) ?? []), record]);
-    }
-  }
-  return ({ kind, record }, writtenAt) => {
-    if (kind === 'notice') return record.action === 'pause' && writtenAt < keptSince;
-    if (kind !== 'hold') return false;
-    const closing = verdicts.get(record.id)?.find((verdict) => canClose(record, verdict));
-    return closing ? Date.parse(closing.time) < windowStart : writtenAt < keptSince;
-  };
-}
-
-/** The time that a record claims before it is verified. It only saves verifying records that are too recent. */
-function claimedTime({ value }: Message): number {
-  try {
-    return Date.parse(String(valueAt(value && parseJsonBytes(value), ['time'])));
-  } catch {
-    return NaN;
-  }
 }

@@ -5,15 +5,23 @@ import { answerOnce } from '../../consumers/decider/answers.ts';
 import { startRig, until } from '../support/rig.ts';
 import { refund, support, ticket } from '../support/support-pipeline.ts';
 
-test('after a rollback, the bad prompt’s journaled answers are paid for but not published', async () => {
+const onlyForT1 = (word) => (item) => `${item.ticket_id === 'T1' ? word : 'Good'}: ${item.text}`;
+const fromContext = (word) => ({ context: () => word, prompt: (item, context) => `${context}: ${item.text}` });
+
+test.concurrent.for([
+  ['prompt', (word) => ({ prompt: (item) => `${word}: ${item.text}` })],
+  ['branch of a prompt', (word) => ({ context: () => 1, prompt: onlyForT1(word) })],
+  ['context', fromContext],
+])('after a rollback, answers to a bad %s are paid for but not published', async ([, saying], { onTestFinished }) => {
   const rig = await startRig({
-    overrides: { prompt: (item) => `Good: ${item.text}` },
+    overrides: saying('Good'),
     script: ({ text }) => reply.decision(refund(500, { reason: text.slice(0, 4) })),
+    onFinished: onTestFinished,
   });
   let judged = 0;
   const bad = definePipeline({
     ...support(rig.name),
-    prompt: (item) => `Bad: ${item.text}`,
+    ...saying('Bad'),
     rule: () => (judged++, Promise.reject(new Error('A bad deploy.'))),
   });
   const worker = await rig.run({ INTENTGATE_DRAIN_MS: '0' }, bad);

@@ -1,7 +1,8 @@
 import { describe, test } from 'vitest';
 import { reply } from '../../app/testing.ts';
+import { publishDigests } from '../../src/state/digest-log.ts';
 import { digestNames, shortFingerprint } from '../../src/state/facts.ts';
-import { ME, startDesk } from '../support/desk-rig.ts';
+import { ME, range, startDesk } from '../support/desk-rig.ts';
 import { until } from '../support/rig.ts';
 import { converseMode, lookUpTool, refund, refundCall, refundTool, ticket } from '../support/support-pipeline.ts';
 
@@ -16,7 +17,9 @@ async function start(context, { overrides, ...options } = {}) {
     /** Waits until everything that has happened so far is older than the window. */
     async windowPasses() {
       const since = Date.now();
-      await until(() => context.expect(Date.now() - since).toBeGreaterThan(WINDOW_MS + 1000));
+      await until(() =>
+        context.expect(Date.now() - since).toBeGreaterThan(set.rig.pipeline.settings.dedupeWindowMs + 1000),
+      );
     },
   };
 }
@@ -99,24 +102,55 @@ describe.concurrent('once the dedupe window has passed', () => {
     context.expect(effects).toHaveLength(1);
   });
 
-  test('an approval that was given while the decider was down still runs', async (context) => {
-    const { rig, desk, execute, open, effects, windowPasses } = await start(context, {
+  test.for([false, true])(
+    'an approval that was given while the decider was down still runs (wiped: %s)',
+    async (isWiped, context) => {
+      const { rig, desk, execute, open, effects, windowPasses, wipeRedis } = await start(context, {
+        script: () => reply.decision(refund(20_000)),
+      });
+      const [decider] = await Promise.all([rig.run(), execute()]);
+      await rig.send(ticket(1));
+      const [{ id }] = await open(1, 'approvals');
+      await rig.drained();
+      await decider.stop();
+      await desk.approve(ME, id, {
+        reason: 'checked',
+        callsHash: (await desk.proposal(ME, id)).callsHash,
+        follow: false,
+      });
+      await windowPasses();
+      if (isWiped) await wipeRedis();
+      const second = await rig.run();
+      await until(() => context.expect(effects).toHaveLength(1));
+      await until(async () => context.expect(await desk.runtime.holds.get(id)).toBeUndefined());
+
+      await second.stop();
+      await windowPasses();
+      await wipeRedis();
+      context.expect(await desk.runtime.holds.get(id), 'a verdict that was acted on stays forgotten').toBeUndefined();
+    },
+  );
+
+  test('an approval for a paused decider outlasts a wipe', async (context) => {
+    const { rig, desk, open, windowPasses, wipeRedis } = await start(context, {
       script: () => reply.decision(refund(20_000)),
+      overrides: { dedupeWindowMs: 8000 },
     });
-    const [decider] = await Promise.all([rig.run(), execute()]);
+    const decider = await rig.run();
     await rig.send(ticket(1));
     const [{ id }] = await open(1, 'approvals');
-    await rig.drained();
+    await desk.pause(ME, { stage: 'decider', reason: 'a long freeze' });
     await decider.stop();
-    await desk.approve(ME, id, {
-      reason: 'checked',
-      callsHash: (await desk.proposal(ME, id)).callsHash,
-      follow: false,
-    });
-    await windowPasses();
+    await desk.approve(ME, id, { reason: 'checked', callsHash: (await desk.proposal(ME, id)).callsHash });
     await rig.run();
-    await until(() => context.expect(effects).toHaveLength(1));
-    await until(async () => context.expect(await desk.runtime.holds.get(id)).toBeUndefined());
+    await windowPasses();
+    // The decider does these too, but a window of seconds leaves it no time to be late.
+    await desk.runtime.digests.sweep();
+    for (const _ of range(2)) await publishDigests(desk.runtime);
+    await wipeRedis();
+    context.expect(await desk.runtime.holds.get(id)).toMatchObject({ verdict: { action: 'approve' } });
+    await desk.resume(ME, { stage: 'decider', reason: 'thawed' });
+    await rig.waitFor('intents');
   });
 
   test('a conversation that awaited approval goes on with its earlier results, even after a wipe', async (context) => {

@@ -19,7 +19,7 @@ const ASKS_FIRST = { needsApproval: () => true };
 const APPROVED = { approval: { holdId: 'hold', actor: 'on-call' } };
 
 /** Decides one item with scripted answers. `journal` maps a step to an outcome that it already has. */
-async function run({ options, tool, answers = [], results, journal = {}, kept }, resumption?) {
+async function run({ options, tool, answers = [], results, journal = {} }, resumption?) {
   const refund = { name: 'refund', description: 'Refunds', input: Cents, effect: 'write', allow: () => true };
   const pipeline = definePipeline({
     name: 'refunds',
@@ -37,7 +37,6 @@ async function run({ options, tool, answers = [], results, journal = {}, kept },
       events.push(`ask ${step} ${name}`);
       return answers[questions.push(question) - 1] ?? expect.fail('The model was asked too often.');
     },
-    keep: async (_step, _name, value) => kept ?? value,
     waitForLane: async () => void events.push('lane'),
     hook: async (name, hook, args, toolName) => {
       try {
@@ -86,7 +85,6 @@ describe('a new item', () => {
     ['needsApproval gives a reason, which stays with the sealed calls', { tool: { needsApproval: () => 'over $100' }, answers: [calls(5)] }, held('needs_approval', { failure: { issues: [] }, pending: { calls: [{ needsApproval: 'over $100' }] } })],
     ['act asks for a review', { options: { ...DECIDE, act: () => 'review' }, answers: [decides(5)] }, held('needs_review')],
     ['a context is loaded after the lane is free', { options: { context: () => 'gold' }, answers: [calls(5)] }, { ...told('gold'), events: ['lane', 'ask 0 answer0', 'lane'] }],
-    ['a journaled prompt wins over a changed context', { options: { context: () => 'gold' }, kept: { role: 'user', content: 'silver' }, answers: [calls(5)] }, told('silver')],
     ['a journaled outcome is not worked out again', { journal: { 0: held('refused').outcome } }, { ...held('refused'), asked: 0 }],
     ['a conversation goes on with the results', talk(ok), { ...accepted({ turn: 1, text: 'Bye', tally: { attempts: 2 } }), ...told('paid') }],
     ['the model hears of a failed call', talk([{ status: 'error', message: 'No such order' }]), told('No such order')],

@@ -75,7 +75,6 @@ async function firstQuestion(pipeline: Pipeline, item: Item, hook: RunHook): Pro
       first ??= question;
       return Promise.resolve(UNASKED);
     },
-    keep: (_step, _name, value) => Promise.resolve(value),
     waitForLane: () => Promise.resolve(),
     settle: (_step, _turns, work) => work(),
     results: () => Promise.resolve(undefined),

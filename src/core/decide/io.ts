@@ -6,8 +6,6 @@ import type { Accepted, CallResult, Outcome } from './outcome.ts';
 export interface DecideIo {
   /** Returns the answer journaled under this name. If there is none, it asks the model and journals the answer. */
   ask(step: number, name: string, question: Question): Promise<Answer | Rejection>;
-  /** Journals the value, unless one is already stored under this name. Returns whichever was stored first. */
-  keep<T>(step: number, name: string, value: T): Promise<T>;
   /**
    * Resolves when the earlier items with the same record key are finished. Meanwhile `trial` may be run, with I/O that
    * stores nothing, to see whether a hook that fails for an earlier item works for this one.

@@ -73,7 +73,7 @@ export class TurnRunner {
 
   /** Gathers what the model will be shown: the previous turn's results, or else the opening prompt. */
   async #prepare(): Promise<Held | undefined> {
-    const { step, turns } = this.#start;
+    const { turns } = this.#start;
     const last = turns.at(-1);
     if (last) {
       const results = await this.#io.results(last);
@@ -91,11 +91,7 @@ export class TurnRunner {
       this.#facts.context = await this.#io.hook('context', context, this.#facts);
     }
     if (last) return undefined;
-    const opening: ChatMessage = { role: 'user', content: await this.#prompt() };
-    // The context may differ after a redelivery. The first prompt is stored so that journaled answers still match it.
-    // It is stored by contract, so that a prompt which has been rolled back is not sent again.
-    const kept = context ? await this.#io.keep(step, `opening.${this.#pipeline.contract()}`, opening) : opening;
-    this.#messages = this.#opening = [kept];
+    this.#messages = this.#opening = [{ role: 'user', content: await this.#prompt() }];
     return undefined;
   }
 
