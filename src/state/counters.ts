@@ -15,16 +15,26 @@ local function parseCharge(value)
   if not amount or tonumber(untilMs) <= now() then return 0 end
   return tonumber(amount), untilMs, running == '1'
 end
+-- Gives the time until which the charge counts, and whether taking it away has emptied a field.
 local function count(counter, value, sign)
   local amount, untilMs, running = parseCharge(value)
-  if amount == 0 then return end
-  local hash = key('limit:' .. counter)
+  if amount == 0 then return 0 end
+  local hash, emptied = key('limit:' .. counter), false
   for _, field in ipairs({ untilMs, running and 'r' .. untilMs or nil }) do
-    if tonumber(redis.call('HINCRBYFLOAT', hash, field, sign * amount)) <= amount * ${ROUNDING} then redis.call('HDEL', hash, field) end
+    if tonumber(redis.call('HINCRBYFLOAT', hash, field, sign * amount)) <= amount * ${ROUNDING} then
+      emptied = redis.call('HDEL', hash, field) == 1
+    end
   end
   if sign > 0 and redis.call('PTTL', hash) < untilMs - now() then redis.call('PEXPIREAT', hash, untilMs) end
   local sum = sums[counter]
   if sum then sum.all, sum.running = sum.all + sign * amount, sum.running + (running and sign * amount or 0) end
+  return tonumber(untilMs), emptied
+end
+-- A queued write gives its counter a long life. Once it has ended, the counter need only outlast its latest field.
+local function shortenLife(counter)
+  local hash, last = key('limit:' .. counter), 0
+  for _, field in ipairs(redis.call('HKEYS', hash)) do last = math.max(last, tonumber(field) or 0) end
+  redis.call('PEXPIREAT', hash, string.format('%d', last))
 end
 local function chargeIn(digest, counter)
   local _, last = string.find(digest or '', ' L' .. counter .. '=', 1, true)
@@ -34,8 +44,8 @@ local function recount(old, new)
   for counter, value in string.gmatch(new, ' L([^=]+)=([^ ]+)') do
     local before = chargeIn(old, counter)
     if value ~= before then
-      count(counter, before, -1)
-      count(counter, value, 1)
+      local untilBefore, emptied = count(counter, before, -1)
+      if count(counter, value, 1) < untilBefore and emptied then shortenLife(counter) end
     end
   end
 end
