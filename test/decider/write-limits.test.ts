@@ -116,6 +116,41 @@ describe.concurrent('a limit', () => {
     expect(effects).toHaveLength(1);
   });
 
+  test('gets back the share of a recalled write, whose replay must fit again', async (context) => {
+    const { expect } = context;
+    const { rig, desk, send, used, execute, executed, open, effects, wipeRedis } = await start(context, [hourly]);
+    await desk.pause(ME, { stage: 'executor', reason: 'wrong refunds' });
+    await Promise.all([rig.run(), execute()]);
+    expect([await send(1), await used()]).toEqual(['decided', 1500]);
+    await desk.recall(ME, { all: true, reason: 'wrong refunds' });
+    await open(1);
+    await until(async () => expect(await used()).toBe(0));
+    await wipeRedis();
+    expect([await send(2), await used()]).toEqual(['decided', 1500]);
+
+    await desk.resume(ME, { reason: 'mended' });
+    await executed();
+    await until(async () => expect((await desk.stages(ME))[1].running).toBe(true));
+    expect((await desk.replay(ME, ALL)).failures).toMatchObject([{ code: 'over_limit', issue: 'hourly' }]);
+    expect([effects, await used()]).toEqual([[{ order_id: 'O2', cents: 1500 }], 1500]);
+  });
+
+  test('shows its use in status and in the metrics, unless it has a per', async (context) => {
+    const { expect } = context;
+    const { rig, desk, send } = await start(context, [hourly, perCustomer]);
+    const { url } = await rig.run({ INTENTGATE_METRICS_PORT: '0' });
+    await send(1);
+    expect((await readStatus(desk.runtime)).limits).toEqual([
+      { name: 'hourly', used: 1500, max: 2000, windowMs: HOUR },
+    ]);
+    await until(async () =>
+      expect((await (await fetch(`${url}/metrics`)).text()).match(/^intentgate_limit_.*/gm)).toEqual([
+        expect.stringMatching(/limit_used\{.*limit="hourly".*\} 1500$/),
+        expect.stringMatching(/limit_max\{.*limit="hourly".*\} 2000$/),
+      ]),
+    );
+  });
+
   test('gets back the share of a write that its idempotency key had already made', async (context) => {
     const { rig, send, used, execute, executed } = await start(context, [{ ...hourly, max: 3000 }]);
     await Promise.all([rig.run(), execute()]);

@@ -1,6 +1,7 @@
 import { describe, test, vi } from 'vitest';
 import { openDesk } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
+import { readRecalls } from '../../src/state/recalls.ts';
 import { call, SHORT_LEASE, startShop, WORKER } from '../fixtures/executor/rig.ts';
 import { ME } from '../support/desk-rig.ts';
 import { command, until } from '../support/rig.ts';
@@ -74,6 +75,53 @@ describe.concurrent('recall', () => {
     expect(written()).toEqual(['B']);
   });
 
+  test('is kept until its intents have expired, and not after, even through a wipe', async (context) => {
+    const { expect } = context;
+    const intentTtlMs = 60_000;
+    const clockSkewMs = 600_000;
+    const { rig, desk, refund, written } = await startRecallDesk(context, { overrides: { intentTtlMs } });
+    const { connection, prefix } = desk.runtime.store;
+    const kept = async () => (await readRecalls(desk.runtime)).map(({ tool }) => tool);
+
+    // The recall is of a time so long ago that it has three seconds left.
+    const at = Date.now() + 3000 - intentTtlMs - clockSkewMs;
+    await desk.recall(ME, { tool: 'refund_order', until: new Date(at).toISOString(), reason });
+    await until(async () => expect(await connection.exists(`${prefix}recalls`)).toBe(0));
+    expect(Date.now()).toBeGreaterThanOrEqual(at + intentTtlMs + clockSkewMs);
+
+    // An earlier deploy gave this intent longer to live than the pipeline does now.
+    await rig.publish(rig.intents('long', [call('void_order', 'long')], { at, ttlMs: 3_600_000 }));
+    await desk.recall(ME, { tool: 'void_order', reason });
+    await rig.wipeRedis();
+    await desk.runtime.store.rebuild();
+    expect(await kept()).toEqual(['void_order']);
+    expect(await connection.zrange(`${prefix}recalls`, 0, -1, 'WITHSCORES')).toEqual([
+      expect.stringContaining('void_order'),
+      String(at + 3_600_000 + clockSkewMs),
+    ]);
+
+    await rig.publish(refund('late', { at, ttlMs: intentTtlMs }));
+    await rig.execute(rig.handlers);
+    expect(await rig.endings(2)).toEqual({ long: ['error recalled'], late: [expect.stringContaining('expired')] });
+    expect(written()).toEqual([]);
+  });
+
+  test('is on the record, and does nothing unless it is signed as it stands', async (context) => {
+    const { expect } = context;
+    const { rig, desk, refund, written } = await startRecallDesk(context);
+    await rig.publish(refund('A'));
+    await desk.recall(ME, { tool: 'void_order', reason });
+    const [{ key, value, headers }] = await rig.messages('verdicts');
+    const altered = value.toString().replace('void_order', 'refund_order');
+    await rig.sendRecords([{ key, value: altered, headers: Object.fromEntries(headers) }], rig.topics.verdicts);
+    await rig.wipeRedis();
+    await rig.execute(rig.handlers);
+    expect([await rig.endings(1), written()]).toEqual([{ A: ['ok'] }, ['A']]);
+    expect((await desk.audit(ME, { action: 'recall' })).entries).toMatchObject([
+      { actor: ME.actor, reason, subject: expect.stringContaining('void_order') },
+    ]);
+  });
+
   test('reaches intents behind a tool that is down, but not a write that may have happened', async (context) => {
     const { expect } = context;
     const { rig, desk, refund, written, running } = await startRecallDesk(context);
@@ -118,6 +166,25 @@ describe.concurrent('recall', () => {
     }
     expect(await rig.records('decisions')).toMatchObject([{ contract }]);
     expect(rig.target.log).toEqual(['run refund_order O1']);
+  });
+
+  test('ends a conversation whose dead letters are discarded, and lets its key go on', async (context) => {
+    const { expect } = context;
+    const script = ({ item }) =>
+      item?.ticket_id === 'T1' ? reply.calls(call('refund_order', 'O1')) : reply.decision({ reply: 'Hello.' });
+    const { rig, desk, written, running } = await startRecallDesk(context, { script });
+    await desk.pause(ME, { stage: 'executor', reason });
+    await rig.sendRecords([ticket(1), ticket(2)].map((value) => ({ key: 'K', value })));
+    await Promise.all([rig.run(), rig.execute(rig.handlers)]);
+    await rig.waitFor('intents');
+    await running();
+    await desk.recall(ME, { all: true, reason });
+    await rig.drained();
+    expect(await desk.discard(ME, { filter: {}, reason })).toMatchObject({ discarded: 2 });
+    await desk.resume(ME, { reason });
+    await rig.executed();
+    expect([await rig.records('decisions'), written()]).toMatchObject([[{ itemId: 'T2' }], []]);
+    expect(await desk.story(ME, { itemId: 'T1' })).toMatchObject([{ state: 'closed', calls: [{ code: 'recalled' }] }]);
   });
 
   test(
