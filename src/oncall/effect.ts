@@ -25,5 +25,7 @@ export async function effectOf(runtime: Runtime, holdId: string): Promise<Effect
     if (isFailure(result) && !isEarlier)
       return { state: 'failed', tool: result.tool, code: result.code, holdId: result.holdId };
   }
-  return ended.length < decision.calls ? { state: 'queued' } : { state: 'done', calls: decision.calls };
+  // A conversation is decided only after its calls have ended. The early ones may be forgotten by then.
+  const isQueued = ended.length < decision.calls && !runtime.pipeline.flow.awaitsResults;
+  return isQueued ? { state: 'queued' } : { state: 'done', calls: decision.calls };
 }

@@ -17,7 +17,7 @@ export interface StoryRequest {
 
 export interface StoryCall {
   intentId: string;
-  /** Absent while the call is queued: only its intent has the name. */
+  /** Absent while the call is queued, except in a conversation: only its intent has the name. */
   tool?: string;
   status: Exclude<Status, 'started'> | 'queued' | 'undone';
   /** When it ended. */

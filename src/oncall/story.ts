@@ -69,7 +69,7 @@ async function storyOf(reader: HoldReader, trail: Trail, reveal: boolean): Promi
     shown: jsonOf(decision?.shown ?? intents[0]?.shown) ?? holds.at(-1)?.shown ?? '{}',
     origin,
     model,
-    contract,
+    contract: contract ?? intents.at(-1)?.contract,
     attempts,
     usage,
     cost,
@@ -96,7 +96,7 @@ async function holdsOf(reader: HoldReader, { holds, decision }: Trail): Promise<
 }
 
 async function callsOf(runtime: Runtime, trail: Trail, reveal: boolean): Promise<StoryCall[]> {
-  const { itemRef, decision, intents, results } = trail;
+  const { itemRef, results } = trail;
   const sealed = reveal ? await runtime.calls.of(itemRef) : undefined;
   async function ended(record: Result): Promise<StoryCall> {
     const { intentId, tool, time, code, holdId, duplicateOf, idempotencyKey, result, message } = record;
@@ -110,10 +110,19 @@ async function callsOf(runtime: Runtime, trail: Trail, reveal: boolean): Promise
     const schema = runtime.pipeline.tools.get(tool)?.definition.result ?? {};
     return { ...call, result: result === undefined ? undefined : stringifyJson(preview(schema, result, [])) };
   }
-  const queued = (decision?.intents ?? intents.map(({ id }) => id))
-    .filter((id) => !results.some(({ intentId }) => intentId === id))
-    .map((id): StoryCall => ({ intentId: id, tool: intents.find((each) => each.id === id)?.tool, status: 'queued' }));
-  return [...(await Promise.all(results.map(ended))), ...queued];
+  return [...(await Promise.all(results.map(ended))), ...queuedCalls(runtime, trail)];
+}
+
+/** The calls that have no result. One that is older than the dedupe window is left out, as it may have had one. */
+function queuedCalls({ pipeline }: Runtime, { decision, intents, results }: Trail): StoryCall[] {
+  // A decision whose own turn has no calls ends a conversation, which has waited for all its results.
+  const decided = decision?.turnHash
+    ? decision.intents.map((id) => ({ id, tool: undefined, time: decision.time }))
+    : [];
+  const oldest = Date.now() - pipeline.settings.dedupeWindowMs;
+  return (decision ? decided : intents)
+    .filter(({ id, time }) => Date.parse(time) >= oldest && !results.some(({ intentId }) => intentId === id))
+    .map(({ id, tool }) => ({ intentId: id, tool, status: 'queued' }));
 }
 
 function stateOf({ decision, results }: Trail, holds: IndexedHold[], calls: StoryCall[]): ItemStory['state'] {

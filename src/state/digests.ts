@@ -69,8 +69,10 @@ local function combine(old, update)
   local parts = { string.match(rank(old) > rank(update) and old or update, '^%w+') }
   for _, name in ipairs(names) do
     -- A closed step needs no pointer to its outcome, and a call that has made its write needs no starts.
+    -- A decision lists its intents, so it takes the place of the pointers to them.
     local kind = string.sub(name, 1, 1)
     local isSpent = (kind == 'j' and values.S and rank(values.S) >= tonumber(string.sub(name, 2)))
+      or (kind == 'q' and values.d)
       or (kind == 'B' and values.m and string.sub(name, 2, 9) == string.sub(values.m, 1, 8))
     if not isSpent then parts[#parts + 1] = name .. '=' .. values[name] end
   end

@@ -6,7 +6,8 @@ import type { Position } from '../adapters/kafka/index.ts';
 // value begins with. Any other fact keeps its first value. So updates can be applied twice and in any order.
 //
 // item     f fingerprint; S last closed step; d where its decision is; t<turn> the hash of the turn's calls;
-//          h<step> where a hold is; j<step> where an unfinished step's outcome is, on its first intent
+//          h<step> where a hold is; j<step> where an unfinished step's outcome is, on its first intent;
+//          q<turn>.<index> where a conversation's intent is, until it is decided; c<call> a call that has had a hold
 // call     S last closed step; k where its `ok` result is; E its latest other result; h<step> where a hold is;
 //          L<counter> its charge on a limit
 // effect   m which call made the write, with what input, and where its result is; u undone; B<start> a start

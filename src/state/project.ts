@@ -123,12 +123,15 @@ function close(changes: Changes, digest: string, entry: string, step: number, ti
 
 function addIntent(
   changes: Changes,
-  { itemRef, step, effect, lane }: Intent,
+  { itemRef, step, turn, index, awaited, effect, lane }: Intent,
   at: Position,
   time: number,
   hasOutcome: boolean,
 ) {
-  if (hasOutcome) changes.updates += update(digestNames.item(itemRef), time, { [`j${step}`]: toPointer(at) });
+  const facts: Facts = {};
+  if (hasOutcome) facts[`j${step}`] = toPointer(at);
+  if (awaited) facts[`q${turn}.${index}`] = toPointer(at);
+  if (hasOutcome || awaited) changes.updates += update(digestNames.item(itemRef), time, facts);
   if (lane && effect === 'write') {
     changes.updates += update(digestNames.lane(lane.ref), time, { [WRITE_FACTS.write]: toBase36(Number(lane.offset)) });
   }
@@ -151,6 +154,8 @@ function addHold(changes: Changes, hold: Hold, at: Position, time: number) {
   for (const name of pinned) changes.updates += update(name, time, { [pinFact(id)]: '1' });
   // The release wrote no index on an executor's hold, so its step is closed by its result instead.
   if (intent && intent.index === undefined) return;
+  // A story looks for a turn's calls from the first, and must reach this one even when those before it are forgotten.
+  if (intent?.index) changes.updates += update(digestNames.item(itemRef), time, { [pinned[0] as string]: '' });
   const entry = intent ? entryNames.intent(intent.id, intent.turnHash) : entryNames.item(itemRef);
   const facts = { f: fingerprint && shortFingerprint(fingerprint), [`h${step}`]: holdPointer(hold, at) };
   close(changes, pinned[0] as string, entry, step, time, facts);

@@ -17,7 +17,7 @@ export interface EndedCall {
 export interface Trail {
   itemRef: string;
   decision?: Decision;
-  /** The first intent of each turn of a conversation that is under way. */
+  /** The intents of a conversation that has no decision yet, in order. */
   intents: Intent[];
   /** Its own holds, and those of its calls. */
   holds: Hold[];
@@ -32,18 +32,22 @@ export async function recordAt<Kind extends RecordKind>(access: Access, kind: Ki
   return signed?.kind === kind ? (signed.record as RecordOf<Kind>) : undefined;
 }
 
-const pointers = (facts: Facts, letter: 'h' | 'j') =>
+const pointers = (facts: Facts, letter: 'h' | 'q') =>
   Object.entries(facts).flatMap(([name, pointer]) => (name.startsWith(letter) && pointer ? [pointer] : []));
 
 async function endedCalls({ digests }: Access, item: Facts): Promise<EndedCall[]> {
   const calls: EndedCall[] = [];
   for (let turn = 0, hash; (hash = item[`t${turn}`]) && hash !== NO_CALLS; turn++) {
+    const stem = digestNames.call(hash, 0).slice(0, -1);
+    const held = Object.keys(item).flatMap((name) =>
+      name.startsWith(stem) ? fromBase36(name.slice(stem.length)) : [],
+    );
     for (let index = 0; ; index++) {
       const name = digestNames.call(hash, index);
       const facts = await digests.read(name);
       // Without a closed step, the dead letter that goes with its result may not be there yet.
-      if (!facts?.S) break;
-      calls.push({ name, facts });
+      if (facts?.S) calls.push({ name, facts });
+      else if (!held.some((later) => later > index)) break;
     }
   }
   return calls;
@@ -79,10 +83,11 @@ export async function readTrail(access: Access, shortRef: string): Promise<Trail
   const held = [facts, ...calls.map((call) => call.facts)].flatMap((each) => pointers(each, 'h'));
   const [[decision], intents, holds, results] = await Promise.all([
     own(facts.d ? [recordAt(access, 'decision', fromPointer(pipeline.topics.decisions, facts.d))] : []),
-    own(pointers(facts, 'j').map((at) => recordAt(access, 'intent', fromPointer(pipeline.topics.intents, at)))),
+    own(pointers(facts, 'q').map((at) => recordAt(access, 'intent', fromPointer(pipeline.topics.intents, at)))),
     own(held.map((at) => recordAt(access, 'hold', holdPosition(pipeline, at)))),
     own(calls.map((call) => resultOf(access, call))),
   ]);
+  intents.sort((a, b) => a.turn - b.turn || a.index - b.index);
   const itemRef = (decision ?? intents[0] ?? holds[0] ?? results[0])?.itemRef;
   return itemRef === undefined ? undefined : { itemRef, decision, intents, holds, results };
 }

@@ -1,12 +1,21 @@
 import { parse } from 'csv-parse/sync';
 import { describe, test } from 'vitest';
-import { definePipeline, ToolError } from '../../app/index.ts';
+import { definePipeline, openDesk, ToolError } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
 import { entriesCsv } from '../../app/wording/story.ts';
+import { callName } from '../../src/state/calls.ts';
 import { keepContracts } from '../../src/state/contracts.ts';
 import { ALL, ME, startDesk } from '../support/desk-rig.ts';
 import { until } from '../support/rig.ts';
-import { refund, support, ticket } from '../support/support-pipeline.ts';
+import {
+  callMode,
+  converseMode,
+  refund,
+  refundCall,
+  refundTool,
+  support,
+  ticket,
+} from '../support/support-pipeline.ts';
 
 const reason = 'checked';
 const big = () => reply.decision(refund(25_000));
@@ -54,6 +63,109 @@ describe.concurrent('an item’s story', () => {
     });
     await wipeRedis();
     expect(await story()).toEqual(whole);
+  });
+
+  test('of a conversation has each turn’s calls, under way or ended, and outlasts a wipe', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const lookUp = (order_id) => ({ tool: 'look_up_order', input: { order_id } });
+    const turns = [
+      reply.calls(lookUp('O1'), lookUp('O2')),
+      reply.calls(refundCall('O1', 25_000)),
+      reply.text('We have refunded it.'),
+    ];
+    const { rig, desk, open, write, wipeRedis } = await startDesk(
+      { onTestFinished },
+      { overrides: converseMode, script: ({ item, turn }) => item && turns[turn] },
+    );
+    const story = async (more = {}) => (await desk.story(ME, { itemId: 'T1', ...more }))[0];
+    async function tells(expected) {
+      await until(async () => expect(await story()).toMatchObject(expected));
+      const { stalled: _, ...whole } = await story();
+      await wipeRedis();
+      expect(await story()).toMatchObject(whole);
+    }
+    const contract = rig.pipeline.contract();
+    const lookUps = (status) => [1, 2].map(() => ({ tool: 'look_up_order', status }));
+    await rig.send(ticket(1));
+    await rig.run();
+    await tells({
+      state: 'deciding',
+      stalled: expect.stringContaining('No executor'),
+      contract,
+      calls: lookUps('queued'),
+    });
+
+    await rig.execute({ look_up_order: { run: () => ({ total_cents: 25_000 }) }, refund_order: { run: write } });
+    const [{ id }] = await open(1, 'approvals');
+    await tells({ state: 'held', calls: lookUps('ok'), holds: [{ id, open: true }] });
+
+    await desk.approve(ME, id, { reason, callsHash: (await desk.show(ME, id)).callsHash, follow: false });
+    await tells({
+      state: 'done',
+      contract,
+      attempts: 3,
+      decision: '"string(20)"',
+      calls: [...lookUps('ok'), { tool: 'refund_order', status: 'ok', result: '{"refund_id":"string(2)"}' }],
+      history: [{ code: 'needs_approval' }, { event: 'approve', actor: ME.actor, effect: { state: 'done' } }],
+    });
+    expect(await story({ reveal: true, reason })).toMatchObject({
+      decision: '"We have refunded it."',
+      calls: [
+        { input: '{"order_id":"O1"}', result: '{"total_cents":25000}' },
+        { input: '{"order_id":"O2"}' },
+        { input: expect.stringContaining('25000'), result: '{"refund_id":"R1"}' },
+      ],
+    });
+
+    // An early call is forgotten before the decision is, which must not make it seem to be queued.
+    const { connection, prefix } = desk.runtime.store;
+    const [first] = await rig.records('intents');
+    for (const bucket of await connection.keys(`${prefix}d:*`)) await connection.hdel(bucket, callName(first));
+    expect(await story()).toMatchObject({
+      state: 'done',
+      calls: [{ tool: 'refund_order' }],
+      history: [{}, { effect: { state: 'done' } }],
+    });
+  });
+
+  test('of a conversation that is held for want of a result says that its call is still queued', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const { rig, desk, open } = await startDesk(
+      { onTestFinished },
+      { overrides: { ...converseMode, resultTimeoutMs: 100 }, script: () => reply.calls(refundCall('O1')) },
+    );
+    await rig.send(ticket(1));
+    await rig.run();
+    await open(1);
+    await rig.drained();
+    expect(await desk.story(ME, { itemId: 'T1' })).toMatchObject([
+      { state: 'held', calls: [{ tool: 'refund_order', status: 'queued' }] },
+    ]);
+  });
+
+  test('has the open hold of a later call after the earlier calls are forgotten', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const overrides = { ...callMode, tools: () => [{ ...refundTool, rule: undefined }] };
+    const script = () => reply.calls(refundCall('A'), refundCall('B'), refundCall('C'));
+    const { rig, execute, open, write } = await startDesk({ onTestFinished }, { overrides, script });
+    const run = (call) => (call.input.order_id === 'C' ? Promise.reject(new ToolError('No.')) : write(call));
+    await Promise.all([rig.run(), execute({ run }), rig.send(ticket(1))]);
+    const [{ id }] = await open(1);
+    // To a desk with so short a window, only what the hold has pinned is left.
+    const forgetful = definePipeline({ ...rig.pipeline.definition, dedupeWindowMs: 1 });
+    const later = await openDesk(forgetful, { env: rig.env, log: rig.log });
+    onTestFinished(() => later.close());
+    await until(async () =>
+      expect(await later.story(ME, { itemId: 'T1' })).toMatchObject([
+        { state: 'held', holds: [{ id }], calls: [{ status: 'ok' }, { status: 'error', holdId: id }] },
+      ]),
+    );
   });
 
   test('is found where the ref cannot be computed, and undo asks which item is meant', async ({
