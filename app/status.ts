@@ -24,9 +24,9 @@ import {
 import { UsageError } from '../src/core/errors.ts';
 import { readBatchStatus, type BatchStatus } from './batch-status.ts';
 
-export type { Cost, ModelRequests, OpenHolds, Outcomes, Spend, WorkerReport, WorkerRole };
+export type { OpenHolds, WorkerRole };
 
-export interface Throughput {
+interface Throughput {
   /** Records finished a second. Those that a worker ignored, such as another deployment's intents, do not count. */
   perSecond: number;
   outcomes: Outcomes;

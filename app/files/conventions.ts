@@ -8,7 +8,7 @@ export interface Question {
 }
 
 /** What a cell would mean under each convention that it fits. */
-export type Readings = readonly (readonly [convention: string, value: string])[];
+type Readings = readonly (readonly [convention: string, value: string])[];
 
 /** Picks a cell's meaning. `presumed` applies for as long as the column has shown no convention. */
 export type Chooser = (question: Question, readings: Readings, presumed?: string) => string | BadCell | undefined;

@@ -34,7 +34,7 @@ export class HookFailed extends Error {
 }
 
 /** A hook has returned a kind of value that it must not. That is judged like a throw, as a bad deploy can cause it. */
-export class WrongReturnType extends TypeError {}
+class WrongReturnType extends TypeError {}
 
 /** Wraps a hook so that `read` converts what it returns. If `read` gives `undefined`, the call counts as failed. */
 export function returning<Args, T>(

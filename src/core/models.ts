@@ -1,5 +1,5 @@
 export const EFFORTS = ['low', 'medium', 'high', 'xhigh', 'max'] as const;
-export type Effort = (typeof EFFORTS)[number];
+type Effort = (typeof EFFORTS)[number];
 
 export interface ModelFacts {
   /** List prices, in US dollars a million tokens. */

@@ -16,7 +16,7 @@ const STEPS_A_WINDOW = 100;
 type Charged = Pick<Intent, 'turnHash' | 'index' | 'charges'>;
 
 /** One charge, as the scripts check it. */
-export type Check = { call: string; counter: string; amount: number; max: number };
+type Check = { call: string; counter: string; amount: number; max: number };
 
 /** The update that reserves a turn's charges, and those of them that must fit. */
 export interface Reservation {

@@ -4,7 +4,7 @@ import { isObject, parseJson } from '../../src/core/json.ts';
 export type Body = Anthropic.MessageCreateParamsNonStreaming;
 export type Block = Anthropic.ContentBlockParam;
 
-export interface ToolResult {
+interface ToolResult {
   id: string;
   /** The name of the tool that was called. */
   name: string;

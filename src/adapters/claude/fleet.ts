@@ -1,7 +1,7 @@
 import type { Health } from '../../core/health.ts';
 
 /** What a worker would use of each limit (requests, input tokens, output tokens, all tokens), as a share from 0 to 1. */
-export type Demand = number[];
+type Demand = number[];
 
 export interface QuotaReport {
   worker: string;

@@ -9,9 +9,8 @@ import type { Fleet, Member } from './fleet.ts';
 import { ModelClient, type Around } from './model-client.ts';
 import type { AskOptions, ClaudeOptions, ModelOptions, RequestEvent } from './options.ts';
 import { SpendCap } from './spend-cap.ts';
-import type { SdkClient } from './transport.ts';
 
-export type { AskOptions, ClaudeOptions, Fleet, ModelOptions, RequestEvent, SdkClient };
+export type { AskOptions, ClaudeOptions, Fleet, ModelOptions, RequestEvent };
 
 /** Asks a pipeline's models. It sends each question to the model that should answer it, within one spend cap. */
 export class Claude {

@@ -1,6 +1,6 @@
 import type { Address } from './settings.ts';
 
-export interface Coded {
+interface Coded {
   errorCode: number;
 }
 

@@ -3,7 +3,7 @@ import { Unreadable } from '../../core/errors.ts';
 import { ServiceDown } from '../../core/service-down.ts';
 import { jsonService, type TlsOptions } from '../json-service.ts';
 
-export interface SchemaText {
+interface SchemaText {
   /** The name by which other schemas refer to it. */
   name: string;
   text: string;

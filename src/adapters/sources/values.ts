@@ -28,7 +28,7 @@ export function float(value: number): number | string {
 const MOST_SCALE = 16_383;
 
 /** A decimal as text, from its unscaled value: big-endian two's complement, in base64. */
-export function decimal(base64: unknown, scale: number): unknown {
+function decimal(base64: unknown, scale: number): unknown {
   // With decimal.format=NUMERIC, Connect's JSON converter has already written a number.
   if (typeof base64 !== 'string') return base64;
   if (!Number.isInteger(scale) || Math.abs(scale) > MOST_SCALE) throw new Unreadable('decimal');

@@ -1,4 +1,4 @@
-export type FindingCode =
+type FindingCode =
   | 'schema'
   | 'tool_name'
   | 'option'

@@ -37,7 +37,7 @@ function withCharge(pipeline: Pipeline, tally: Tally, charge: Charge): Tally {
   return { ...tally, usage, cost: plus(tally.cost), costAdded: plus(tally.costAdded) };
 }
 
-export function addUsage(a: Usage, b: Usage): Usage {
+function addUsage(a: Usage, b: Usage): Usage {
   return {
     inputTokens: a.inputTokens + b.inputTokens,
     outputTokens: a.outputTokens + b.outputTokens,

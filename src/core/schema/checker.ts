@@ -13,7 +13,7 @@ import { shorten } from './words.ts';
 
 export { exceedsNesting };
 
-export type Checked =
+type Checked =
   | { ok: true; value: unknown }
   | {
       ok: false;

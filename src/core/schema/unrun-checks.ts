@@ -7,7 +7,7 @@ import { bareShape } from './stray-keywords.ts';
 /** Carries a reason for refusal through the conversion to JSON, so that it is reported with its path. */
 export const REFUSED = 'x-intentgate-refused';
 
-export const USE_A_RULE = 'check it in a rule';
+const USE_A_RULE = 'check it in a rule';
 export const ASYNC_CHECK = `it has an asynchronous check, and schemas are checked at once: ${USE_A_RULE}, which may be async`;
 
 /** The kinds whose whole meaning is in their keywords. Those outside JSON, such as Date, are refused for their type. */

@@ -4,7 +4,7 @@ import { labelOf, visible } from '../shared/format.ts';
 const Nothing = ({ word }: { word: string }) => <i class="muted">{word}</i>;
 
 /** A field's label is its schema's title, or else its name in words. */
-export function titleOf(schema: unknown, name: string): string {
+function titleOf(schema: unknown, name: string): string {
   const title = valueAt(schema, ['properties', name, 'title']);
   return visible(typeof title === 'string' ? title : labelOf(name));
 }
