@@ -8,12 +8,23 @@ import { print, printTable } from '../app/terminal/index.ts';
 import { converse } from './interfaces/converse.ts';
 import { decode } from './interfaces/decode.ts';
 import { incident } from './interfaces/incident.ts';
+import { limits } from './interfaces/limits.ts';
+import { oncall } from './interfaces/oncall.ts';
 import { publish } from './interfaces/publish.ts';
 import type { Part } from './interfaces/setting.ts';
 import { startUp } from './interfaces/start-up.ts';
 import { toolDown } from './interfaces/tool-down.ts';
 
-const PARTS: Record<string, Part> = { 'start-up': startUp, publish, incident, converse, decode, 'tool-down': toolDown };
+const PARTS: Record<string, Part> = {
+  'start-up': startUp,
+  publish,
+  incident,
+  converse,
+  decode,
+  'tool-down': toolDown,
+  oncall,
+  limits,
+};
 const parts = (process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)).map((name) => {
   assert(PARTS[name], `There is no part ${name}. Choose from ${Object.keys(PARTS).join(', ')}.`);
   return PARTS[name];

@@ -1,18 +1,19 @@
 // What Redis and Kafka keep of an item, and how soon work goes on after Redis restarts or is wiped:
 // npm run bench:state [-- COUNT... --release FOLDER]
 import assert from 'node:assert/strict';
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomInt } from 'node:crypto';
 import { cpus, loadavg, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { Redis } from 'ioredis';
 import { pino } from 'pino';
-import { print, printTable } from '../app/terminal/index.ts';
+import { print, printTable, remark } from '../app/terminal/index.ts';
 import { reply, startSimulator, testKeys } from '../app/testing.ts';
 import { Kafka, kafkaSettings, Publisher } from '../src/adapters/kafka/index.ts';
 import { Health } from '../src/core/health.ts';
 import { sleep } from '../src/core/waiting.ts';
 import { startKafka, startRedis } from '../testing/stack/index.ts';
 import { everyBuild, loadBuilds, type Build } from './cost/builds.ts';
+import { figure, median } from './harness/figures.ts';
 
 const HOLDS = 2000;
 const { values, positionals } = parseArgs({ options: { release: { type: 'string' } }, allowPositionals: true });
@@ -128,6 +129,20 @@ async function measure({ name: label, api: library }: Build): Promise<string[][]
     return ((performance.now() - began) / 1000).toFixed(1);
   }
 
+  /** The median and the slowest of 100 stories, each of which must be whole. The release has none. */
+  async function storyMs(): Promise<string> {
+    const desk = await library.openDesk(pipeline, { env, log });
+    const times: number[] = [];
+    while ('story' in desk && times.length < 100) {
+      const [itemId, began] = [`T${randomInt(sent)}`, performance.now()];
+      const [story] = await desk.story({ actor: 'bench', roles: ['view'] }, { itemId });
+      times.push(performance.now() - began);
+      assert(story?.decidedAt && story.calls[0]?.status === 'ok', `The story of ${itemId} is not whole.`);
+    }
+    await desk.close();
+    return times.length > 0 ? `${figure(median(times))}, ${figure(Math.max(...times))}` : '';
+  }
+
   await work(100);
   const [empty, warmUp] = [await redisBytes(), sent];
   const rows: string[][] = [];
@@ -136,10 +151,21 @@ async function measure({ name: label, api: library }: Build): Promise<string[][]
     const stored = [((await redisBytes()) - empty) / (sent - warmUp), (await kafkaBytes()) / sent].map((each) =>
       each.toFixed(0),
     );
+    const story = await storyMs();
     const restart = await secondsAfter(() => server.kill().then(() => server.restart()));
     await redisBytes();
     const wipe = await secondsAfter(() => redis.flushall());
-    rows.push([label, count.toLocaleString('en'), ...stored, restart, wipe, loadavg()[0]?.toFixed(1) ?? '']);
+    rows.push([
+      label,
+      count.toLocaleString('en'),
+      ...stored,
+      story,
+      restart,
+      wipe,
+      await storyMs(),
+      loadavg()[0]?.toFixed(1) ?? '',
+    ]);
+    remark(rows.at(-1)?.join('  ') ?? '');
   }
   const before = await redisBytes();
   await send(
@@ -160,7 +186,17 @@ print(
   `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
 );
 for (const build of everyBuild(await loadBuilds(values.release))) {
-  const head = ['BUILD', 'ITEMS', 'REDIS B/ITEM', 'KAFKA B/ITEM', 'RESTART S', 'WIPE S', 'LOAD'];
+  const head = [
+    'BUILD',
+    'ITEMS',
+    'REDIS B/ITEM',
+    'KAFKA B/ITEM',
+    'STORY MS',
+    'RESTART S',
+    'WIPE S',
+    'STORY MS',
+    'LOAD',
+  ];
   printTable([head, ...(await measure(build))]);
 }
 await simulator.close();
