@@ -13,7 +13,7 @@ const ITEMS = 1000;
 
 const [folder = ''] = process.argv.slice(2);
 if (!['cases.jsonl', 'answers.jsonl'].every((file) => existsSync(join(folder, file)))) {
-  remark('Give the folder that holds the cases.jsonl and answers.jsonl of BFCL. See docs/checking.md.');
+  remark('Give the folder that holds the cases.jsonl and answers.jsonl of BFCL. See docs/catalogues.md.');
   process.exit(1);
 }
 const bfcl = readBfcl(folder);
