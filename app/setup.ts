@@ -1,7 +1,7 @@
 import { Kafka, kafkaSettings } from '../src/adapters/kafka/index.ts';
 import type { Pipeline } from '../src/core/pipeline/index.ts';
 import { ownTopicNeeds, sourceNeeds, topicConfig } from '../src/core/topic-plan.ts';
-import { describeTopics, refuse, topicProblems, type Described } from './preflight.ts';
+import { describeTopics, outlastingSources, refuse, topicProblems, type Described } from './preflight.ts';
 import { createLog, type ConnectOptions } from './settings.ts';
 
 const DEFAULT_PARTITIONS = 6;
@@ -26,11 +26,25 @@ export async function setup(pipeline: Pipeline, options: SetupOptions = {}): Pro
     const existing = await kafka.describeTopics(plannedTopics(pipeline).map(({ name }) => name));
     const missing = plannedTopics(pipeline, partitions, existing).filter(({ name }) => !existing.has(name));
     const created = missing.length > 0 ? await kafka.createTopics(missing) : [];
-    refuse(topicProblems(pipeline, await describeTopics(kafka, pipeline, true), log));
+    const described = await describeTopics(kafka, pipeline, true);
+    refuse(topicProblems(pipeline, described, log, await begunSources(kafka, pipeline, described)));
     return created;
   } finally {
     await kafka.close();
   }
+}
+
+/** The long-lived sources that deciders have read. `setup` has no Redis, so it goes by what Kafka shows. */
+async function begunSources(kafka: Kafka, pipeline: Pipeline, described: Described): Promise<string[]> {
+  const outlasting = outlastingSources(pipeline, described);
+  if (outlasting.length === 0) return [];
+  const committed: string[] = [];
+  for (const { topic } of pipeline.definition.sources)
+    if ((await kafka.committed(pipeline.groups.decider, topic)).length > 0) committed.push(topic);
+  if (committed.length > 0) return committed;
+  // A stopped group's offsets expire. If the pipeline has run, its deciders will look at their own copy when they start.
+  const hasRun = (await kafka.offsets([pipeline.topics.digests], 'end')).some(({ offset }) => offset > 0);
+  return hasRun ? outlasting : [];
 }
 
 export interface Acl {

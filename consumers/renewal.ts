@@ -5,6 +5,7 @@ import { catchUp, unprojected } from '../src/state/catch-up.ts';
 import { partitionName } from '../src/state/checkpoints.ts';
 import { neededHolds, retentionOf } from '../src/state/hold-retention.ts';
 import { holdPosition } from '../src/state/holds.ts';
+import { readRecalls } from '../src/state/recalls.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 import { shareChore } from './upkeep.ts';
 
@@ -14,7 +15,7 @@ const RENEW_AT = 1 / 3;
 const HOLDS_AT_ONCE = 32;
 
 /**
- * Writes open holds and standing pauses again before Kafka deletes them. The copies are the same byte for byte, so they
+ * Writes open holds, and pauses and recalls that still stand, again before Kafka deletes them. The copies are the same byte for byte, so they
  * keep their authors' signatures. A decider does it because only that role may write to all three topics.
  */
 export function keepHoldsOnTopics(runtime: Runtime, stopped: AbortSignal): void {
@@ -48,10 +49,11 @@ async function renew(runtime: Runtime, before: number, signal: AbortSignal): Pro
     if (verdictId) verdictIds.add(verdictId);
   }
   const pauses = await Promise.all((['decider', 'executor'] as const).map((stage) => controls.pauseOf(stage)));
-  const pauseIds = pauses.flatMap(({ pause }) => (pause && Date.parse(pause.time) < before ? [pause.id] : []));
+  const notices = [...pauses.flatMap(({ pause }) => pause ?? []), ...(await readRecalls(runtime))];
+  const noticeIds = notices.flatMap(({ id, time }) => (Date.parse(time) < before ? [id] : []));
 
   // Verdicts go first, so that a crash leaves no copy of a closed hold that would outlast its verdict.
-  for (const [id, message] of await latestOnVerdicts(runtime, new Set([...verdictIds, ...pauseIds]), signal))
+  for (const [id, message] of await latestOnVerdicts(runtime, new Set([...verdictIds, ...noticeIds]), signal))
     if (verdictIds.has(id) || message.timestamp < before) await writeAgain(runtime, message);
 
   // Neighbours are fetched together.
@@ -61,7 +63,7 @@ async function renew(runtime: Runtime, before: number, signal: AbortSignal): Pro
     const signed = message && verifyRecord(runtime, message);
     if (!message || signed?.kind !== 'hold' || signed.record.id !== id)
       return log.error({ hold: id }, 'Kafka no longer has the record of a hold that is still needed');
-    await holds.add(signed.record, await writeAgain(runtime, message));
+    await holds.move(signed.record, await writeAgain(runtime, message));
   }
   while (due.length > 0 && !signal.aborted) await Promise.all(due.splice(0, HOLDS_AT_ONCE).map(renewHold));
 }

@@ -5,6 +5,8 @@ export interface Delivery {
   readonly message: Message;
   /** A sequence number that rises with each record this consumer delivers, across all its partitions. */
   readonly order: number;
+  /** What `Kafka.read` needs to give the partition's other records the generations that this consumer would. */
+  readonly restarts?: readonly number[];
   /** Aborts when the record's partition is revoked or the consumer begins to stop. */
   readonly signal: AbortSignal;
   /**

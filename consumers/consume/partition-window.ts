@@ -28,7 +28,7 @@ export class PartitionWindow {
     this.source = source;
     this.#window = window;
     this.#rereader = new Rereader(source, () => window.wake());
-    this.unfinished = new Unfinished((entry) => this.#rereader.add(entry));
+    this.unfinished = new Unfinished(source.restarts, (entry) => this.#rereader.add(entry));
   }
 
   get isIdle(): boolean {

@@ -63,6 +63,10 @@ export class LaneDelivery implements Delivery {
     this.#of = of;
   }
 
+  get restarts(): readonly number[] {
+    return this.#of.restarts;
+  }
+
   get note(): string | undefined {
     return this.#of.notes.get(this.entry);
   }
@@ -100,12 +104,14 @@ export class Unfinished {
   changes = 0;
   readonly entries = new Set<Entry>();
   readonly notes = new Map<Entry, string>();
+  readonly restarts: readonly number[];
   readonly #aborter = new AbortController();
   readonly #lastOfLane = new Map<string, Entry>();
   readonly #onDue: (entry: Entry) => void;
 
   /** `onDue` receives each record that is set aside, once its lane is ready for it again. */
-  constructor(onDue: (entry: Entry) => void) {
+  constructor(restarts: readonly number[], onDue: (entry: Entry) => void) {
+    this.restarts = restarts;
     this.#onDue = onDue;
   }
 

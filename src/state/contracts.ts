@@ -1,7 +1,7 @@
 // Keeps what each contract hash stands for. The text is on the digests topic, and one digest says where each is.
 import { signRecord } from '../../producers/records.ts';
 import type { DigestBatch } from '../../schemas/index.ts';
-import type { Publisher } from '../adapters/kafka/index.ts';
+import { RecordTooLarge, type Publisher } from '../adapters/kafka/index.ts';
 import { describeContract } from '../core/pipeline/contract-text.ts';
 import type { Access } from './access.ts';
 import { KEY } from './digest-log.ts';
@@ -32,6 +32,22 @@ export async function findContracts(access: Access, start: string): Promise<Publ
   return (await Promise.all(entries.map((each) => contractAt(access, each)))).filter((each) => each !== undefined);
 }
 
+/** Four texts of this many characters fit the smallest topics, even if JSON needs six bytes for each character. */
+const ABRIDGED_CHARACTERS = 40_000;
+const LEFT_OUT = '[Left out, because the digests topic takes only small records.]';
+
+function abridged({ instructions, request, schemas, samplePrompts, ...rest }: PublishedContract): PublishedContract {
+  const json = (text: string) => (text.length > ABRIDGED_CHARACTERS ? JSON.stringify(LEFT_OUT) : text);
+  const ending = instructions.length > ABRIDGED_CHARACTERS ? `\n${LEFT_OUT}` : '';
+  return {
+    ...rest,
+    instructions: instructions.slice(0, ABRIDGED_CHARACTERS) + ending,
+    request: json(request),
+    schemas: json(schemas),
+    samplePrompts: samplePrompts && json(samplePrompts),
+  };
+}
+
 /**
  * Publishes this decider's contract unless it is known. It also publishes again, past deploys included, each that is
  * half a dedupe window old, because Kafka would delete it while holds and decisions still name it.
@@ -50,8 +66,21 @@ export async function keepContracts(access: Access & { publisher: Publisher }): 
   for (const contract of due) {
     const now = Date.now();
     const time = new Date(now).toISOString();
-    const record: DigestBatch = { version: 1, id: `${contract.hash}.${now}`, time, digests: '', reached: {}, contract };
-    const [position] = await publisher.send([signRecord(access, { kind: 'digest', record }, { key: KEY }).message]);
+    const send = (text: PublishedContract) => {
+      const record: DigestBatch = {
+        version: 1,
+        id: `${text.hash}.${now}`,
+        time,
+        digests: '',
+        reached: {},
+        contract: text,
+      };
+      return publisher.send([signRecord(access, { kind: 'digest', record }, { key: KEY }).message]);
+    };
+    const [position] = await send(contract).catch((error: unknown) => {
+      if (error instanceof RecordTooLarge) return send(abridged(contract));
+      throw error;
+    });
     const fact = position && `${toBase36(now)}:${toPointer(position)}`;
     await digests.merge(update(CATALOGUE, now, { [`C${contract.hash}`]: fact }));
   }

@@ -6,7 +6,7 @@ import type { Access } from './access.ts';
 import { callAt } from './calls.ts';
 import { readMade } from './effects.ts';
 import { digestNames, fromBase36, fromPointer } from './facts.ts';
-import { holdPosition } from './holds.ts';
+import { heldAt, holdPosition } from './holds.ts';
 
 /** The call that made an idempotency key's write, if it is known to have been made and Kafka still has its result. */
 export async function writeUnder(access: Access, idempotencyKey: string): Promise<SettledCall | undefined> {
@@ -19,7 +19,7 @@ export async function writeUnder(access: Access, idempotencyKey: string): Promis
 export async function latestRecordOf(access: Access, itemRef: string): Promise<Decision | Hold | undefined> {
   const { digests, payloads, pipeline } = access;
   const { d: decided, S: step, ...others } = (await digests.read(digestNames.item(itemRef))) ?? {};
-  const held = step && others[`h${fromBase36(step)}`];
+  const held = step && heldAt(others, fromBase36(step));
   const position = decided ? fromPointer(pipeline.topics.decisions, decided) : held && holdPosition(pipeline, held);
   const payload = position && (await payloads.at(position));
   const signed = position && payload ? verifyRecord(access, { topic: position.topic, ...payload }) : undefined;

@@ -8,7 +8,7 @@ import { headerText } from '../core/message.ts';
 import type { Access } from './access.ts';
 import { callName, copiesKey } from './calls.ts';
 import { LUA_DIGESTS } from './digests.ts';
-import { digestNames, fromPointer, parseFacts, short, toPointer, update } from './facts.ts';
+import { digestNames, fromPointer, parseFacts, short, toBase36, toPointer, update, type Facts } from './facts.ts';
 import { script } from './scripts.ts';
 
 /** The keys that index the holds. `open` and `cause` are sorted sets of the ids of open holds, scored by their time. */
@@ -32,6 +32,9 @@ export const holdPointer = (hold: Hold, position: Position) => queueOf(hold).cha
 
 export const holdPosition = ({ topics }: Access['pipeline'], pointer: string) =>
   fromPointer(topics[pointer[0] === 'a' ? 'approvals' : 'deadLetters'], pointer.slice(1));
+
+/** Where the latest copy of a step's hold is, from the digest of its item or call. */
+export const heldAt = (facts: Facts, step: number | string) => facts[`H${step}`]?.split(':')[1] ?? facts[`h${step}`];
 
 /** The digests that the hold's replay or its item's story needs. The first is that of the held item or call. */
 export function pinnedBy({ itemRef, idRef, intent }: Hold): string[] {
@@ -180,6 +183,17 @@ export class Holds {
       expiresAt,
       at: holdPointer(hold, position),
     });
+  }
+
+  /** Points everything that leads to a hold at a new copy of it, since Kafka will delete the earlier ones. */
+  async move(hold: Hold, position: Position): Promise<void> {
+    const now = Date.now();
+    // The release wrote no index on an executor's hold, and no digest points at such a hold.
+    if (!hold.intent || hold.intent.index !== undefined) {
+      const facts = { [`H${hold.step}`]: `${toBase36(now)}:${holdPointer(hold, position)}` };
+      await this.#access.digests.merge(update(pinnedBy(hold)[0] as string, now, facts));
+    }
+    await this.add(hold, position);
   }
 
   /** Gives the id of the verdict that stands. Call it for a hold's verdicts in the order of their topic. */

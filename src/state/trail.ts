@@ -5,7 +5,7 @@ import type { Position } from '../adapters/kafka/index.ts';
 import type { Access } from './access.ts';
 import { callName } from './calls.ts';
 import { digestNames, fromBase36, fromPointer, NO_CALLS, short, type Facts } from './facts.ts';
-import { holdPosition } from './holds.ts';
+import { heldAt, holdPosition } from './holds.ts';
 
 /** A call that an executor has ended at least once. */
 export interface EndedCall {
@@ -32,8 +32,11 @@ export async function recordAt<Kind extends RecordKind>(access: Access, kind: Ki
   return signed?.kind === kind ? (signed.record as RecordOf<Kind>) : undefined;
 }
 
-const pointers = (facts: Facts, letter: 'h' | 'q') =>
-  Object.entries(facts).flatMap(([name, pointer]) => (name.startsWith(letter) && pointer ? [pointer] : []));
+const holdPointers = (facts: Facts) =>
+  Object.keys(facts).flatMap((name) => (name.startsWith('h') && heldAt(facts, name.slice(1))) || []);
+
+const intentPointers = (facts: Facts) =>
+  Object.entries(facts).flatMap(([name, pointer]) => (name.startsWith('q') && pointer ? [pointer] : []));
 
 async function endedCalls({ digests }: Access, item: Facts): Promise<EndedCall[]> {
   const calls: EndedCall[] = [];
@@ -80,10 +83,10 @@ export async function readTrail(access: Access, shortRef: string): Promise<Trail
     return (await Promise.all(reads)).flatMap((each) => (each && short(each.itemRef) === shortRef ? [each] : []));
   }
   const calls = await endedCalls(access, facts);
-  const held = [facts, ...calls.map((call) => call.facts)].flatMap((each) => pointers(each, 'h'));
+  const held = [facts, ...calls.map((call) => call.facts)].flatMap(holdPointers);
   const [[decision], intents, holds, results] = await Promise.all([
     own(facts.d ? [recordAt(access, 'decision', fromPointer(pipeline.topics.decisions, facts.d))] : []),
-    own(pointers(facts, 'q').map((at) => recordAt(access, 'intent', fromPointer(pipeline.topics.intents, at)))),
+    own(intentPointers(facts).map((at) => recordAt(access, 'intent', fromPointer(pipeline.topics.intents, at)))),
     own(held.map((at) => recordAt(access, 'hold', holdPosition(pipeline, at)))),
     own(calls.map((call) => resultOf(access, call))),
   ]);

@@ -88,6 +88,20 @@ describe.concurrent('no batch is lost or bought again', () => {
     expect([rig.simulator.batches[0].downloads, rig.inRealTime()]).toEqual([2, []]);
   });
 
+  test('when a source whose ids are offsets is made again', async ({ expect, onTestFinished }) => {
+    const rig = await startBatchRig(onTestFinished, { overrides: { id: undefined }, batches: { latency: 0 } });
+    const worker = await rig.run();
+    await rig.sendTickets(range(2));
+    await rig.drained();
+    await worker.stop();
+    await rig.kafka.deleteTopics([rig.topics.items]);
+    await rig.kafka.createTopics([{ name: rig.topics.items, partitions: 1, config: { 'retention.ms': '3600000' } }]);
+    await rig.sendTickets(range(5, 2));
+    await rig.run();
+    await rig.waitFor('decisions', 7);
+    expect([rig.inBatches().length, rig.inRealTime()]).toEqual([7, []]);
+  });
+
   test('when the reply to a create is lost, except that one', async ({ expect, onTestFinished }) => {
     const fates = [429, 'loseReply', 529];
     const rig = await startBatchRig(onTestFinished, { batches: { latency: 0, onCreate: () => fates.shift() } });

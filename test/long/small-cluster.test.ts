@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { definePipeline } from '../../app/index.ts';
+import { definePipeline, openDesk, setup } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
+import { readRecalls } from '../../src/state/recalls.ts';
 import { startKafka } from '../../testing/stack/index.ts';
 import { ME, startDesk } from '../support/desk-rig.ts';
 import { withOtherClient } from '../support/mirror.ts';
@@ -78,6 +79,40 @@ describe.concurrent('a small cluster', { timeout: 240_000 }, () => {
     await until(() => expect(effects).toEqual([{ order_id: 'Obig1', cents: 20_000 }]));
   });
 
+  test('with short retention keeps a recall, and the way from an id to its first holder', async (context) => {
+    const { expect } = context;
+    const { rig, desk, open, wipeRedis } = await start(context, { dedupeWindowMs: RETENTION_MS });
+    await configure(rig, { approvals: RETENTION_MS, deadLetters: RETENTION_MS, verdicts: RETENTION_MS });
+    await rig.run();
+    const sent = [ticket('big'), ticket('big', { text: 'Something else.' }), ticket(1)];
+    await rig.sendRecords(sent.map((value) => ({ key: 'one', value })));
+    const [[first], [reused]] = [await open(1, 'approvals'), await open(1)];
+    await rig.waitFor('intents');
+    await desk.recall(ME, { all: true, reason: 'wrong refunds' });
+
+    for (const use of ['approvals', 'verdicts'])
+      await until(async () => expect(await oldestOffset(rig, use)).toBeGreaterThan(0));
+    // Another connection has no record in its memory.
+    const fresh = await openDesk(rig.pipeline, { env: rig.env, log: rig.log });
+    context.onTestFinished(() => fresh.close());
+    expect((await fresh.show(ME, reused.id)).earlier).toMatchObject({ state: 'held', holdId: first.id });
+    expect(JSON.stringify(await fresh.story(ME, { itemId: 'Tbig' }))).toContain(`"${first.id}"`);
+    await wipeRedis();
+    expect(await readRecalls(desk.runtime)).toHaveLength(1);
+  });
+
+  test('with 1 MiB records keeps the start of a contract that is larger', async (context) => {
+    const { expect } = context;
+    const instructions = randomBytes(300_000).toString('hex');
+    const { rig, desk } = await start(context, { instructions });
+    await configure(rig, { digests: -1 });
+    await rig.run();
+    await until(async () => expect((await desk.contract(ME, rig.pipeline.contract())).firstSeen).toBeDefined());
+    const kept = await desk.contract(ME, rig.pipeline.contract());
+    expect(kept.instructions).toMatch(new RegExp(`^${instructions.slice(0, 100)}.*\\n\\[Left out`));
+    expect(kept.schemas).toContain('order_id');
+  });
+
   test('that denies DescribeConfigs runs, and holds a call that would not fit 1 MiB', async (context) => {
     const { expect } = context;
     const { rig, execute, effects } = await start(context);
@@ -107,7 +142,7 @@ describe.concurrent('a small cluster', { timeout: 240_000 }, () => {
     expect(await rig.records('deadLetters')).toMatchObject([{ code: 'answer_too_large' }]);
   });
 
-  test('starts again after someone has raised a source’s size and retention', async (context) => {
+  test('is set up and starts again after someone has raised a source’s size and retention', async (context) => {
     const { rig } = await start(context);
     const decider = await rig.run();
     await rig.send(ticket(1));
@@ -123,8 +158,13 @@ describe.concurrent('a small cluster', { timeout: 240_000 }, () => {
       const [source] = (await rig.kafka.describeTopics([rig.topics.items])).values();
       context.expect(source.retentionMs).toBe(-1);
     });
+    const options = { env: rig.env, log: rig.log };
+    await setup(rig.pipeline, options);
+    // The offsets of a group that is stopped for long expire.
+    await withOtherClient(rig, ({ admin }) => admin.deleteGroups([rig.pipeline.groups.decider]));
+    await setup(rig.pipeline, options);
     await rig.run();
-    context.expect(rig.logLines.join()).toContain('keeps records for ever');
+    context.expect(rig.logLines.filter((line) => line.includes('keeps records for ever'))).toHaveLength(3);
   });
 
   test('may not forget closed holds sooner than their ids', ({ expect }) => {

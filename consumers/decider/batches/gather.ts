@@ -26,6 +26,8 @@ export interface Gathered {
 
 interface Wanted {
   from: Position;
+  /** An id that is made from an offset has its record's generation in it, which these give. */
+  restarts: readonly number[] | undefined;
   mostRequests: number;
   cached: boolean;
   /** Whether an earlier batch has this record, or a request for this item. */
@@ -54,7 +56,7 @@ export async function gather(shared: Shared, wanted: Wanted, stopped: AbortSigna
   const until = new Map([[partition, String(Number.MAX_SAFE_INTEGER)]]);
   let records = 0;
   try {
-    for await (const messages of runtime.kafka.read(topic, { from, until, signal })) {
+    for await (const messages of runtime.kafka.read(topic, { from, until, restarts: wanted.restarts, signal })) {
       while (messages.length > 0) {
         const some = messages.splice(0, RECORDS_AT_ONCE);
         const requests = await Promise.all(

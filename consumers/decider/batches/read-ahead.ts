@@ -33,6 +33,7 @@ export class ReadAhead {
   readonly #shared: Shared;
   readonly #sender: Sender;
   readonly #source: Partition;
+  readonly #restarts: Delivery['restarts'];
   readonly #times: Times;
   readonly #owner: Owner;
   readonly #frontier: Frontier;
@@ -45,11 +46,12 @@ export class ReadAhead {
   #isCreating = false;
 
   /** The delivery is the partition's first. */
-  constructor(shared: Shared, sender: Sender, times: Times, { message, signal }: Delivery) {
+  constructor(shared: Shared, sender: Sender, times: Times, { message, restarts, signal }: Delivery) {
     this.signal = signal;
     this.#shared = shared;
     this.#sender = sender;
     this.#source = { topic: message.topic, partition: message.partition };
+    this.#restarts = restarts;
     this.#times = times;
     this.#reached = Number(message.offset);
     this.#frontier = new Frontier(this.#reached);
@@ -173,7 +175,8 @@ export class ReadAhead {
       const isCovered = (message: Message) => this.#batches.some((batch) => batch.covers(message));
       const running = this.#running;
       const isAsked = (ref: number) => running.some(({ refs }) => refs?.has(ref));
-      const gathered = await gather(this.#shared, { from, mostRequests, cached, isCovered, isAsked }, this.signal);
+      const wanted = { from, restarts: this.#restarts, mostRequests, cached, isCovered, isAsked };
+      const gathered = await gather(this.#shared, wanted, this.signal);
       const { requests, isFull, prefixBytes, questionBytes } = gathered;
       if (requests.length === 0) {
         this.#frontier.moveTo(gathered.until);

@@ -46,6 +46,10 @@ export class AssignedSource implements RecordSource {
     return Math.max(this.cursor.end, this.position);
   }
 
+  get restarts(): Progress['restarts'] {
+    return this.#start.restarts;
+  }
+
   get ready(): boolean {
     return this.cursor.ready;
   }

@@ -32,6 +32,8 @@ interface Records {
 }
 
 export interface RecordSource extends Records, Partition {
+  /** As in `Progress`. The generations of its records come from these. */
+  readonly restarts: Progress['restarts'];
   /** The note that an earlier owner of the partition left on an unfinished record. */
   noteAt(offset: number): string | undefined;
   /** Reads the records from `offset` up to the present `position` once more. Only one may be open at a time. */

@@ -14,6 +14,8 @@ export interface ReadOptions {
   from?: ReadonlyMap<number, string>;
   /** The offset to stop before, by partition. If it is given, partitions that it lacks are not read. */
   until?: ReadonlyMap<number, string>;
+  /** For reading one partition: its `RecordSource`'s `restarts`, so that records get the same generations. */
+  restarts?: readonly number[];
   signal?: AbortSignal;
 }
 
@@ -31,7 +33,8 @@ export async function* readTopic(cluster: Cluster, topic: string, options: ReadO
   }
 }
 
-async function* readToEnd(cluster: Cluster, topic: string, { from, until }: ReadOptions): AsyncIterable<Message[]> {
+async function* readToEnd(cluster: Cluster, topic: string, options: ReadOptions): AsyncIterable<Message[]> {
+  const { from, until, restarts = [] } = options;
   const cursors = await withRetries(async () => {
     const layout = await cluster.layout([topic]);
     const ends = await cluster.offsets(layout, layout.partitions(topic), 'end');
@@ -39,7 +42,7 @@ async function* readToEnd(cluster: Cluster, topic: string, { from, until }: Read
     const stops = new Map(ends.map(({ partition, offset }) => [partition, Math.min(offset, limit(partition))]));
     return (await cluster.offsets(layout, ends, 'start')).map(({ partition, offset: oldest }) => {
       const offset = Math.max(oldest, Number(from?.get(partition) ?? 0));
-      return new Cursor({ topic, partition, offset }, stops.get(partition));
+      return Object.assign(new Cursor({ topic, partition, offset }, stops.get(partition)), { restarts });
     });
   });
 
