@@ -85,14 +85,15 @@ export async function connect(
   try {
     const [described] = await Promise.all([describeTopics(kafka, pipeline, role === 'decider'), store.open()]);
     const begun: string[] = [];
-    for (const source of outlastingSources(pipeline, described)) {
+    const outlasting = outlastingSources(pipeline, described);
+    const progress = new SourceProgress({ ...reading, publisher });
+    for (const source of outlasting) {
       const hasCommitted = (await kafka.committed(pipeline.groups.decider, source)).length > 0;
-      if (hasCommitted || (await new SourceProgress({ ...reading, publisher }).load(source, 1)).size > 0)
-        begun.push(source);
+      if (hasCommitted || (await progress.load(source, 1)).size > 0) begun.push(source);
     }
     if (!patience) refuse([...topicProblems(pipeline, described, log, begun), ...(await redisProblems(store, log))]);
     if (role === 'decider') {
-      refuse(await failoverProblems(reading));
+      refuse(await failoverProblems(reading, outlasting, progress));
       await demandNoCopiesBeside(reading);
     }
     const limitOf = (...uses: (keyof Topics)[]) =>

@@ -1,5 +1,5 @@
 import type { Env } from '../src/adapters/env.ts';
-import type { Kafka } from '../src/adapters/kafka/index.ts';
+import type { Kafka, ProgressStore } from '../src/adapters/kafka/index.ts';
 import { UsageError } from '../src/core/errors.ts';
 import type { Reading } from '../src/state/catch-up.ts';
 import { mirrorPrefixOf, prefixesOf, renamedCopy } from '../src/state/failover.ts';
@@ -14,8 +14,12 @@ export function failoverTime({ INTENTGATE_FAILOVER_AT: text, INTENTGATE_MIRROR_P
   );
 }
 
-/** What a decider cannot get right on a copy. */
-export async function failoverProblems({ kafka, pipeline, failoverAt }: Reading): Promise<string[]> {
+/** What a decider cannot get right on a copy. `outlasting` has the sources that keep records whose ids are forgotten. */
+export async function failoverProblems(
+  { kafka, pipeline, failoverAt }: Reading,
+  outlasting: readonly string[],
+  progress: ProgressStore,
+): Promise<string[]> {
   if (failoverAt === undefined) return [];
   const problems: string[] = [];
   if (!(await kafka.identify(pipeline.topics.digests)).topicId)
@@ -23,10 +27,15 @@ export async function failoverProblems({ kafka, pipeline, failoverAt }: Reading)
       'A failover needs topic ids, which Kafka has from 2.8, to tell a copy’s offsets from the original’s.',
     );
   for (const { topic, from } of pipeline.definition.sources) {
-    if (from !== 'latest' || (await kafka.committed(pipeline.groups.decider, topic)).length > 0) continue;
+    if (from !== 'latest' && !outlasting.includes(topic)) continue;
+    if (await kafka.hasStartingPoint(pipeline.groups.decider, topic, progress)) continue;
+    const risk =
+      from === 'latest'
+        ? "starts from 'latest', which would skip the items that were waiting at the failover"
+        : 'keeps records for longer than their ids are remembered, so reading all of its copy could repeat writes';
     problems.push(
-      `Source ${topic} starts from 'latest', which would skip the items that were waiting at the failover. ` +
-        `Set the offsets of group ${pipeline.groups.decider} on it to a time before they arrived.`,
+      `Source ${topic} ${risk}. Set the offsets of group ${pipeline.groups.decider} on it ` +
+        'to a time before the oldest item that was unfinished when the mirror fell behind or stopped.',
     );
   }
   return problems;

@@ -32,7 +32,7 @@ export interface BadRecord extends Partial<
 
 /** Dead-letters a record whose own id cannot be trusted, because it is unreadable, invalid or forged. */
 export async function holdBadRecord(runtime: Runtime, bad: BadRecord): Promise<OutcomeEvent> {
-  const { keys, items, holdBytes } = runtime;
+  const { items } = runtime;
   const { message, signal } = bad.delivery;
   const {
     stage,
@@ -65,7 +65,7 @@ export async function holdBadRecord(runtime: Runtime, bad: BadRecord): Promise<O
     const hold = await runStep(runtime, {
       journal,
       number: 0,
-      work: async () => buildHold(keys, journal.claim.entry, facts, contents, holdBytes),
+      work: async () => buildHold(runtime, journal.claim.entry, facts, contents),
       commit: (built) => journal.commit(0, built, signal),
       records: (committed) => [[outgoingHold(committed, bad.trace)]],
     });

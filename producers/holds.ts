@@ -74,14 +74,19 @@ export type HoldFacts = Omit<Hold, 'version' | 'id' | 'time' | 'sealed' | 'dropp
 
 /** A hold always fits its topic, since an item that cannot be held could never be committed. */
 export function buildHold(
-  keys: Keyring,
+  { keys, holdBytes, failoverAt }: { keys: Keyring; holdBytes: number; failoverAt?: number },
   entry: string,
   facts: HoldFacts,
   contents: HoldContents,
-  topicBytes: number,
 ): Hold {
   // The origin is hashed too. An item's id can come again after the dedupe window, and must not meet its old verdicts.
-  const id = keys.hash('hold', entry, facts.step, canonicalJson(facts.origin));
+  // Nor must a hold that is made again after a failover meet a verdict that was copied without the first one.
+  const id = keys.hash(
+    'hold',
+    entry,
+    facts.step,
+    canonicalJson({ ...facts.origin, ...(failoverAt && { failoverAt }) }),
+  );
   const bare = { original: { ...contents.original, value: '' }, principal: contents.principal };
   const choices: [HoldContents, Hold['dropped']][] = [
     [contents, undefined],
@@ -92,7 +97,7 @@ export function buildHold(
   let sealed = '';
   const fitting = choices.find(([choice]) => {
     sealed = keys.sealer(sealOf(facts.stage)).seal(deflateRawSync(stringifyJson(choice), { level: 1 }), `hold/${id}`);
-    return sealed.length <= topicBytes - SPARE_BYTES;
+    return sealed.length <= holdBytes - SPARE_BYTES;
   });
   return { version: 1, id, time: new Date().toISOString(), ...facts, sealed, dropped: fitting?.[1] };
 }

@@ -15,6 +15,8 @@ export interface Stamp {
   /** The item's `show` fields, by which a person can tell which item a call or a decision belongs to. */
   shown?: unknown;
   resolves?: string;
+  /** Set if another cluster may have decided the item, and made its writes. */
+  mayHaveRun?: true;
 }
 
 export interface StampedTurn {
@@ -42,7 +44,7 @@ export function buildTurn(
   { itemRef, fingerprint, step, turn, stamp }: StampedTurn,
   earlier: readonly Accepted[],
 ): { intents: Intent[]; decision?: Decision } {
-  const { time, expiresAt, itemId, principal, origin, lane, shown, resolves } = stamp;
+  const { time, expiresAt, itemId, principal, origin, lane, shown, resolves, mayHaveRun } = stamp;
   const { awaited, approval } = turn;
   const ids = intentIds(keys, itemRef, turn);
   const turnHash = ids.length > 0 ? hashOfCalls(keys, itemRef, turn.turn, turn.calls) : '';
@@ -55,7 +57,7 @@ export function buildTurn(
       counter: counterOf(keys, charge.limit, per),
       approved: turn.passesLimits,
     }));
-    const call = { tool, effect, input, principal, idempotencyKey, charges };
+    const call = { tool, effect, input, principal, idempotencyKey, charges, ...(effect === 'write' && { mayHaveRun }) };
     return { version: 1, id, time, itemId, itemRef, shown, lane, ...place, ...call, awaited, expiresAt, approval };
   });
   if (awaited) return { intents };

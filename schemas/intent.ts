@@ -35,6 +35,11 @@ export const Intent = Type.Object(
     awaited: Type.Boolean({ description: 'Whether a conversation is waiting for the result.' }),
     expiresAt: instant('The intent must not start after this.'),
     approval: Type.Optional(Approval),
+    mayHaveRun: Type.Optional(
+      Type.Boolean({
+        description: 'The item is from before a failover, so the first cluster may have made this write.',
+      }),
+    ),
   },
   { title: 'Intent', description: 'A tool call that passed the gate.' },
 );

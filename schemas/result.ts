@@ -27,7 +27,9 @@ export const Result = Type.Object(
     message: Type.Optional(text('The message of the handler’s ToolError.')),
     duplicateOf: Type.Optional(text('The intent that had already made this write.')),
     holdId: Type.Optional(text('The dead letter that goes with this result.')),
-    start: Type.Optional(text('With started: names this start of the write.')),
+    start: Type.Optional(
+      text('With started: names this start of the write. With unknown: one that a failover may have lost.'),
+    ),
     cleared: Type.Optional(Type.Array(Type.String(), { description: 'Starts that are known to have had no effect.' })),
     undoes: Type.Optional(
       Type.Object(

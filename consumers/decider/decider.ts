@@ -14,6 +14,7 @@ import { Flag } from '../../src/core/flag.ts';
 import { preview } from '../../src/core/schema/preview.ts';
 import type { Delivery } from '../consume/index.ts';
 import { holdEvent, holdBadRecord } from '../holding.ts';
+import { isCopied } from '../../src/state/failover.ts';
 import { idRefOf } from '../../src/state/ids.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Reopened } from '../verdicts.ts';
@@ -85,9 +86,9 @@ export class Decider {
   }
 
   async #take(arrival: Arrival): Promise<OutcomeEvent> {
-    const { pipeline, items, failoverAt = -Infinity } = this.#runtime;
+    const { pipeline, items } = this.#runtime;
     const { delivery, hook, amendments, reopened } = arrival;
-    const isCopy = !reopened && delivery.message.timestamp <= failoverAt;
+    const isCopy = !reopened && isCopied(this.#runtime, delivery.message.timestamp);
     const read = await readItem(pipeline, delivery.message, hook, amendments, isCopy).catch(
       (error: unknown): BadItem => {
         if (error instanceof HookFailed) return error.failure;

@@ -21,6 +21,7 @@ import type { Trials } from '../../src/core/trials.ts';
 import type { Delivery } from '../consume/index.ts';
 import { outgoingHold } from '../holding.ts';
 import { runStep, type Outgoing } from '../step.ts';
+import { mayLackRecords } from '../../src/state/failover.ts';
 import { idRefOf } from '../../src/state/ids.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import { answerOnce } from './answers.ts';
@@ -198,14 +199,15 @@ export class ItemIo implements DecideIo {
     const origin = originOf(delivery.message);
     const { definition } = this.#runtime.pipeline;
     const shown = shownFields(definition.item, asWritten(item), definition.show);
+    const mayHaveRun = mayLackRecords(this.#runtime, delivery.message.timestamp) || undefined;
     return {
       turn: outcome,
-      stamp: { time, expiresAt, itemId: item.id, principal: item.principal, origin, lane, shown, resolves },
+      stamp: { time, expiresAt, itemId: item.id, principal: item.principal, origin, lane, shown, resolves, mayHaveRun },
     };
   }
 
   #buildHold(step: number, turns: readonly Accepted[], { failure, tally, candidate, pending }: Held): Hold {
-    const { pipeline, keys, holdBytes } = this.#runtime;
+    const { pipeline, keys } = this.#runtime;
     const { item, delivery, itemRef, fingerprint, lane, resolves, corrected, wasRejected, journal } = this.#work;
     const awaitsPerson = queueOf(failure) === 'approvals';
     const facts = {
@@ -226,13 +228,12 @@ export class ItemIo implements DecideIo {
     };
     const original = toOriginal(delivery.message);
     const contents: HoldContents = { original, principal: item.principal, corrected, wasRejected, candidate, pending };
-    return buildHold(
-      keys,
-      journal.claim.entry,
-      facts,
-      { ...contents, turns: [...turns], answers: this.#answers, calls: this.#calls },
-      holdBytes,
-    );
+    return buildHold(this.#runtime, journal.claim.entry, facts, {
+      ...contents,
+      turns: [...turns],
+      answers: this.#answers,
+      calls: this.#calls,
+    });
   }
 
   #recordsOf(step: number, earlier: readonly Accepted[], stamped: StampedTurn): Outgoing[][] {

@@ -22,7 +22,8 @@ export interface Ending {
   hold?: Hold;
 }
 
-export function buildEnding({ pipeline, keys, holdBytes }: Runtime, io: TaskIo, settlement: Settlement): Ending {
+export function buildEnding(runtime: Runtime, io: TaskIo, settlement: Settlement): Ending {
+  const { pipeline, keys } = runtime;
   const { task, delivery, replay } = io.assignment;
   const { id, turnHash, idempotencyKey, itemRef, lane, tool, input, index, awaited, shown } = task.intent;
   const { status, result, code, message, duplicateOf, issues = [], doubts, cleared } = settlement;
@@ -45,12 +46,14 @@ export function buildEnding({ pipeline, keys, holdBytes }: Runtime, io: TaskIo, 
       undoIndex: task.undoes && index,
       calls: io.earlier,
     };
-    hold = buildHold(keys, journal.claim.entry, facts, contents, holdBytes);
+    hold = buildHold(runtime, journal.claim.entry, facts, contents);
   }
   const ended = { status, result, code, message, duplicateOf };
   const facts = { ...ended, ...place, inputHash: effect.inputHash, holdId: hold?.id };
+  // No record has this start, and other intents with the same idempotency key must learn of it.
+  const start = status === 'unknown' ? doubts?.find((each) => each === io.startLeftBehind) : undefined;
   return {
-    result: buildResult(keys, task, journal.claim.token, { ...facts, cleared }),
+    result: buildResult(keys, task, journal.claim.token, { ...facts, start, cleared }),
     call: sealCall(keys, { ...task, ...ended }),
     hold,
   };

@@ -110,5 +110,6 @@ export async function startExecutor(runtime: Runtime, executor: Executor): Promi
 function replayOf({ hold, verdict, contents, supplied }: Reopened) {
   // An intent that was held for a bad signature has had no step of its own yet, so it starts at 0.
   const step = hold.intent ? hold.step + 1 : 0;
-  return { holdId: hold.id, step, resolution: verdict.resolution, result: supplied, doubts: contents.doubts ?? [] };
+  const { time, resolution } = verdict;
+  return { holdId: hold.id, step, time, resolution, result: supplied, doubts: contents.doubts ?? [] };
 }

@@ -15,6 +15,7 @@ import type { PastCall } from '../../src/core/pipeline/definition.ts';
 import { windowStart } from '../../src/core/pipeline/window.ts';
 import { Recalled } from '../../src/core/recall.ts';
 import { Effect } from '../../src/state/effects.ts';
+import { isCopied, mayLackRecords } from '../../src/state/failover.ts';
 import { ClaimLost, type Journal } from '../../src/state/journal.ts';
 import { runWithinLimits } from '../../src/state/limits.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
@@ -28,7 +29,7 @@ export interface Assignment {
   delivery: Delivery;
   trace: Record<string, string>;
   /** The dead letter that is being replayed, and what the person said. */
-  replay?: Replay & { holdId: string; step: number };
+  replay?: Replay & { holdId: string; step: number; time: string };
 }
 
 /** Gives `execute` what it needs from Redis, Kafka and the tool's queue, for one attempt at a task. */
@@ -45,6 +46,8 @@ export class TaskIo implements ExecuteIo {
   hasRun = false;
   /** The outcome of a handler that is running on past its deadline. */
   straggler: Promise<Settlement | undefined> | undefined;
+  /** Set if the write may have been made before a failover, with no record of that here. It is then in doubt. */
+  startLeftBehind: string | undefined;
   readonly #runtime: Runtime;
   readonly #recall: RecallWatch;
   readonly place: Place;
@@ -55,9 +58,19 @@ export class TaskIo implements ExecuteIo {
     this.step = assignment.replay?.step ?? 0;
     this.journal = runtime.calls.journal(assignment.task.intent);
     this.effect = new Effect(runtime, assignment.task.intent, (facts) => this.#recordStart(facts));
+    const { mayHaveRun, time } = assignment.task.intent;
+    if (mayHaveRun || mayLackRecords(runtime, Date.parse(time)))
+      this.startLeftBehind = this.effect.startBefore(runtime.failoverAt ?? 0);
     this.#runtime = runtime;
     this.#recall = recall;
     this.place = place;
+  }
+
+  /** What the person said. One who looked at the target after a failover has seen the first cluster's writes too. */
+  get replay(): Replay | undefined {
+    const { replay } = this.assignment;
+    if (!replay || !this.startLeftBehind || isCopied(this.#runtime, Date.parse(replay.time))) return replay;
+    return { ...replay, doubts: [...new Set([...replay.doubts, this.startLeftBehind])] };
   }
 
   /** Counts the write as running, or refuses it if a limit has no room. */
@@ -71,7 +84,8 @@ export class TaskIo implements ExecuteIo {
     const { task, delivery, replay } = this.assignment;
     // Redis may have forgotten a write that is older than the window, which does not show that it never ran.
     const isOld = !task.undoes && Date.parse(task.intent.time) < windowStart(this.#runtime.pipeline);
-    return this.effect.claim(delivery.signal, replay?.doubts ?? (isOld ? [this.effect.forgottenStart] : []));
+    const doubts = replay?.doubts ?? (isOld ? [this.effect.forgottenStart] : []);
+    return this.effect.claim(delivery.signal, this.startLeftBehind ? [...doubts, this.startLeftBehind] : doubts);
   }
 
   async slot(prepare: () => Promise<boolean>, call: () => Promise<Ran>): Promise<Ran | undefined> {

@@ -133,12 +133,14 @@ export class Tasks {
   }
 
   async #settle(io: TaskIo, service: Service | Settlement): Promise<Settlement> {
-    const { task, replay } = io.assignment;
+    const { task } = io.assignment;
     const skip = await this.#prepare(io);
+    // Only the answer that stands can have run on another cluster.
+    if (skip?.code === 'turn_conflict') io.startLeftBehind = undefined;
     // A recall does not wait for the earlier calls of the turn, so how those end makes no difference to it.
     const isRecall = 'code' in service && service.code === 'recalled' && skip?.code === 'skipped';
     const plan = isRecall ? service : (skip ?? ('handler' in service ? await io.checkLimits() : undefined) ?? service);
-    const settlement = await execute(task, plan, io, replay);
+    const settlement = await execute(task, plan, io, io.replay);
     if (io.hasRun && task.intent.effect === 'write') io.place.writeEnded(settlement.status === 'unknown');
     return settlement;
   }

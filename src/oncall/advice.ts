@@ -112,7 +112,7 @@ const TABLE: Record<Code, [why: string, mend: string]> = {
     'Add compensate and replay, or reverse the write at its target and discard.',
   ],
   unknown: [
-    'A write threw, timed out or lost its executor, and may have happened.',
+    'A write threw, timed out, or lost its executor or its records, and may have happened.',
     'Look at the target, then replay as done or as not done. Not done runs the write again.',
   ],
   result_invalid: [

@@ -85,6 +85,11 @@ export class Effect {
     return `${this.#prefix}.forgotten`;
   }
 
+  /** The name of a start that this intent may have made on the first cluster, whose record the mirror did not copy. */
+  startBefore(failoverAt: number): string {
+    return `${this.#prefix}.failover${toBase36(failoverAt)}`;
+  }
+
   /**
    * Waits until nobody else is working on the idempotency key, claims it, and gives what is known of it.
    * `doubts` are starts that the caller knows of. They count unless the digest says that they had no effect.

@@ -1,12 +1,22 @@
 // After a failover the topics are a mirror's copies. They have the same records at other offsets, so nothing that was
 // learned of offsets on the first cluster may be used, and Redis is rebuilt from the records themselves.
 import { HEADERS } from '../../producers/records.ts';
+import type { Kafka } from '../adapters/kafka/index.ts';
 import { UsageError } from '../core/errors.ts';
 import { headerText, type Message } from '../core/message.ts';
 import type { Access } from './access.ts';
 import { script } from './scripts.ts';
 
 const GUIDE = 'See "Failing over to another cluster" in docs/deploying.md.';
+
+type Failover = { kafka: Kafka; failoverAt?: number };
+
+/** Whether something that was written at this time was written on the first cluster, where it had another offset. */
+export const isCopied = ({ failoverAt = -Infinity }: Pick<Failover, 'failoverAt'>, time: number) => time <= failoverAt;
+
+/** Whether the first cluster may have done work on something of this time whose records never got here. */
+export const mayLackRecords = (failover: Failover, time: number) =>
+  failover.kafka.mirrorWasBehind && isCopied(failover, time);
 
 /** Waiting cannot mend this, so a start fails with it. */
 class CopiedTopics extends UsageError {}

@@ -1,10 +1,11 @@
 import type { Log } from '../core/health.ts';
 import { windowStart } from '../core/pipeline/window.ts';
 import { Activity } from './activity.ts';
-import { catchUp, unprojected, type Range, type Reading } from './catch-up.ts';
+import { catchUp, unprojected, type CatchUpOptions, type Range, type Reading } from './catch-up.ts';
 import { partitionName } from './checkpoints.ts';
 import { breakChain, restoreDigests, type Coverage } from './digest-log.ts';
 import { forgottenRecords } from './forgotten.ts';
+import { decisionsWithoutCalls } from './left-behind.ts';
 import type { Rebuilding } from './store.ts';
 import { upgrade } from './upgrade.ts';
 
@@ -69,12 +70,25 @@ export async function rebuild(
   }
 
   total = done + size(before) + size(after);
-  const isForgotten = await forgottenRecords(reading, ranges, signal);
+  const isOver = await forgottenRecords(reading, ranges, signal);
+  const lacksCalls = await decisionsWithoutCalls(reading, [...before, ...after], signal);
+  let withoutCalls = 0;
+  const isForgotten: CatchUpOptions['isForgotten'] = async (signed, writtenAt) => {
+    if (!lacksCalls(signed)) return (await isOver?.(signed, writtenAt)) ?? false;
+    withoutCalls++;
+    return true;
+  };
   const options = { signal, again: everything, isForgotten, onRecords: advance };
   const [early, late] = [await catchUp(reading, before, options), await catchUp(reading, after, options)];
   await Promise.all(ranges.map((range) => reading.checkpoints.advance({ ...range, offset: range.end })));
   const counts = { records: early.records + late.records, unverified: early.unverified + late.unverified };
   log.info(counts, 'Redis was rebuilt from the topics');
+  if (withoutCalls > 0) {
+    log.warn(
+      { decisions: withoutCalls },
+      'The mirror copied some decisions without their intents. Their items are decided again when they are read.',
+    );
+  }
   if (counts.unverified > 0)
     log.warn(counts, 'Some records are forged, or signed by a key that is not in INTENTGATE_KEYS');
 }

@@ -259,7 +259,7 @@ describe.concurrent('a record that cannot be read', () => {
     const { keys } = await (await start(context)).oncall();
     const kept = { key: null, value: randomBytes(100_000).toString('base64'), headers: [], timestamp: 1 };
     const contents = { original: kept, answers: [randomBytes(1_000_000).toString('base64')] };
-    const hold = buildHold(keys, 'entry', { stage: 'decider', step: 0 }, contents, 2 ** 20);
+    const hold = buildHold({ keys, holdBytes: 2 ** 20 }, 'entry', { stage: 'decider', step: 0 }, contents);
     context.expect(hold.dropped).toEqual(['answers']);
     context.expect(openHold(keys, hold)).toEqual({ original: kept });
   });

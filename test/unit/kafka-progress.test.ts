@@ -49,6 +49,12 @@ test.for<[string, object, unknown[]]>([
   ['but an offset that a person set there stands', { kept: progress(), topicId: 'c/new' }, [7, [], [0]]],
   ['as does one that a mirror carried over', { committed: progress(), topicId: 'd/new' }, [7, [], [0]]],
   [
+    'unless the mirror was behind',
+    { committed: progress(), topicId: 'd/new', mirrorWasBehind: true },
+    ['oldest', [], [0]],
+  ],
+  ['which a person can overrule', { kept: progress(), topicId: 'd/new', mirrorWasBehind: true }, [7, [], [0]]],
+  [
     'with no topic ids, the copy skips nothing',
     { kept: progress({ topicId: undefined }), topicId: undefined },
     [7, [], []],

@@ -5,6 +5,7 @@ import type { Position } from '../../../src/adapters/kafka/index.ts';
 import { parseJsonBytes, valueAt } from '../../../src/core/json.ts';
 import type { Message } from '../../../src/core/message.ts';
 import { sleep } from '../../../src/core/waiting.ts';
+import { isCopied } from '../../../src/state/failover.ts';
 import type { Runtime } from '../../../src/state/runtime.ts';
 
 /** A batch whose items are finished is still of use for this long: for today's spending, and as a measurement. */
@@ -51,7 +52,7 @@ export class BatchLog {
     const recent = Date.now() - BATCH_MEMORY_MS;
     const isWanted = (message: Message) => {
       // The offsets in a batch from before a failover are another cluster's.
-      if (message.timestamp <= (this.#runtime.failoverAt ?? -Infinity)) return false;
+      if (isCopied(this.#runtime, message.timestamp)) return false;
       const start = starts.get(String(message.key));
       return start !== undefined && (message.timestamp > recent || claimedEnd(message) > start);
     };

@@ -7,6 +7,7 @@ import { readItem, type Item } from '../../../src/core/item.ts';
 import type { Message } from '../../../src/core/message.ts';
 import type { Question } from '../../../src/core/model.ts';
 import type { Pipeline } from '../../../src/core/pipeline/index.ts';
+import { isCopied } from '../../../src/state/failover.ts';
 import { AlreadyFinished } from '../../../src/state/journal.ts';
 import type { Runtime } from '../../../src/state/runtime.ts';
 import { answerOnce, type AnswerPlace } from '../answers.ts';
@@ -27,7 +28,7 @@ export interface BatchRequest {
 export async function requestFor(runtime: Runtime, message: Message, hook: RunHook): Promise<BatchRequest | undefined> {
   const { pipeline, items } = runtime;
   try {
-    const item = await readItem(pipeline, message, hook);
+    const item = await readItem(pipeline, message, hook, {}, isCopied(runtime, message.timestamp));
     if (!item || isFailure(item)) return undefined;
     const question = await firstQuestion(pipeline, item, hook);
     if (!question) return undefined;

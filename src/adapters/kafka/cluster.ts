@@ -112,6 +112,10 @@ export class Cluster {
     return this.#closed.signal;
   }
 
+  get mirrorWasBehind(): boolean {
+    return this.#settings.mirrorWasBehind ?? false;
+  }
+
   get isThrottled(): boolean {
     return [...this.#connections.values()].some(({ throttledMs }) => throttledMs > 0);
   }

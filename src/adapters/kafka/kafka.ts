@@ -3,6 +3,7 @@ import type { Message } from '../../core/message.ts';
 import { Admin } from './admin.ts';
 import { Cluster } from './cluster.ts';
 import { withRetries } from './faults.ts';
+import { hasStartingPoint, type ProgressStore } from './partition-starts.ts';
 import type { Position } from './partitions.ts';
 import { RecordLookup } from './record-lookup.ts';
 import type { KafkaSettings } from './settings.ts';
@@ -22,6 +23,16 @@ export class Kafka extends Admin {
   async clusterName(): Promise<string> {
     const { clusterId } = await withRetries(() => this.cluster.layout(['__consumer_offsets']));
     return `${clusterId}/${this.#mirrorPrefix}`;
+  }
+
+  /** Whether these topics are copies that may lack the last records of their originals. */
+  get mirrorWasBehind(): boolean {
+    return this.cluster.mirrorWasBehind;
+  }
+
+  /** Whether a group would start on the topic at offsets that it has been given or has reached on this cluster. */
+  hasStartingPoint(group: string, topic: string, store: ProgressStore): Promise<boolean> {
+    return withRetries(() => hasStartingPoint(this.cluster, group, topic, store));
   }
 
   /** Gives one of this folder's clients its own connections, so that it cannot delay or disconnect another. */

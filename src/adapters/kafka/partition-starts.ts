@@ -3,7 +3,7 @@ import type { Cluster } from './cluster.ts';
 import { committedOffsets, findCoordinator, type Commit } from './group-offsets.ts';
 import { outOfDate } from './leader.ts';
 import { nameOf, type Partition } from './partitions.ts';
-import { AT_LATEST, decodeProgress, encodeProgress, resume, type Progress } from './progress.ts';
+import { areOfTwoClusters, AT_LATEST, decodeProgress, encodeProgress, resume, type Progress } from './progress.ts';
 
 /** How long a member goes on committing a partition that it has lost, while the handlers of its records end. */
 export const HANDOVER_MS = 1000;
@@ -36,6 +36,7 @@ export async function findStarts(
   commits: Commit[],
   store: ProgressStore | undefined,
 ): Promise<Start[]> {
+  const { mirrorWasBehind } = cluster;
   const layout = await cluster.layout([topic]);
   const [topicId, partitions] = [layout.topicId(topic), layout.require(topic).length];
   const texts = (await store?.load(topic, partitions)) ?? new Map<number, string>();
@@ -49,7 +50,7 @@ export async function findStarts(
       const [committed, kept] = [decodeProgress(metadata), copies.get(partition)];
       if (topicId && [committed, kept].some((each) => each?.formerTopicId === topicId)) throw outOfDate(topic);
       const facts = { offset, committed, kept, topicId, partitions, isAtLatest: metadata === AT_LATEST };
-      const { progress, fromOldest } = resume({ ...facts, wasAddedLater: wasAddedLater(partition) });
+      const { progress, fromOldest } = resume({ ...facts, mirrorWasBehind, wasAddedLater: wasAddedLater(partition) });
       const isNews = !kept || kept.topicId !== progress.topicId || kept.restarts.length < progress.restarts.length;
       return { topic, partition, progress, fromOldest, isNews };
     });
@@ -60,6 +61,17 @@ export async function findStarts(
   );
   for (const { partition, progress } of rewound) progress.offset = oldest.get(partition) ?? 0;
   return resumed;
+}
+
+/** False if the group has neither offsets on the topic that `findStarts` would trust, nor a lasting copy of any. */
+export async function hasStartingPoint(cluster: Cluster, group: string, topic: string, store: ProgressStore) {
+  const layout = await cluster.layout([topic]);
+  const [topicId, partitions] = [layout.topicId(topic), layout.partitions(topic)];
+  const copies = [...(await store.load(topic, partitions.length)).values()];
+  if (topicId && copies.some((text) => decodeProgress(text)?.topicId === topicId)) return true;
+  const commits = await committedOffsets(cluster.connection(await findCoordinator(cluster, group)), group, partitions);
+  const isCopied = commits.some(({ metadata }) => areOfTwoClusters(decodeProgress(metadata)?.topicId, topicId));
+  return commits.length > 0 && !(isCopied && cluster.mirrorWasBehind);
 }
 
 /**

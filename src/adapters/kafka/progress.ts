@@ -108,14 +108,20 @@ export interface Evidence {
   kept: Progress | undefined;
   /** Whether lasting copies show that the group read this topic before it had this partition. */
   wasAddedLater: boolean;
+  /** Whether a mirror may have copied the group's offsets without the records that the group wrote up to there. */
+  mirrorWasBehind?: boolean;
   /** The topic as it is now. */
   topicId: string | undefined;
   partitions: number;
 }
 
+/** Whether two topic ids, as `Progress` has them, are known to be of different clusters. */
+export const areOfTwoClusters = (a: string | undefined, b: string | undefined) =>
+  Boolean(a && b && a.split('/')[0] !== b.split('/')[0]);
+
 /** Decides where a member starts on a partition, and what it skips. `fromOldest` overrides the progress's offset. */
 export function resume(evidence: Evidence): { progress: Progress; fromOldest: boolean } {
-  const { offset, committed, isAtLatest, wasAddedLater, topicId, partitions } = evidence;
+  const { offset, committed, isAtLatest, wasAddedLater, mirrorWasBehind = false, topicId, partitions } = evidence;
   // Without a topic id, the copy's finished offsets may be those of a deleted topic, and skipping them would lose items.
   const kept = evidence.kept && !evidence.kept.topicId ? { ...evidence.kept, finished: [], notes: {} } : evidence.kept;
   const blank = { offset, finished: [], restarts: [], topicId, partitions };
@@ -124,11 +130,12 @@ export function resume(evidence: Evidence): { progress: Progress; fromOldest: bo
   if (!known) return { progress: blank, fromOldest: isAtLatest && wasAddedLater };
 
   if (topicId && known.topicId && topicId !== known.topicId) {
-    // An offset that a person set on the new topic stands, and so does one that a mirror carried to another cluster.
-    const isSameCluster = topicId.split('/')[0] === known.topicId.split('/')[0];
+    // An offset that a person set on the new topic stands, and so does one that a complete mirror carried over.
+    const isSameCluster = !areOfTwoClusters(topicId, known.topicId);
     const formerTopicId = isSameCluster ? known.topicId : undefined;
     const progress = { ...blank, restarts: [...known.restarts, 0], formerTopicId };
-    return { progress, fromOldest: isSameCluster && (committed !== undefined || isAtLatest) };
+    const isCarriedOver = committed !== undefined;
+    return { progress, fromOldest: isSameCluster ? isCarriedOver || isAtLatest : isCarriedOver && mirrorWasBehind };
   }
   const copy = kept?.restarts.length === known.restarts.length ? kept : undefined;
   const [finished, notes] = [union(known.finished, copy?.finished ?? []), { ...copy?.notes, ...known.notes }];

@@ -30,6 +30,8 @@ export interface KafkaSettings {
   clientId: string;
   /** What a mirror has put before the name of every topic. */
   mirrorPrefix?: string;
+  /** Set after a failover, unless the operator has said that the mirror copied every record. */
+  mirrorWasBehind?: boolean;
   /** Each value is PEM text, not a path. Without `ca`, Node's built-in certificate authorities are trusted. */
   tls?: { ca?: string; cert?: string; key?: string };
   /** `toCheck` names the settings that an operator should look at if the login is refused. */
@@ -45,7 +47,15 @@ export function kafkaSettings(env: Env, { kafkaToken }: { kafkaToken?: KafkaToke
     tls: tls(env),
     sasl: sasl(env, kafkaToken),
     mirrorPrefix: mirrorPrefix(env),
+    mirrorWasBehind: !flag(env, 'INTENTGATE_MIRROR_COMPLETE') && Boolean(env.INTENTGATE_FAILOVER_AT),
   };
+}
+
+function flag(env: Env, name: string): boolean | undefined {
+  const text = env[name]?.toLowerCase();
+  if (!text) return undefined;
+  if (!['true', '1', 'false', '0'].includes(text)) throw new UsageError(`${name} must be true or false.`);
+  return text === 'true' || text === '1';
 }
 
 function mirrorPrefix({ INTENTGATE_MIRROR_PREFIX: prefix }: Env): string | undefined {
@@ -76,17 +86,16 @@ function brokers(env: Env): Address[] {
 }
 
 function tls(env: Env): KafkaSettings['tls'] {
-  const flag = env.KAFKA_TLS?.toLowerCase() ?? '';
-  if (!['', 'true', '1', 'false', '0'].includes(flag)) throw new UsageError('KAFKA_TLS must be true or false.');
+  const isWanted = flag(env, 'KAFKA_TLS');
   const [ca, cert, key] = ['KAFKA_TLS_CA', 'KAFKA_TLS_CERT', 'KAFKA_TLS_KEY'].map((setting) =>
     env[setting] ? readSettingFile(setting, env[setting]) : undefined,
   );
   const hasFiles = (ca ?? cert ?? key) !== undefined;
-  if (flag === 'false' || flag === '0') {
+  if (isWanted === false) {
     if (hasFiles) throw new UsageError('KAFKA_TLS is false, but a KAFKA_TLS_ file is set. Unset one or the other.');
     return undefined;
   }
-  if (!flag && !hasFiles) return undefined;
+  if (!isWanted && !hasFiles) return undefined;
   if ((cert === undefined) !== (key === undefined)) {
     throw new UsageError('A client certificate needs both KAFKA_TLS_CERT and KAFKA_TLS_KEY. Set the other one too.');
   }
