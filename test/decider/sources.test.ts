@@ -1,6 +1,8 @@
+import { execFile } from 'node:child_process';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { describe, test } from 'vitest';
 import { debezium, decisionsOf, definePipeline, schemaRegistry, setup, Type, verifier } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
@@ -14,6 +16,19 @@ const publicKeys = ({ env }) => formatKeys(keysOfRole(parseKeys(env.INTENTGATE_K
 const asReceived = (message) => ({ ...message, headers: Object.fromEntries(message.headers) });
 
 describe.concurrent('sources', () => {
+  test('a format’s library is not loaded until it is used', async ({ expect }) => {
+    const program = `
+      const loaded = () => ['avsc', 'protobufjs'].filter((name) => Object.keys(require.cache).join().includes(name));
+      import('./dist/app/index.js').then(async ({ schemaRegistry }) => {
+        schemaRegistry({ url: 'http://127.0.0.1:1' });
+        const before = loaded();
+        await import('./dist/src/adapters/sources/avro.js');
+        console.log(JSON.stringify([before, loaded()]));
+      });`;
+    const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=commonjs', '-e', program]);
+    expect(JSON.parse(stdout)).toEqual([[], ['avsc']]);
+  });
+
   test('changes wait for a registry that is down, and a run of skipped ones is reported', async (context) => {
     const { expect, onTestFinished: onFinished } = context;
     const registry = await startRegistry();

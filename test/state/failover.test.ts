@@ -98,7 +98,8 @@ describe.concurrent('a failover', { timeout: 240_000 }, () => {
     const [approval] = await rig.waitFor('approvals');
     await rig.verdict(approval, 'approve');
     await rig.waitFor('results', 5, ({ status }) => status === 'ok');
-    await Promise.all([...firstWorkers.map((worker) => worker.stop()), first.close(), (await rig.oncall()).close()]);
+    const oncall = await rig.oncall();
+    await Promise.all([...firstWorkers.map((worker) => worker.stop()), first.close(), oncall.close()]);
     await rig.sendRecords([keyed(4)]);
     // Of the writes that were made, 0 has its result, 1 its intent, 2 its decision, 3 its item, and the big one its hold.
     const copyTo = await snapshot(rig, context.onTestFinished);

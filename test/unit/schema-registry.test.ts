@@ -1,9 +1,11 @@
 import avro from 'avsc';
 import protobuf from 'protobufjs';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { schemaRegistry, Unavailable } from '../../app/index.ts';
+import { definePipeline, schemaRegistry, Type, Unavailable } from '../../app/index.ts';
 import { Unreadable } from '../../src/core/errors.ts';
+import { readItem } from '../../src/core/item.ts';
 import { framed, startRegistry } from '../support/registry.ts';
+import { support } from '../support/support-pipeline.ts';
 import { startTokenServer } from '../support/token-server.ts';
 
 const BIG = 2n ** 63n - 1n;
@@ -171,6 +173,16 @@ describe('the registry', () => {
     const error = await failure(decode(json(registry)));
     expect(error).toBeInstanceOf(Unavailable);
     expect(error.message).toContain(message);
+  });
+
+  test('finds a schema whose id is in a header, as bytes that are not UTF-8', async () => {
+    const { registry, decode } = await start();
+    const header = framed(registry.register('s', {}, { schemaType: 'JSON', id: 0xff80 }));
+    const sources = [{ ...support('p').sources[0], decode }];
+    const pipeline = definePipeline({ ...support('p'), sources, item: Type.Object({}), id: undefined });
+    const place = { topic: 'p.items', partition: 0, offset: '0', timestamp: 0 };
+    const message = { ...place, key: null, value: Buffer.from('{"n":1}'), headers: [['__value_schema_id', header]] };
+    expect(await readItem(pipeline, message, (_name, hook) => hook())).toMatchObject({ value: { n: 1 } });
   });
 
   test('being closed, or having no url, is an outage too', async () => {
