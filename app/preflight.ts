@@ -14,7 +14,7 @@ export function refuse(problems: readonly string[]): void {
   if (problems.length > 0) throw new UsageError(problems.join('\n'));
 }
 
-export function needsOfOwnTopics(pipeline: Pipeline, described: Described): TopicNeeds[] {
+function needsOfOwnTopics(pipeline: Pipeline, described: Described): TopicNeeds[] {
   const sizes = pipeline.definition.sources.map(({ topic }) => described.get(topic)?.maxMessageBytes ?? SOURCE_BYTES);
   return ownTopicNeeds(pipeline, Math.max(...sizes));
 }

@@ -7,7 +7,7 @@ import { headerText, type Message } from '../core/message.ts';
 import type { Access } from './access.ts';
 import { script } from './scripts.ts';
 
-const GUIDE = 'See "Failing over to another cluster" in docs/deploying.md.';
+const GUIDE = 'See docs/failover.md.';
 
 type Failover = { kafka: Kafka; failoverAt?: number };
 
