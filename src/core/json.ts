@@ -1,19 +1,31 @@
-import { parse, stringify } from 'lossless-json';
+import { stringify } from 'lossless-json';
 
 /** Only text with a run of 16 digits can contain an integer that a double would round. */
 const LONG_NUMBER = /\d{16}/;
-const WHOLE_NUMBER = /^(-?\d+)(?:\.0+)?$/;
-
-function parseNumber(text: string): number | bigint {
-  const number = Number(text);
-  const digits = Number.isSafeInteger(number) ? undefined : WHOLE_NUMBER.exec(text)?.[1];
-  return digits === undefined ? number : BigInt(digits);
-}
+/** A whole number of that length. Strings are matched too, so that the digits within them are passed over. */
+const STRING_OR_LONG_INTEGER = /"[^"\\]*(?:\\.[^"\\]*)*"|(?<![\d.eE+-])(-?\d{16,})(?:\.0+)?(?![\d.eE])/g;
 
 /** `JSON.parse`, except that an integer beyond 2^53 becomes a bigint. Its errors quote the text: never log them. */
 export function parseJson(text: string): unknown {
-  if (!LONG_NUMBER.test(text)) return JSON.parse(text);
-  return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
+  const value: unknown = JSON.parse(text);
+  if (!LONG_NUMBER.test(text)) return value;
+  // Parsing twice natively is much cheaper than an exact parser in JavaScript, which builds each string by the letter.
+  let hasRounded = false;
+  const quoted = text.replace(STRING_OR_LONG_INTEGER, (token, digits?: string) => {
+    if (digits === undefined || Number.isSafeInteger(Number(digits))) return token;
+    hasRounded = true;
+    return `"${digits}"`;
+  });
+  return hasRounded ? withExactIntegers(value, JSON.parse(quoted)) : value;
+}
+
+/** `quoted` is the same data, with the digits of each rounded integer as a string. */
+function withExactIntegers(value: unknown, quoted: unknown): unknown {
+  if (typeof value === 'number') return typeof quoted === 'string' ? BigInt(quoted) : value;
+  if (typeof value !== 'object' || value === null) return value;
+  const [members, others] = [value, quoted] as [Record<string, unknown>, Record<string, unknown>];
+  for (const name of Object.keys(members)) members[name] = withExactIntegers(members[name], others[name]);
+  return value;
 }
 
 /**

@@ -78,7 +78,7 @@ export function pickPaths(value: unknown, paths: readonly string[]): unknown {
 
 /** The `show` fields alone, cut to size as in a preview. */
 export function shownFields(schema: object, value: unknown, show: readonly string[] = []): unknown {
-  return show.length > 0 ? pickPaths(preview(schema, value, show), show) : undefined;
+  return show.length > 0 ? pickPaths(preview(schema, pickPaths(value, show), show), show) : undefined;
 }
 
 /** Whether a dotted path names a property that the schema declares, in any branch of its unions. */
