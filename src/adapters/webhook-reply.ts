@@ -3,7 +3,7 @@ import { ToolError, Unavailable } from '../core/errors.ts';
 import { isObject, parseJsonBytes } from '../core/json.ts';
 import { LIMITS } from '../core/limits.ts';
 
-export type Reply = Dispatcher.ResponseData;
+export type Reply = Dispatcher.ResponseData & { isSlow: boolean };
 
 /**
  * These statuses mean that the request was not processed, for a reason that affects every call: a wrong secret or
@@ -40,8 +40,10 @@ export async function demandSuccess(reply: Reply, isRead: boolean): Promise<void
   const status = reply.statusCode;
   if (status >= 200 && status < 300) return;
   const said = `The service answered HTTP ${status}.`;
-  // After a gateway's 502 or 504 a write may have happened. A read changes nothing, so it can safely be retried.
-  const waits = UNAVAILABLE.has(status) || (isRead && (status === 502 || status === 504));
+  // Some gateways answer 503 when they give up waiting for the service, which then has the request.
+  const hasGivenUp = status === 502 || status === 504 || (status === 503 && reply.isSlow && !readRetryAfter(reply));
+  // A write may have happened by then. A read changes nothing, so it can safely be retried.
+  const waits = hasGivenUp ? isRead : UNAVAILABLE.has(status);
   if (!waits && status >= 400 && status < 500 && !UNDECIDED.has(status)) {
     const problem = await readJson(reply).catch(() => undefined);
     const message = isObject(problem) && (problem.message ?? problem.detail);

@@ -58,6 +58,9 @@ const MOST_CONNECT_MS = 10_000;
 /** Idle connections are closed early, because a write sent just as the server closes one has an unknown outcome. */
 const IDLE_MS = 1000;
 
+/** Gateways wait for at least this long before they give up on a service. */
+const SLOW_MS = 5000;
+
 /** A handler that POSTs each intent to a service, signed according to the Standard Webhooks specification. */
 export function webhook(options: WebhookOptions): WebhookHandler {
   demand(isObject(options), 'webhook', 'give { url, secret }.');
@@ -87,7 +90,9 @@ export function webhook(options: WebhookOptions): WebhookHandler {
     const mayHangUp = isLookUp || intent.effect === 'read' || (retrySafe && action === 'run');
     const signal = mayHangUp ? args.signal : delayed(args.signal, (LATE_WRITE_TIMEOUTS - 1) * timeoutMs);
     const request = { origin: to.origin, path: to.pathname + to.search, method: 'POST', body, signal };
-    return (await agent()).request({ ...request, headers: { ...headers, ...own } });
+    const [client, sentAt] = [await agent(), performance.now()];
+    const reply = await client.request({ ...request, headers: { ...headers, ...own } });
+    return { ...reply, isSlow: performance.now() - sentAt > SLOW_MS };
   }
 
   return {

@@ -69,6 +69,16 @@ describe.concurrent('webhook', () => {
     context.expect(target.requests).toHaveLength(statuses.length);
   });
 
+  test.for([
+    ['write', {}, 'unknown'],
+    ['write', { 'retry-after': '1' }, 'waits'],
+    ['read', {}, 'waits'],
+  ])('after a slow 503, a %s with the headers %j is %s', async ([effect, headers, outcome], context) => {
+    const { target, handler } = await served(context);
+    target.intercept = () => elapse(5100).then(() => ({ status: 503, headers }));
+    context.expect(await outcomeOf(handler.run(argumentsOf(effect)))).toBe(outcome);
+  });
+
   test('passes on a refusal’s message, and no other body', async (context) => {
     const { target, handler } = await served(context);
     for (const [body, message] of [
