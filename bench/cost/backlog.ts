@@ -138,8 +138,8 @@ export const backlog: Scenario = async (env, builds) => {
   const watched = results.flatMap(({ megabytes, liveMs }) => [
     ['Peak MB in each quarter of the backlog', megabytes.map((each) => figure(each)).join(', ')],
     [
-      `Ms for ${liveMs.length} live items: median, 99th percentile`,
-      [0.5, 0.99].map((share) => figure(quantile(liveMs, share))).join(', '),
+      `Ms for ${liveMs.length} live items: median, 99th percentile, slowest`,
+      [0.5, 0.99, 1].map((share) => figure(quantile(liveMs, share))).join(', '),
     ],
   ]);
   return [table, watched];

@@ -37,7 +37,9 @@ test('any data with long integers is read as it was written', () => {
     ),
   }));
   fc.assert(
-    fc.property(data, (value) => void expect(parseJson(stringifyJson(value))).toEqual(value)),
+    fc.property(data, (value) => {
+      expect(parseJson(stringifyJson(value))).toEqual(value);
+    }),
     { seed: 1 },
   );
 });
