@@ -3,6 +3,7 @@ import { UsageError } from '../../../src/core/errors.ts';
 import { MemoryLimits } from '../../../src/core/gate/limits.ts';
 import type { Pipeline } from '../../../src/core/pipeline/index.ts';
 import { timeOf } from '../../../src/oncall/listing.ts';
+import { demandRole } from '../../../src/oncall/refusals.ts';
 import { compare } from '../../backtest/compare.ts';
 import { exportRulings } from '../../backtest/export.ts';
 import { demandMeasures } from '../../backtest/measures.ts';
@@ -13,6 +14,7 @@ import { loadPipeline, loadScript } from '../../project/load.ts';
 import { interruption, printJson, remark } from '../../terminal/index.ts';
 import { startProgress } from '../../terminal/progress.ts';
 import { counted, dollars, figure } from '../../wording/index.ts';
+import { operatorOf } from '../on-call/operator.ts';
 import { notesOn, printComparison } from './backtest-report.ts';
 import { DEFAULT_PAID_ITEMS, demandApiKey } from './try-file.ts';
 
@@ -35,6 +37,8 @@ export interface BacktestArguments {
 export async function backtest(file: string, given: BacktestArguments): Promise<void> {
   const { simulate, dryRun, failUnder } = given;
   const selection = selectionOf(given);
+  // The export has whole items, and what people decided, both of which are sealed in their holds and verdicts.
+  if (given.export !== undefined) demandRole(operatorOf(), 'reveal');
   const pipeline = await loadPipeline(file);
   demandChecked(pipeline);
   const on = given.on?.split(',').map((name) => name.trim());

@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
-import { userInfo } from 'node:os';
 import { buffer } from 'node:stream/consumers';
 import { UsageError } from '../../../src/core/errors.ts';
 import { LIMITS } from '../../../src/core/limits.ts';
-import { DESK_ROLES, openDesk, type DeskRole, type Filter, type OpenDesk, type Operator } from '../../desk.ts';
+import { openDesk, type Filter, type OpenDesk, type Operator } from '../../desk.ts';
 import { loadPipeline } from '../../project/load.ts';
+import { operatorOf } from './operator.ts';
 
 export interface DeskOptions {
   actor?: string;
@@ -21,25 +21,9 @@ export async function atDesk<T>(
   work: (desk: OpenDesk, me: Operator) => Promise<T>,
 ) {
   const pipeline = await loadPipeline(file);
-  const me = { actor: options.actor ?? (process.env.INTENTGATE_ACTOR || loginName()), roles: ownRoles() };
+  const me = operatorOf(options.actor);
   const desk = await openDesk(pipeline);
   return work(desk, me).finally(() => desk.close());
-}
-
-function loginName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // In a container, the user id may have no login name.
-    return `uid ${process.getuid?.()}`;
-  }
-}
-
-function ownRoles(): readonly DeskRole[] {
-  const names = process.env.INTENTGATE_ROLES?.split(',').map((name) => name.trim());
-  const roles = DESK_ROLES.filter((role) => names?.includes(role) ?? true);
-  if (!names || roles.length === new Set(names).size) return roles;
-  throw new UsageError(`INTENTGATE_ROLES must list some of ${DESK_ROLES.join(',')}. Unset, it gives them all.`);
 }
 
 /** Returns the argument as it is or, if it starts with @, the text of the file that it names. */
