@@ -1,7 +1,9 @@
 import { mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { Kafka } from 'kafkajs';
 import { describe, expect, test } from 'vitest';
+import { notesOn } from '../../app/cli/actions/backtest-report.ts';
 import { compare, shareOf } from '../../app/backtest/compare.ts';
 import { readPast } from '../../app/backtest/past.ts';
 import { rerun } from '../../app/backtest/rerun.ts';
@@ -47,10 +49,10 @@ describe.concurrent('backtest', { timeout: 240_000 }, () => {
     await rig.verdict(holdOf(1), 'reject');
     await rig.verdict(holdOf(2), 'approve', { supplied: [{ order_id: 'O2', cents: 700 }] });
     await rig.verdict(holdOf(3), 'approve', { supplied: refund(0, { action: 'decline' }) });
-    const [decision] = await rig.waitFor('decisions', 9);
+    const decisions = await rig.waitFor('decisions', 9);
     await rig.drained();
     await decider.stop();
-    const forged = { ...decision, resolves: undefined, time: '2999-01-01T00:00:00.000Z', decision: refund(1) };
+    const forged = { ...decisions[0], resolves: undefined, time: '2999-01-01T00:00:00.000Z', decision: refund(1) };
     await rig.sendRecords([{ value: forged }, { value: 'null' }], rig.topics.decisions);
 
     const decline = refund(0, { action: 'decline' });
@@ -59,13 +61,19 @@ describe.concurrent('backtest', { timeout: 240_000 }, () => {
     onTestFinished(() => rmSync(folder, { recursive: true }));
     const [rulings, env] = [join(folder, 'rulings.jsonl'), { ...rig.env, REDIS_URL: '' }];
     const ends = () => rig.kafka.offsets(Object.values(rig.topics), 'end');
-    const before = await ends();
+    const admin = new Kafka({ brokers: env.KAFKA_BROKERS.split(','), logLevel: 0 }).admin();
+    await admin.connect();
+    onTestFinished(() => admin.disconnect());
+    const groups = async () =>
+      (await admin.listGroups()).groups.map(({ groupId }) => groupId).filter((id) => id.includes(rig.name));
+    const [before, groupsBefore] = [await ends(), await groups()];
     const [json, text] = await Promise.all([
       command(['backtest', FILE, '--json', '--since', '1h', '--fail-under', '70', '--export', rulings], { env }),
       command(['backtest', FILE, '--fail-under', '71'], { env }),
     ]);
     expect([json.code, text.code], json.stderr).toEqual([0, 1]);
     expect(await ends()).toEqual(expect.arrayContaining(before));
+    expect(groupsBefore).toEqual(expect.arrayContaining([rig.pipeline.groups.decider, ...(await groups())]));
     expect(JSON.stringify([json, text])).not.toContain(SECRET);
     expect(text.stderr).toMatch(/10 items will cost about \$[\d.]+[^]*7 of 10 items are unchanged/);
     expect(text.stdout).toMatch(/decision.action +refund → decline +1 +T4/);
@@ -80,6 +88,11 @@ describe.concurrent('backtest', { timeout: 240_000 }, () => {
       { code: 'needs_approval', before: 3, now: 2 },
       { code: 'needs_review', before: 1, now: 0 },
     ]);
+    const paid = [...decisions.filter(({ resolves }) => !resolves), ...holds];
+    expect(report.cost).toEqual({
+      before: expect.closeTo((1000 * paid.reduce((sum, { cost }) => sum + cost, 0)) / 10, 4),
+      now: expect.toSatisfy((dollars) => dollars > 0),
+    });
     expect(report.people.map(({ ruling, agreed }) => `${ruling} ${agreed}`)).toEqual([
       'approved 1',
       'edited 1',
@@ -132,7 +145,12 @@ describe.concurrent('backtest', { timeout: 240_000 }, () => {
       limits: [{ name: 'daily', before: 6000, now: 1000 }],
     });
     const daily = { items: past.items.map((item, day) => ({ ...item, time: day * 86_400_000 })) };
-    expect((await backtest(strict, daily, script)).holds).toEqual([]);
+    const comparison = await backtest(strict, daily, script);
+    expect(comparison.holds).toEqual([]);
+
+    const withContext = definePipeline({ ...strict.definition, context: () => 'the order' });
+    expect(notesOn(withContext, comparison, false).join()).toContain('`context` is today’s');
+    expect(notesOn(strict, comparison, false).join()).not.toContain('context');
   });
 
   test('gives a conversation its recorded results until it departs from them', async ({ expect, onTestFinished }) => {

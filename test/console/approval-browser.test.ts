@@ -113,6 +113,23 @@ describe.skipIf(hasNoBrowser)('the approval page', () => {
     });
   });
 
+  test('approves after a newer write to the key only once the box is ticked', async () => {
+    await shop.rig.sendRecords([shopTicket('old', 25_000), shopTicket('new')].map((value) => ({ key: 'one', value })));
+    const [hold] = await shop.listed('approvals', 1);
+    await refunded(['new', 500]);
+    const { dialog, button, openHold, sees, check } = await visit(shop.served, 'approver');
+    await openHold(hold);
+    await sees('Something newer may have been done');
+    await button('Approve').click();
+    await button('Approve', dialog).click();
+    await sees('set aside and stays open', dialog.getByRole('alert'));
+    await check('newer-write');
+    expect(await shop.desk.show(ME, hold.id)).toMatchObject({ open: true });
+    await dialog.getByLabel('Approve even after a newer write').check();
+    await button('Approve', dialog).click();
+    await refunded(['new', 500], ['old', 25_000]);
+  });
+
   test('filters the queue, and stays within the filter', async () => {
     await shop.hold('approvals', shopTicket('review-3'), shopTicket(4, 25_000), shopTicket('review-4'));
     const { page, dialog, button, open, sees } = await visit(shop.served, 'approver');
@@ -211,7 +228,7 @@ describe.skipIf(hasNoBrowser)('the approval page', () => {
     await rig.send(ticket(1));
     await Promise.all([rig.run(), rig.execute(handlers)]);
     const [rejected] = await listed('approvals', 1);
-    const { dialog, button, card, openHold, sees, check } = await visit(served, 'approver');
+    const { dialog, button, card, open, openHold, sees, check } = await visit(served, 'approver');
     await openHold(rejected);
     await sees(/Look up order\s+done\s+Order ID\s+O1\s+Result\s+Total cents\s+25000/, card('What was done before'));
     await button('Reject').click();
@@ -235,6 +252,9 @@ describe.skipIf(hasNoBrowser)('the approval page', () => {
     expect(refunds).toEqual([500]);
     await openHold(rejected);
     await sees(message, card('What the model was told'));
+    await open('items?itemId=T1');
+    await sees(/(Look up order\s+done.*){2}Refund order\s+done/s, card('Calls'));
+    await sees(/Rejected with a message by approver.*Approved by approver/s, card('History'));
     expect(JSON.stringify(await rig.everything()) + (await rig.redisDump()) + rig.logLines.join()).not.toContain(
       message,
     );

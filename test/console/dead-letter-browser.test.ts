@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { parseGrants } from '../../app/console/access.ts';
 import { startConsole } from '../../app/console/server.ts';
-import { openDesk } from '../../app/desk.ts';
+import { adviceFor, openDesk } from '../../app/desk.ts';
 import { Activity } from '../../src/state/activity.ts';
 import { hasNoBrowser, useBrowser } from '../support/console-page.ts';
 import { ask, TOKENS } from '../support/console-rig.ts';
@@ -17,12 +17,6 @@ describe.skipIf(hasNoBrowser)('dead letters and jobs in a browser', () => {
   const refused = (name, count) =>
     shop.hold('deadLetters', ...range(count).map((id) => shopTicket(`refuses-${name}${id}`)));
 
-  async function pauseDecider() {
-    await shop.desk.pause(ME, { stage: 'decider', reason: 'a deploy' });
-    await until(() => expect(shop.decider.troubles()).toHaveProperty('pause'));
-    return () => shop.desk.resume(ME, { stage: 'decider', reason: 'deployed' });
-  }
-
   test('a correction stays in its form until it is sent, and the hold then says what changed', async () => {
     const bad = shopTicket('typo', '5,00');
     await shop.rig.sendRecords([bad, shopTicket('later')].map((value) => ({ key: 'customer', value })));
@@ -30,7 +24,9 @@ describe.skipIf(hasNoBrowser)('dead letters and jobs in a browser', () => {
     await until(() => expect(shop.refunds).toHaveLength(1));
     const { page, dialog, button, card, openHold, sees, confirm, check } = await visit(shop.served, 'oncall');
     const alert = dialog.getByRole('alert');
+    const { why, mend } = adviceFor('item_invalid');
     await openHold(hold);
+    await sees(mend, card('What happened'));
     await button('Correct and replay').click();
     await button('JSON').click();
     await dialog.getByLabel('as JSON').fill('   ');
@@ -53,7 +49,7 @@ describe.skipIf(hasNoBrowser)('dead letters and jobs in a browser', () => {
     await confirm('Correct and replay');
     await sees('Corrected and replayed by oncall, who changed order_id, paid_cents');
     await sees('"paid_cents": 450', card('As corrected'));
-    expect(await card('What happened').innerText()).not.toContain('Mend');
+    expect(await card('What happened').locator('p').first().innerText()).toBe(why);
     await until(() => expect(shop.refunds[1]).toEqual({ order_id: 'O-right', cents: 450 }));
   });
 
@@ -161,7 +157,7 @@ describe.skipIf(hasNoBrowser)('dead letters and jobs in a browser', () => {
     await until(() => expect(shop.refunds).toHaveLength(1));
     await refused('paused', 2);
     shop.isMended = true;
-    const resume = await pauseDecider();
+    const resume = await shop.pause('decider');
     const { button, job, open, sees, confirm } = await visit(shop.served, 'replayer');
     await open('dead-letters');
     await button('Replay all').click();
@@ -176,6 +172,23 @@ describe.skipIf(hasNoBrowser)('dead letters and jobs in a browser', () => {
     await confirm('Discard 1', 'too old');
     await sees('Discard finished', job('too old'));
     await sees('Replay finished', job('while paused'));
+  });
+
+  test('a replay of many takes in what has a newer write only once the box is ticked', async () => {
+    await shop.rig.sendRecords(
+      [shopTicket('refuses-older'), shopTicket('newer')].map((value) => ({ key: 'a', value })),
+    );
+    await shop.listed('deadLetters', 1);
+    await until(() => expect(shop.refunds).toHaveLength(1));
+    shop.isMended = true;
+    const { dialog, button, open, sees, confirm } = await visit(shop.served, 'replayer');
+    await open('dead-letters');
+    await button('Replay all').click();
+    await sees('1 set aside', dialog);
+    expect(await button('Replay 0', dialog).isDisabled()).toBe(true);
+    await dialog.getByLabel('even after a newer write').check();
+    await confirm('Replay 1');
+    await until(() => expect(shop.refunds.map(({ order_id }) => order_id)).toEqual(['O-newer', 'O-refuses-older']));
   });
 
   test('a job that is stopped, or whose console is killed, leaves a true card', async () => {

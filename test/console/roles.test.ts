@@ -1,18 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { hasNoBrowser, useBrowser } from '../support/console-page.ts';
 import { ME } from '../support/desk-rig.ts';
+import { marked, markersIn, ROLES, SEALED } from '../support/markers.ts';
 import { command, until } from '../support/rig.ts';
 import { useShop } from '../support/shop-console.ts';
-import { MARKERS, shopTicket } from '../support/shop-pipeline.ts';
+import { shopTicket } from '../support/shop-pipeline.ts';
 
-const SEALED = { ...MARKERS, order: 'O-private', decided: 'a private remark', corrected: 'card-5500-0000' };
-const FOR_APPROVERS = ['text', 'reason', 'order', 'decided'];
-const ROLES = { viewer: 'view', replayer: 'view,replay', approver: 'view,approve', revealer: 'view,reveal' };
+const FOR_APPROVERS = ['answer', 'decided', 'order', 'reason', 'text'];
 const why = ['--reason', 'checked'];
-
-const markersIn = (text) =>
-  Object.keys(SEALED).filter((name) => text.toLowerCase().includes(SEALED[name].toLowerCase()));
-const marked = (id, cents) => shopTicket(id, cents, { order_id: `${SEALED.order}-${id}` });
 
 describe.skipIf(hasNoBrowser)('who sees what', () => {
   const visit = useBrowser();
@@ -22,7 +17,8 @@ describe.skipIf(hasNoBrowser)('who sees what', () => {
       env: { ...shop.rig.env, INTENTGATE_ROLES: roles },
     });
 
-  test('markers reach only the role that they are for, on every screen and in every command', async () => {
+  // test/long/markers.test.ts does the same for the commands and notifications.
+  test('markers reach only the role that they are for, on every screen', async () => {
     const { desk, rig } = shop;
     const [waiting, changed, decided] = await shop.hold(
       'approvals',
@@ -55,9 +51,13 @@ describe.skipIf(hasNoBrowser)('who sees what', () => {
     const value = JSON.stringify({ ...marked(3), card: SEALED.corrected });
     await shop.api('replayer', 'start', { action: 'replay', ids: [invalid.id], value, reason: 'a typo' });
     await until(() => expect(shop.refunds.map(({ cents }) => cents)).toEqual([12_000, 500]));
+    await rig.drained(rig.pipeline.groups.executor, 'intents');
+    const resume = await shop.pause('executor');
+    await rig.send(marked('queued'));
+    await rig.drained();
 
-    for (const [name, roles] of Object.entries(ROLES)) {
-      const { page, open, openHold, sees } = await visit(shop.served, name);
+    for (const name of Object.keys(ROLES)) {
+      const { page, dialog, button, card, confirm, open, openHold, sees } = await visit(shop.served, name);
       const replies = [];
       page.on('response', (response) => replies.push(response.text().catch(() => '')));
       const isApprover = name === 'approver';
@@ -71,25 +71,35 @@ describe.skipIf(hasNoBrowser)('who sees what', () => {
         [failed, 'What the handler said'],
         [doubt, 'What to look up'],
         [invalid, 'As corrected'],
+        ['items?itemId=T-review', /Item T-review.*Decided by/s],
+        ['items?itemId=T-queued', 'The executor is paused'],
+        [`items/contracts/${rig.pipeline.contract()}`, 'Decide whether'],
+        ['audit', /Approve needs_review.*Past jobs.*Replay of 1 dead letter/s],
+        ['items?itemId=T-locked', /Refund order\s+failed/],
+        ['', 'Limit: daily'],
       ]) {
         await (place.id ? openHold(place) : open(place));
         await sees(words);
+        expect(await page.getByRole('searchbox').isVisible(), 'the search box').toBe(true);
+      }
+      for (const label of name === 'replayer' ? ['Recall', 'Resume'] : []) {
+        await button(label, card('Executor')).click();
+        await sees('1 intent is queued', dialog);
+        await button('Cancel', dialog).click();
       }
       const expected = isApprover ? FOR_APPROVERS : [];
       expect(markersIn((await Promise.all(replies)).join()), `the ${name}’s screens`).toEqual(expected);
+      if (name === 'revealer') {
+        await open('items?itemId=T-locked');
+        await button('Reveal').click();
+        await confirm('Reveal');
+        await sees(SEALED.handler);
+        expect(markersIn(await page.content())).toEqual(['answer', 'handler', 'order']);
+      }
       await page.close();
-
-      const shown = await Promise.all([
-        cli('approvals show', [waiting.id], roles),
-        cli('approvals show', [decided.id, '--json'], roles),
-        cli('dlq show', [failed.id], roles),
-      ]);
-      expect(shown.map(({ code }) => code)).toEqual([0, 0, 0]);
-      expect(markersIn(JSON.stringify(shown)), `the ${name}’s commands`).toEqual(expected);
     }
+    await resume();
 
-    const revealed = await cli('dlq show', [failed.id, '--reveal', ...why], ROLES.revealer);
-    expect(markersIn(revealed.stdout)).toEqual(['handler', 'order']);
     expect(markersIn((await desk.reveal(ME, invalid.id, 'an audit')).supplied)).toContain('corrected');
     const { approvals, deadLetters, verdicts } = await rig.everything();
     const stored = [JSON.stringify([approvals, deadLetters, verdicts]), await rig.redisDump(), ...rig.logLines];

@@ -1,13 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
 import { hasNoBrowser, PHONE, useBrowser } from '../support/console-page.ts';
+import { markersIn, ROLES } from '../support/markers.ts';
 import { command, until } from '../support/rig.ts';
 import { useShop } from '../support/shop-console.ts';
 import { MARKERS, shopTicket } from '../support/shop-pipeline.ts';
-
-const SEALED = { ...MARKERS, order: 'O-private', decided: 'broken' };
-const ROLES = { viewer: 'view', replayer: 'view,replay', approver: 'view,approve', revealer: 'view,reveal' };
-const markersIn = (text) => Object.keys(SEALED).filter((name) => text.includes(SEALED[name]));
 
 describe.skipIf(hasNoBrowser)('looking back', () => {
   const visit = useBrowser();
@@ -34,6 +31,7 @@ describe.skipIf(hasNoBrowser)('looking back', () => {
     await sees(MARKERS.handler);
     await page.getByRole('link', { name: shop.rig.pipeline.contract() }).click();
     await sees('Decide whether the ticket asks for a refund');
+    await check('contract');
 
     await page.getByRole('link', { name: 'Audit' }).click();
     await page.getByLabel('Action').selectOption('approve');
@@ -45,6 +43,33 @@ describe.skipIf(hasNoBrowser)('looking back', () => {
     ]);
     expect(await readFile(await download.path(), 'utf8')).toContain(`"approve","oncall","'=1+1"`);
   }, 200_000);
+
+  test('an approval and a replay say that they are queued in a pause, and are then followed to their ends', async () => {
+    const [approval] = await shop.hold('approvals', shopTicket('paused', 25_000));
+    const [letter] = await shop.hold('deadLetters', shopTicket('refuses-locked'));
+    shop.isMended = true;
+    const resume = await shop.pause('executor');
+    const { page, button, confirm, job, openHold, sees } = await visit(shop.served, 'oncall');
+    await openHold(approval);
+    await button('Approve').click();
+    await confirm('Approve');
+    await sees(/Approved by oncall\s+queued\s+The executor is paused/);
+    await openHold(letter);
+    await button('Replay').click();
+    await confirm('Replay', 'in a pause');
+    await sees(/Replayed by oncall\s+queued\s+The executor is paused/);
+    await sees(/Replay sent\s+0 of 1.*The executor is paused/s, job('in a pause'));
+
+    await resume();
+    await sees(/Failed again\s+1.*tool_failed/s, job('in a pause'));
+    await sees(/Replayed by oncall\s+refund_order failed with tool_failed/);
+    expect(await page.locator('main').innerText()).not.toMatch(/Recovered|went through/);
+    await page.getByRole('link', { name: 'Open the new hold' }).click();
+    await sees('What the handler said');
+    await openHold(approval);
+    await sees(/Approved by oncall\s+went through/);
+    expect(shop.refunds).toEqual([{ order_id: 'O-paused', cents: 25_000 }]);
+  });
 
   test('markers are in a story only once it is revealed, whatever the role', async () => {
     const [hold] = await shop.hold('approvals', shopTicket('m', 25_000, { order_id: 'O-private-locked' }));
@@ -65,25 +90,11 @@ describe.skipIf(hasNoBrowser)('looking back', () => {
       expect(replies.map(({ status }) => status)).toEqual([200, 200, 200]);
       expect(markersIn(replies.map(({ text }) => text).join()), name).toEqual([]);
       const revealed = await shop.api(name, 'revealStory', { itemId: 'T-m', reason: 'a complaint' });
-      expect(markersIn(revealed.text), name).toEqual(name === 'revealer' ? ['handler', 'order', 'decided'] : []);
+      expect(markersIn(revealed.text), name).toEqual(name === 'revealer' ? ['answer', 'handler', 'order'] : []);
     }
-
-    // What these commands print does not depend on the role, so they run once, with every role.
-    const all = 'view,replay,approve,reveal';
-    const printed = await Promise.all([
-      cli('item', ['T-m'], all),
-      cli('contract', [hash], all),
-      cli('audit', ['--csv'], all),
-      cli('item', ['T-m', '--reveal', '--reason', 'curious'], 'view,replay,approve'),
-      cli('item', ['T-none'], all),
-    ]);
-    expect(printed).toMatchObject([
-      { code: 0, stdout: expect.stringMatching(/waiting for a person.*Call 1 +refund_order failed/s) },
-      { code: 0, stdout: expect.stringContaining('Decide whether') },
-      { code: 0, stdout: expect.stringContaining('"reveal","revealer","a complaint"') },
-      { code: 1, stderr: expect.stringContaining('lacks the reveal role') },
-      { code: 1, stderr: expect.stringContaining('No item has that id') },
-    ]);
-    expect(markersIn(JSON.stringify(printed) + (await shop.rig.redisDump()))).toEqual([]);
+    expect(await cli('item', ['T-none'], ROLES.viewer)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('No item has that id'),
+    });
   }, 200_000);
 });

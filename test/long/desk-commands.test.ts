@@ -112,6 +112,9 @@ describe.concurrent('the on-call commands', () => {
       ['dlq replay', ['--all'], '--reason'],
       ['dlq replay', [id, '--done', ...why], 'only a write in doubt'],
       ['dlq replay', [id, '--value', '@missing.json', ...why], 'Cannot read missing.json'],
+      ['dlq replay', ['--all', '--limit', '0', ...why], 'whole number'],
+      ['dlq replay', ['--all', '--rate', '-3', ...why], 'whole number'],
+      ['dlq replay', ['--all', '--rate', '1.5', ...why], 'whole number'],
       ['dlq show', ['0'.repeat(12)], 'There is no hold'],
       ['approvals reject', [id, ...why], 'it is a dead letter'],
       ['dlq discard', [id, ...why], 'lacks the replay role', { INTENTGATE_ROLES: 'view,approve,reveal' }],
@@ -130,6 +133,27 @@ describe.concurrent('the on-call commands', () => {
     expect(await rig.records('verdicts')).toEqual([]);
     const queued = await cli('dlq replay', [id, ...why]);
     expect(queued).toMatchObject({ code: 1, stderr: 'No decider is running. Start one with `intentgate run`.\n' });
+  });
+
+  test('approve and replay after a newer write only with --include-newer', async ({ expect, onTestFinished }) => {
+    const answers = { T1: reply.decision(refund(25_000)), T2: reply.refusal() };
+    const script = ({ item }) => answers[item.ticket_id] ?? reply.decision(refund());
+    const { rig, cli, open, execute, executed, effects } = await startDesk({ onTestFinished }, { script });
+    await rig.sendRecords([1, 2, 3].map((id) => ({ key: 'one', value: ticket(id) })));
+    await Promise.all([rig.run(), execute()]);
+    const [[waiting], [dead]] = await Promise.all([open(1, 'approvals'), open(1)]);
+    await rig.drained();
+    await executed();
+    delete answers.T2;
+    for (const [words, { id }] of [
+      ['approvals approve', waiting],
+      ['dlq replay', dead],
+    ]) {
+      const refused = await cli(words, [id, ...why]);
+      expect([refused.code, refused.stdout + refused.stderr]).toEqual([1, expect.stringContaining('--include-newer')]);
+      expect(await cli(words, [id, '--include-newer', ...why])).toMatchObject({ code: 0 });
+    }
+    expect(effects.map(({ order_id }) => order_id)).toEqual(['O3', 'O1', 'O2']);
   });
 
   test('pause and resume each stage, across a wipe of Redis', async ({ expect, onTestFinished }) => {

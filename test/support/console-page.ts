@@ -32,14 +32,19 @@ export function useBrowser() {
     await page.goto(as ? `${url}#token=${tokenOf(as)}` : url);
     const dialog = page.getByRole('dialog');
     const button = (name, within = page) => within.getByRole('button', { name, exact: true });
+    async function open(place) {
+      // A verdict's outcome can show before its request has ended, and the page then moves on to the next approval.
+      await button('Working…').waitFor({ state: 'detached' });
+      await page.goto(`${url}#/${place}`);
+    }
     return {
       page,
       dialog,
       button,
       card: (name) => page.getByRole('region', { name, exact: true }),
       job: (reason) => page.getByRole('article', { name: `Job: ${reason}`, exact: true }),
-      open: (place) => page.goto(`${url}#/${place}`),
-      openHold: ({ id, queue }) => page.goto(`${url}#/${queue === 'approvals' ? queue : 'dead-letters'}/holds/${id}`),
+      open,
+      openHold: ({ id, queue }) => open(`${queue === 'approvals' ? queue : 'dead-letters'}/holds/${id}`),
       sees: (words, within = page.locator('body')) =>
         until(async () => expect(await within.innerText()).toMatch(words), 60_000),
       async confirm(name, reason = 'checked') {

@@ -1,8 +1,9 @@
-import { afterAll, afterEach, beforeAll } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect } from 'vitest';
 import { ToolError } from '../../app/index.ts';
 import { reply } from '../../app/testing.ts';
 import { startConsoleRig } from './console-rig.ts';
 import { ME } from './desk-rig.ts';
+import { until } from './rig.ts';
 import { MARKERS, SHOP } from './shop-pipeline.ts';
 import { refund } from './support-pipeline.ts';
 
@@ -15,7 +16,8 @@ export function useShop(options = {}) {
   const shop = { isMended: false, refunds: [] } as Record<string, any>;
   function script({ item: { ticket_id, paid_cents } }) {
     if (ticket_id.includes('refuses') && !shop.isMended) return reply.refusal();
-    return reply.decision(ticket_id.includes('review') ? refund(0, { action: 'review' }) : refund(paid_cents));
+    const decision = ticket_id.includes('review') ? refund(0, { action: 'review' }) : refund(paid_cents);
+    return reply.decision({ ...decision, reason: MARKERS.answer });
   }
   function run({ input }) {
     if (input.order_id.includes('locked')) throw new ToolError(MARKERS.handler);
@@ -26,7 +28,7 @@ export function useShop(options = {}) {
   beforeAll(async () => {
     const onFinished = (cleanUp) => cleanUps.unshift(cleanUp);
     Object.assign(shop, await startConsoleRig({ script, overrides: SHOP, onFinished, ...options }));
-    [shop.decider] = await Promise.all([
+    [shop.decider, shop.executor] = await Promise.all([
       shop.rig.run(),
       shop.rig.execute({ refund_order: { run }, ...options.handlers }),
     ]);
@@ -41,6 +43,13 @@ export function useShop(options = {}) {
   afterAll(async () => {
     for (const cleanUp of cleanUps) await cleanUp();
   });
+
+  /** Pauses a stage, and gives a function that resumes it. */
+  shop.pause = async (stage) => {
+    await shop.desk.pause(ME, { stage, reason: 'a deploy' });
+    await until(() => expect(shop[stage].troubles()).toHaveProperty('pause'));
+    return () => shop.desk.resume(ME, { stage, reason: 'deployed' });
+  };
 
   /** Sends tickets, and gives their holds in the same order. */
   shop.hold = async (queue, ...tickets) => {

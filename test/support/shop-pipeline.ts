@@ -5,9 +5,12 @@ import { refundTool, support } from './support-pipeline.ts';
 export const MARKERS = {
   text: 'The chair arrived with a cracked leg',
   reason: 'it is over $100',
+  answer: 'the leg is cracked through',
   card: 'card-4111-1111',
   handler: 'the ledger is locked',
 };
+
+const cents = { amount: ({ input }) => input.cents, windowMs: 86_400_000 };
 
 export const SHOP = {
   attempts: 1,
@@ -23,6 +26,10 @@ export const SHOP = {
       ...refundTool,
       rule: ({ input, item }) => input.cents <= item.paid_cents || 'refund no more than was paid',
       needsApproval: ({ input }) => input.cents > 10_000 && MARKERS.reason,
+      limits: [
+        { name: 'card', per: ({ item }) => item.card, max: 500_000, ...cents },
+        { name: 'daily', max: 10_000_000, ...cents },
+      ],
     },
   ],
 };
