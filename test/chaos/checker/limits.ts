@@ -2,6 +2,8 @@ import { CUSTOMER_MAX } from '../workload.ts';
 import { groupBy, placeOf, type Call, type Facts } from './evidence.ts';
 
 const LEAST_USED = 0.99;
+/** With fewer customers, one whose small items happened to come first can leave a hundredth of the room. */
+const CUSTOMERS_FOR_A_SHARE = 100;
 
 const total = (calls: Call[] = []) => calls.reduce((sum, { input }) => sum + input.cents, 0);
 
@@ -43,6 +45,7 @@ export function withinLimits(facts: Facts) {
 
   const room = new Set(customerOf.values()).size * CUSTOMER_MAX;
   const used = [...made.values()].reduce((sum, writes) => sum + Math.min(CUSTOMER_MAX, total(writes)), 0);
-  if (used < room * LEAST_USED) miscounted.push(`only ${used} of ${room} was used`);
+  if (room >= CUSTOMERS_FOR_A_SHARE * CUSTOMER_MAX && used < room * LEAST_USED)
+    miscounted.push(`only ${used} of ${room} was used`);
   return { passed, miscounted, room, used };
 }
