@@ -95,6 +95,12 @@ function limit(run, ...amounts) {
   run.chargedInRedis = [amounts[0] + amounts[1]];
 }
 
+/** Copies of an item, so that no record is missing, for customers who got nothing. */
+function idleCustomers(run) {
+  const copy = (_, index) => ({ ...run.items[0], customer: `c${index}`, calls: [{ tool: 'pay', ref: `c${index}` }] });
+  run.items.push(...Array.from({ length: 99 }, copy));
+}
+
 function undo(run, asked, reversed) {
   run.verdicts.push({ action: 'undo', intents: asked });
   run.reversals = reversed.map((intentId) => ({ intentId }));
@@ -146,7 +152,7 @@ describe('the fault suite’s checker', () => {
     ['a tool that was not stuck', 'Others kept waiting', (run) => stall(run, { stuck: ['b/0'] })],
     ['a cent too many', 'Limits passed', (run) => limit(run, 1, CUSTOMER_MAX)],
     ['a write charged twice', 'Limits miscounted', (run) => (limit(run, 1, CUSTOMER_MAX - 1), run.chargedInRedis[0]++)],
-    ['room that was not used', 'Limits miscounted', (run) => limit(run, 1, CUSTOMER_MAX * 0.98)],
+    ['room that was not used', 'Limits miscounted', (run) => (limit(run, 1, CUSTOMER_MAX - 1), idleCustomers(run))],
     ['a marker in a digest', 'Leaks', (run) => run.digests.push(MARKER)],
     ['a second value', 'Same id, another value', secondDecision],
     [

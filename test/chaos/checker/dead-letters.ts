@@ -12,6 +12,8 @@ const EARNED: Partial<Record<Kind, string>> = {
   declined: 'tool_failed',
   bad_call_always: 'rule_failed',
   refused: 'refused',
+  // Only the `call` mode demands a call.
+  no_calls: 'no_tool_call',
   unauthorized: 'unauthorized',
 };
 

@@ -47,8 +47,9 @@ export function repeats(facts: Facts) {
     const replays = (facts.holdsOf.get(itemId) ?? [])
       .flatMap(({ id }) => facts.verdictOn(id) ?? [])
       .filter(({ action }) => action === 'replay');
-    const questionOf = ({ question, from }: Paid) =>
-      `${question}/${replays.filter(({ raw }) => raw.at <= from).length}`;
+    // The bad deploy asks with other instructions, so its answers must not stand in for the good one's.
+    const questionOf = ({ question, badDeploy, from }: Paid) =>
+      `${question}/${badDeploy}/${replays.filter(({ raw }) => raw.at <= from).length}`;
     const inOrder = paid.toSorted((a, b) => a.from - b.from);
     for (const asked of groupBy(inOrder, questionOf).values()) {
       for (const [index, again] of asked.slice(1).entries()) {
