@@ -12,8 +12,8 @@ export interface AnswerPlace {
 
 type Ask = (purchase: { confirm(): void; keep(answer: Answer): Promise<unknown> }) => Promise<Answer | Rejection>;
 
-/** The first value under a name stands for ever, so an answer to a changed request needs a name of its own. */
-const ownName = ({ name, asked }: AnswerPlace) => `${name}.${asked.hash}`;
+/** The first value under a name stands for ever, so if that answers another request, the next name is tried. */
+const nextPlace = (place: AnswerPlace): AnswerPlace => ({ ...place, name: `${place.name}+` });
 
 /** Journals an answer so that `answerOnce` finds it, even if an answer to another request was there first. */
 export async function keepAnswer(
@@ -21,9 +21,8 @@ export async function keepAnswer(
   answer: Answer,
   keep = (stamped: Answer): Promise<unknown> => place.journal.keep(place.step, place.name, stamped),
 ): Promise<void> {
-  const { journal, step, asked } = place;
-  const stamped = { ...answer, asked };
-  if (!isAnswerTo((await keep(stamped)) as Answer, asked)) await journal.keep(step, ownName(place), stamped);
+  const { asked } = place;
+  if (!isAnswerTo((await keep({ ...answer, asked })) as Answer, asked)) await keepAnswer(nextPlace(place), answer);
 }
 
 /**
@@ -31,14 +30,12 @@ export async function keepAnswer(
  * a rollback has left behind, is passed over. It was paid for, so it still counts towards the item's cost.
  */
 export async function answerOnce(place: AnswerPlace, signal: AbortSignal, ask: Ask): Promise<Answer | Rejection> {
-  const { journal, step, asked } = place;
-  const once = (name: string) =>
-    journal.once<Answer | Rejection>(step, name, signal, ({ confirm, keep }) =>
-      ask({ confirm, keep: (answer) => keepAnswer(place, answer, keep) }),
-    );
-  const first = await once(place.name);
+  const { journal, step, name, asked } = place;
+  const first = await journal.once<Answer | Rejection>(step, name, signal, ({ confirm, keep }) =>
+    ask({ confirm, keep: (answer) => keepAnswer(place, answer, keep) }),
+  );
   if ('rejected' in first || isAnswerTo(first, asked)) return first;
-  const own = await once(ownName(place));
+  const own = await answerOnce(nextPlace(place), signal, ask);
   const { content: _, unused = [], ...passedOver } = first;
   return { ...own, unused: [...unused, passedOver, ...(own.unused ?? [])] };
 }

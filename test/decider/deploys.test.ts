@@ -51,16 +51,17 @@ test('an answer is bought once for each request, and one that version 0.1.0 jour
   const runtime = await (await startRig()).oncall();
   const { signal } = new AbortController();
   const bought = [];
-  async function answerTo(hash, step = 0) {
+  async function answerTo(hash, step = 0, layout = 'first') {
     const journal = runtime.items.journal('a'.repeat(32), 'decider', 'b'.repeat(32));
     await journal.open(0);
     if (step === 1) await journal.keep(step, 'answer0', { model: 'from the release' });
-    const place = { journal, step, name: 'answer0', asked: { contract: 'c', hash } };
+    const place = { journal, step, name: 'answer0', asked: { contract: hash[0], hash, layout } };
     const answer = await answerOnce(place, signal, async ({ keep }) => (bought.push(hash), keep({ model: hash })));
     await journal.claim.release();
     return answer.model;
   }
   for (const hash of ['bad', 'good', 'bad', 'good']) expect(await answerTo(hash)).toBe(hash);
+  expect(await answerTo('good, with its fields in another order', 0, 'second')).toBe('good');
   expect(await answerTo('new', 1)).toBe('from the release');
   expect(bought).toEqual(['bad', 'good']);
 });
