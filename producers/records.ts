@@ -94,7 +94,7 @@ export function verifyRecord(
 }
 
 /** `verifyRecord` for each message, in their order, on several cores. */
-export function verifyRecords({ pipeline, keys }: Signer, messages: readonly Message[]) {
+export function verifyRecords({ pipeline, keys }: Signer, messages: readonly Required<Received>[]) {
   return Promise.all(
     messages.map(async (message) => {
       const signature = headerText(message, HEADERS.signature);

@@ -1,7 +1,7 @@
 // What people have done, read from the verdicts topic. So it reaches as far back as that topic does, whatever Redis has.
 import { verifyRecords } from '../../producers/records.ts';
 import type { Notice, Verdict } from '../../schemas/index.ts';
-import { isGenuine } from '../state/holds.ts';
+import { isGenuineInPool } from '../state/holds.ts';
 import type { HoldReader } from './hold-reader.ts';
 import { summaryOf, timeOf } from './listing.ts';
 import { demandCount, invalid } from './refusals.ts';
@@ -81,7 +81,7 @@ function countInJob(jobs: Map<string, PastJob>, { jobId, time, action, actor, re
 
 async function withHold(reader: HoldReader, { id, isVerdict, entry }: Found): Promise<AuditEntry> {
   const indexed = isVerdict || entry.action === 'reveal' ? await reader.runtime.holds.get(entry.subject) : undefined;
-  if (!indexed || !isGenuine(reader.runtime, indexed)) return entry;
+  if (!indexed || !(await isGenuineInPool(reader.runtime, indexed))) return entry;
   const { queue, cause, shown } = summaryOf(reader, indexed);
   const outcome = !isVerdict ? undefined : indexed.verdict?.id === id ? indexed.outcome?.outcome : 'ignored';
   return { ...entry, outcome, queue, code: cause.code, tool: cause.tool, shown };

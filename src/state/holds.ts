@@ -1,10 +1,10 @@
-import { HEADERS, verifyRecord, type Signer } from '../../producers/records.ts';
+import { HEADERS, verifyRecord, verifyRecords, type Signer } from '../../producers/records.ts';
 import type { Hold, Notice, Verdict } from '../../schemas/index.ts';
 import type { Position } from '../adapters/kafka/index.ts';
 import { toFields } from '../adapters/redis/script.ts';
 import { causeOf, queueOf, reopens, type Queue } from '../core/holds.ts';
 import { isObject, parseJson } from '../core/json.ts';
-import { headerText } from '../core/message.ts';
+import { headerText, type Header } from '../core/message.ts';
 import type { Access } from './access.ts';
 import { callName, copiesKey } from './calls.ts';
 import { LUA_DIGESTS } from './digests.ts';
@@ -158,9 +158,18 @@ export interface IndexedHold {
 }
 
 /** Anyone who can write to Redis could point a hold at another record, so it is checked before it is used or shown. */
-export function isGenuine(signer: Signer, { hold, value, signature }: IndexedHold): boolean {
-  const topic = signer.pipeline.topics[queueOf(hold)];
-  return !!verifyRecord(signer, { topic, key: Buffer.from(hold.itemRef), value: Buffer.from(value) }, signature);
+export function isGenuine(signer: Signer, indexed: IndexedHold): boolean {
+  return !!verifyRecord(signer, recordOf(signer, indexed));
+}
+
+/** `isGenuine` on Node's thread pool, for checking many holds side by side. */
+export async function isGenuineInPool(signer: Signer, indexed: IndexedHold): Promise<boolean> {
+  return !!(await verifyRecords(signer, [recordOf(signer, indexed)]))[0];
+}
+
+function recordOf({ pipeline }: Signer, { hold, value, signature }: IndexedHold) {
+  const headers: Header[] = [[HEADERS.signature, Buffer.from(signature)]];
+  return { topic: pipeline.topics[queueOf(hold)], key: Buffer.from(hold.itemRef), value: Buffer.from(value), headers };
 }
 
 /** Holds by id and by cause. Redis has only where each one is. An open hold never expires from it. */

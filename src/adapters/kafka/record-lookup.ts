@@ -5,8 +5,9 @@ import { check, KafkaFault, typeOf, withRetries } from './faults.ts';
 import { flatten, nameOf, type Partition, type Position } from './partitions.ts';
 import type { Address } from './settings.ts';
 
-/** A broker always sends the first batch whole, so these only limit how much is read beyond it. */
-const FETCH_BYTES = { forOne: 1024, forSeveral: 1024 * 1024 };
+/** A broker always sends the first batch whole, so this only limits how much is read beyond it. */
+const MOST_FETCH_BYTES = 1024 * 1024;
+const USUAL_RECORD_BYTES = 2048;
 /** We look up only records that were written outside transactions, so an open transaction need not be waited for. */
 const READ_UNCOMMITTED = 0;
 
@@ -17,6 +18,8 @@ export class RecordLookup {
   readonly #cluster: Cluster;
   readonly #wanted = new Map<string, Wanted>();
   readonly #leaders = new Map<string, Address>();
+  /** By topic, as in its latest fetch. */
+  readonly #recordBytes = new Map<string, number>();
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
@@ -42,9 +45,15 @@ export class RecordLookup {
     try {
       while (wanted.size > 0) {
         // Going through them in order, rather than lowest first, keeps new arrivals from starving a high offset.
-        for (const offset of [...wanted.keys()].sort((a, b) => a - b)) {
+        const offsets = [...wanted.keys()].sort((a, b) => a - b);
+        for (const [index, offset] of offsets.entries()) {
           if (!wanted.has(offset)) continue;
-          const maxBytes = wanted.size > 1 ? FETCH_BYTES.forSeveral : FETCH_BYTES.forOne;
+          // Every byte that is fetched is checksummed, so a fetch reaches only as far as a record that is wanted.
+          const recordBytes = this.#recordBytes.get(topic) ?? USUAL_RECORD_BYTES;
+          const bytesTo = (last: number) => Math.ceil((last - offset + 1) * recordBytes);
+          let last = index;
+          while (bytesTo(offsets[last + 1] ?? Infinity) <= MOST_FETCH_BYTES) last++;
+          const maxBytes = bytesTo(offsets[last] as number);
           const messages = await withRetries(() => this.#fetch({ topic, partition, offset }, maxBytes));
           for (const message of messages) give(Number(message.offset), message);
           give(offset);
@@ -69,11 +78,13 @@ export class RecordLookup {
     const [fetched] = flatten(reply.responses);
     if (fetched && typeOf(fetched.errorCode) === 'OFFSET_OUT_OF_RANGE') return [];
     if (fetched) check(fetched.errorCode, `read ${name}`);
-    const { length = 0 } = fetched ? validBatches(fetched.batches) : {};
+    const { length = 0, offsetAfter = 0 } = fetched ? validBatches(fetched.batches) : {};
     // This happens when the client is throttled, or a new leader has not yet caught up with what was acknowledged.
     if (!fetched || length === 0)
       throw new KafkaFault('PENDING', `Kafka gave no record of ${name} at ${fetchOffset}.`, true);
     this.#leaders.set(name, leader);
+    // A batch begins with the offset of its first record, which may be before the one that was asked for.
+    this.#recordBytes.set(topic, length / (offsetAfter - Number(fetched.batches.readBigInt64BE())));
     return committedRecords(fetched.batches.subarray(0, length), [], from);
   }
 }
