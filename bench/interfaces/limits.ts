@@ -8,7 +8,7 @@ import { writeItems } from './publish.ts';
 import { cli, startWorker, subject, time, until, type Env, type Part } from './setting.ts';
 import { guarded } from './subjects/guarded.ts';
 
-const [ITEMS, WARM_UP, ROUNDS] = [20_000, 4000, 5];
+const [ITEMS, WARM_UP, ROUNDS] = [12_000, 3000, 5];
 
 /** The rate of a decider and an executor with two limits and with none. The model answers at once, so CPU sets it. */
 export const limits: Part = async (setting) => {

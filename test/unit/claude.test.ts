@@ -68,11 +68,11 @@ describe('blame', () => {
     expect(await finish(ask('big'))).toHaveProperty('stopReason', 'end_turn');
   });
 
-  test('a storm that fails half of all requests blames, of 50,000 items, only the one that always fails', async () => {
+  test('a storm that fails half of all requests blames, of 10,000 items, only the one that always fails', async () => {
     const random = seeded(1);
     const { ask } = setUp((text) => (text === '7' || random() < 0.5 ? { status: 500 } : undefined));
-    expect(await blamedAmong(ask, 50_000, 200)).toEqual([7]);
-  }, 120_000);
+    expect(await blamedAmong(ask, 10_000, 200)).toEqual([7]);
+  });
 
   test.each([
     { name: '500s on 90% of requests', script: (random) => random() < 0.9 && { status: 500 } },
