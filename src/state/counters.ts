@@ -9,32 +9,43 @@ import { ROUNDING } from '../core/gate/limits.ts';
 
 /** Lua that defines `recount(old, new)` for two values of a digest, and `excessOf(charges, readDigest, isExecutor)`. */
 export const LUA_COUNTERS = `
-local sums = {}
+local sums, unsaved = {}, {}
 local function parseCharge(value)
   local amount, untilMs, running = string.match(value or '', '^%w+:([^:]+):(%d+):(%d)')
   if not amount or tonumber(untilMs) <= now() then return 0 end
   return tonumber(amount), untilMs, running == '1'
 end
--- Gives the time until which the charge counts, and whether taking it away has emptied a field.
+-- Changes are added up and saved at the end of the script, because many of them cancel out or go to one field.
 local function count(counter, value, sign)
   local amount, untilMs, running = parseCharge(value)
-  if amount == 0 then return 0 end
-  local hash, emptied = key('limit:' .. counter), false
-  for _, field in ipairs({ untilMs, running and 'r' .. untilMs or nil }) do
-    if tonumber(redis.call('HINCRBYFLOAT', hash, field, sign * amount)) <= amount * ${ROUNDING} then
-      emptied = redis.call('HDEL', hash, field) == 1
-    end
-  end
-  if sign > 0 and redis.call('PTTL', hash) < untilMs - now() then redis.call('PEXPIREAT', hash, untilMs) end
+  if amount == 0 then return end
+  local changes = unsaved[counter] or { fields = {}, largest = 0 }
+  unsaved[counter], changes.largest = changes, math.max(changes.largest, amount)
+  changes.fields[untilMs] = (changes.fields[untilMs] or 0) + sign * amount
+  if running then changes.fields['r' .. untilMs] = (changes.fields['r' .. untilMs] or 0) + sign * amount end
   local sum = sums[counter]
   if sum then sum.all, sum.running = sum.all + sign * amount, sum.running + (running and sign * amount or 0) end
-  return tonumber(untilMs), emptied
 end
--- A queued write gives its counter a long life. Once it has ended, the counter need only outlast its latest field.
-local function shortenLife(counter)
-  local hash, last = key('limit:' .. counter), 0
-  for _, field in ipairs(redis.call('HKEYS', hash)) do last = math.max(last, tonumber(field) or 0) end
-  redis.call('PEXPIREAT', hash, string.format('%d', last))
+local function saveCounter(counter)
+  local hash, changes, last, emptied = key('limit:' .. counter), unsaved[counter], 0, false
+  unsaved[counter] = nil
+  local nothing = changes.largest * ${ROUNDING}
+  for field, change in pairs(changes.fields) do
+    if math.abs(change) > nothing then
+      if tonumber(redis.call('HINCRBYFLOAT', hash, field, change)) > nothing then last = math.max(last, tonumber(field) or 0)
+      else emptied = redis.call('HDEL', hash, field) == 1 end
+    end
+  end
+  -- A queued write gives its counter a long life. Once it has ended, the counter need only outlast its latest field.
+  if emptied then
+    for _, field in ipairs(redis.call('HKEYS', hash)) do last = math.max(last, tonumber(field) or 0) end
+  end
+  if emptied or (last > 0 and redis.call('PTTL', hash) < last - now()) then
+    redis.call('PEXPIREAT', hash, string.format('%d', last))
+  end
+end
+atEnd[#atEnd + 1] = function()
+  for counter in pairs(unsaved) do saveCounter(counter) end
 end
 local function chargeIn(digest, counter)
   local _, last = string.find(digest or '', ' L' .. counter .. '=', 1, true)
@@ -44,13 +55,14 @@ local function recount(old, new)
   for counter, value in string.gmatch(new, ' L([^=]+)=([^ ]+)') do
     local before = chargeIn(old, counter)
     if value ~= before then
-      local untilBefore, emptied = count(counter, before, -1)
-      if count(counter, value, 1) < untilBefore and emptied then shortenLife(counter) end
+      count(counter, before, -1)
+      count(counter, value, 1)
     end
   end
 end
 local function sumOf(counter)
   if sums[counter] then return sums[counter] end
+  if unsaved[counter] then saveCounter(counter) end
   local hash, sum, time = key('limit:' .. counter), { all = 0, running = 0 }, now()
   local fields = redis.call('HGETALL', hash)
   for i = 1, #fields, 2 do

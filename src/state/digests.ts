@@ -60,6 +60,8 @@ local function outranks(name, value, before)
   return tonumber(string.match(value, ':(%d+):%d$')) > tonumber(string.match(before, ':(%d+):%d$'))
 end
 local function combine(old, update)
+  -- Many updates repeat what an earlier step of the same work has just written.
+  if rank(old) >= rank(update) and string.find(old .. ' ', string.match(update, '^%w+(.*)') .. ' ', 1, true) then return old end
   local names, values = {}, {}
   for name, value in string.gmatch(old .. ' ' .. update, ' ([^ =]+)=([^ ]*)') do
     local before = values[name]

@@ -35,8 +35,9 @@ function chargeUpdate(call: Charged, stage: keyof typeof STAGES, step: number, t
   const facts: Facts = {};
   for (const { counter, amount, windowMs, approved } of call.charges ?? []) {
     const until = roundUp(latest + windowMs, Math.max(windowMs / STEPS_A_WINDOW, (latest - time) / 10));
-    const counted = [stage === 'returned' ? 0 : amount, until, Number(stage !== 'reserved' && !approved)];
-    facts[`L${counterName(counter)}`] = [toBase36(4 * step + STAGES[stage]), ...counted].join(':');
+    const isRunning = Number(stage !== 'reserved' && !approved);
+    const counted = stage === 'returned' ? 0 : amount;
+    facts[`L${counterName(counter)}`] = `${toBase36(4 * step + STAGES[stage])}:${counted}:${until}:${isRunning}`;
   }
   return update(callName(call), time, facts);
 }

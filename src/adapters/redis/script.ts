@@ -5,11 +5,15 @@ export interface LuaScript {
   lua: string;
 }
 
-/** Lua that defines `now()`: Redis's clock in milliseconds, on which all workers agree. */
+/** Lua that defines `now()`: Redis's clock in milliseconds, on which all workers agree. It is read once in a run. */
 export const LUA_NOW = `
+local startedAt
 local function now()
-  local time = redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
+  if not startedAt then
+    local time = redis.call('TIME')
+    startedAt = time[1] * 1000 + math.floor(time[2] / 1000)
+  end
+  return startedAt
 end`;
 
 type Command = (keyCount: number, keys: string[], args: string[]) => Promise<unknown>;
