@@ -8,28 +8,29 @@ import { writeItems } from './publish.ts';
 import { cli, startWorker, subject, time, until, type Env, type Part } from './setting.ts';
 import { guarded } from './subjects/guarded.ts';
 
-const [ITEMS, WARM_UP, ROUNDS] = [12_000, 3000, 5];
+const [ITEMS, WARM_UP, ROUNDS] = [12_000, 3000, 6];
 
-/** The rate of a decider and an executor with two limits and with none. The model answers at once, so CPU sets it. */
+/** The rate of a decider and an executor with no limit, one and two. The model answers at once, so CPU sets it. */
 export const limits: Part = async (setting) => {
   const simulator = await startSimulator({ script: () => reply.decision({ cents: 500 }), log: false });
   const file = join(setting.folder, 'items');
   await writeItems(file, ITEMS);
-  const runs = { none: [] as Measured[], two: [] as Measured[] };
+  const runs: Measured[][] = [[], [], []];
   for (let round = 0; round < ROUNDS; round++) {
-    for (const kind of round % 2 ? (['two', 'none'] as const) : (['none', 'two'] as const)) {
-      const env = { ...setting.env, ...simulator.env, PIPELINE_NAME: `limits-${kind}-${round}`, PIPELINE_LIMITS: kind };
-      runs[kind].push(await measure(env, file));
+    // The order rotates, so that a machine which speeds up or slows down favours none of them.
+    for (const count of [round % 3, (round + 1) % 3, (round + 2) % 3]) {
+      const own = { PIPELINE_NAME: `limits-${count}-${round}`, PIPELINE_LIMITS: String(count) };
+      runs[count]?.push(await measure({ ...setting.env, ...simulator.env, ...own }, file));
     }
   }
   await simulator.close();
   const rates = (each: Measured[]) => each.map(({ rate }) => rate);
   return [
     ['LIMITS', 'WRITES A SECOND', 'SHARE', 'µS IN THE WORKERS', 'µS IN REDIS'],
-    ...Object.entries(runs).map(([kind, each]) => [
-      kind,
+    ...runs.map((each, count) => [
+      count,
       spread(rates(each)),
-      `${figure((100 * median(rates(each))) / median(rates(runs.none)), 1)}%`,
+      `${figure((100 * median(rates(each))) / median(rates(runs[0] ?? [])), 1)}%`,
       figure(median(each.map(({ workersUs }) => workersUs))),
       figure(median(each.map(({ redisUs }) => redisUs))),
     ]),
@@ -39,7 +40,7 @@ export const limits: Part = async (setting) => {
 type Measured = Record<'rate' | 'workersUs' | 'redisUs', number>;
 
 async function measure(env: Env, file: string): Promise<Measured> {
-  const pipeline = guarded(env.PIPELINE_NAME ?? '', false);
+  const pipeline = guarded(env.PIPELINE_NAME ?? '', 0);
   await setup(pipeline, { env });
   await time(cli('publish', subject('guarded'), file, '--key', 'ticket_id'), env);
   const [desk, redis] = [await openDesk(pipeline, { env }), new Redis(env.REDIS_URL ?? '')];

@@ -40,7 +40,7 @@ async function milliseconds(work: (index: number) => Promise<unknown>): Promise<
 }
 
 async function play(name: string, count: number, file: string, env: Env): Promise<Record<string, string>> {
-  const pipeline = guarded(name, true);
+  const pipeline = guarded(name, 2);
   await setup(pipeline, { env });
   const desk = await openDesk(pipeline, { env });
   const page = await startConsole(desk, { grants: [{ ...ME, token: TOKEN }] });

@@ -1,9 +1,11 @@
 import { definePipeline, Type } from 'intentgate';
 
 const HOUR = 3_600_000;
+const customerOf = ({ item }: { item: { order: number } }) => item.order % 500;
+const centsOf = ({ input }: { input: { cents: number } }) => input.cents;
 
-/** Refunds with a limit for each of 500 customers and one for all, or with neither. Orders 3 to 23 need approval. */
-export function guarded(name: string, hasLimits: boolean) {
+/** Refunds with up to two limits: one for each of 500 customers, and one for all. Orders 3 to 23 need approval. */
+export function guarded(name: string, limits: number) {
   return definePipeline({
     name,
     model: 'claude-opus-5-5',
@@ -21,16 +23,14 @@ export function guarded(name: string, hasLimits: boolean) {
         effect: 'write',
         allow: () => true,
         needsApproval: ({ input }) => input.order >= 3 && input.order <= 23,
-        limits: hasLimits
-          ? [
-              { name: 'customer-day', per: ({ item }) => item.order % 500, max: 1000, windowMs: 24 * HOUR },
-              { name: 'hourly', amount: ({ input }) => input.cents, max: 1e9, windowMs: HOUR },
-            ]
-          : [],
+        limits: [
+          ...(limits > 0 ? [{ name: 'customer-day', per: customerOf, max: 1000, windowMs: 24 * HOUR }] : []),
+          ...(limits > 1 ? [{ name: 'hourly', amount: centsOf, max: 1e9, windowMs: HOUR }] : []),
+        ],
       }),
     ],
     act: ({ item, decision }) => [{ tool: 'refund_order', input: { order: item.order, cents: decision.cents } }],
   });
 }
 
-export default guarded(process.env.PIPELINE_NAME ?? 'guarded', process.env.PIPELINE_LIMITS !== 'none');
+export default guarded(process.env.PIPELINE_NAME ?? 'guarded', Number(process.env.PIPELINE_LIMITS ?? 2));
