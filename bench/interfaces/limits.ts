@@ -5,41 +5,44 @@ import { Redis } from 'ioredis';
 import { figure, median, spread } from '../harness/figures.ts';
 import { cpuSeconds, end } from '../harness/processes.ts';
 import { writeItems } from './publish.ts';
-import { cli, startWorker, subject, time, until, type Env, type Part } from './setting.ts';
+import { cli, startWorker, subject, time, until, type Env, type Part, type Table } from './setting.ts';
 import { guarded } from './subjects/guarded.ts';
 
-const [ITEMS, WARM_UP, ROUNDS] = [12_000, 3000, 6];
+/** With a model that answers at once, CPU sets the rate. With a real one, the calls in flight do. */
+const CASES = [
+  { latency: 0, items: 12_000, rounds: 6 },
+  { latency: 300, items: 4000, rounds: 1 },
+].filter(({ latency }) => [undefined, String(latency)].includes(process.env.MODEL_MS));
 
-/** The rate of a decider and an executor with no limit, one and two. The model answers at once, so CPU sets it. */
+/** The rate of a decider and an executor with no limit, one and two. `MODEL_MS` picks one of the cases. */
 export const limits: Part = async (setting) => {
-  const simulator = await startSimulator({ script: () => reply.decision({ cents: 500 }), log: false });
-  const file = join(setting.folder, 'items');
-  await writeItems(file, ITEMS);
-  const runs: Measured[][] = [[], [], []];
-  for (let round = 0; round < ROUNDS; round++) {
-    // The order rotates, so that a machine which speeds up or slows down favours none of them.
-    for (const count of [round % 3, (round + 1) % 3, (round + 2) % 3]) {
-      const own = { PIPELINE_NAME: `limits-${count}-${round}`, PIPELINE_LIMITS: String(count) };
-      runs[count]?.push(await measure({ ...setting.env, ...simulator.env, ...own }, file));
+  const table: Table = [['MODEL MS', 'LIMITS', 'WRITES A SECOND', 'SHARE', 'µS IN THE WORKERS', 'µS IN REDIS']];
+  for (const { latency, items, rounds } of CASES) {
+    const simulator = await startSimulator({ script: () => reply.decision({ cents: 500 }), latency, log: false });
+    const file = join(setting.folder, 'items');
+    await writeItems(file, items);
+    const runs: Measured[][] = [[], [], []];
+    for (let round = 0; round < rounds; round++) {
+      // The order rotates, so that a machine which speeds up or slows down favours none of them.
+      for (const count of [round % 3, (round + 1) % 3, (round + 2) % 3]) {
+        const own = { PIPELINE_NAME: `limits-${latency}-${count}-${round}`, PIPELINE_LIMITS: String(count) };
+        runs[count]?.push(await measure({ ...setting.env, ...simulator.env, ...own }, file, items));
+      }
+    }
+    await simulator.close();
+    const of = (count: number, name: keyof Measured) => runs[count]?.map((run) => run[name]) ?? [];
+    for (const count of runs.keys()) {
+      const share = `${figure((100 * median(of(count, 'rate'))) / median(of(0, 'rate')), 1)}%`;
+      const microseconds = [of(count, 'workersUs'), of(count, 'redisUs')].map((each) => figure(median(each)));
+      table.push([latency, count, spread(of(count, 'rate')), share, ...microseconds]);
     }
   }
-  await simulator.close();
-  const rates = (each: Measured[]) => each.map(({ rate }) => rate);
-  return [
-    ['LIMITS', 'WRITES A SECOND', 'SHARE', 'µS IN THE WORKERS', 'µS IN REDIS'],
-    ...runs.map((each, count) => [
-      count,
-      spread(rates(each)),
-      `${figure((100 * median(rates(each))) / median(rates(runs[0] ?? [])), 1)}%`,
-      figure(median(each.map(({ workersUs }) => workersUs))),
-      figure(median(each.map(({ redisUs }) => redisUs))),
-    ]),
-  ];
+  return table;
 };
 
 type Measured = Record<'rate' | 'workersUs' | 'redisUs', number>;
 
-async function measure(env: Env, file: string): Promise<Measured> {
+async function measure(env: Env, file: string, items: number): Promise<Measured> {
   const pipeline = guarded(env.PIPELINE_NAME ?? '', 0);
   await setup(pipeline, { env });
   await time(cli('publish', subject('guarded'), file, '--key', 'ticket_id'), env);
@@ -62,7 +65,7 @@ async function measure(env: Env, file: string): Promise<Measured> {
       inRedis: spent.reduce((sum, [, seconds]) => sum + Number(seconds), 0),
     };
   }
-  const [first, last] = [await readingAt(WARM_UP), await readingAt(ITEMS - 21)];
+  const [first, last] = [await readingAt(items / 4), await readingAt(items - 21)];
   await Promise.all([...workers.map((worker) => end(worker, 'SIGTERM')), desk.close(), redis.quit()]);
   const each = (name: keyof typeof first) => (last[name] - first[name]) / (last.writes - first.writes);
   return { rate: 1 / each('seconds'), workersUs: 1e6 * each('inWorkers'), redisUs: 1e6 * each('inRedis') };
