@@ -58,8 +58,11 @@ const MOST_CONNECT_MS = 10_000;
 /** Idle connections are closed early, because a write sent just as the server closes one has an unknown outcome. */
 const IDLE_MS = 1000;
 
-/** Gateways wait for at least this long before they give up on a service. */
-const SLOW_MS = 5000;
+/**
+ * Gateways wait at least five seconds before they give up on a service. That time is counted in ticks, so that a pause
+ * of this process does not make a prompt reply look slow.
+ */
+const SLOW = { ticks: 20, tickMs: 250 };
 
 /** A handler that POSTs each intent to a service, signed according to the Standard Webhooks specification. */
 export function webhook(options: WebhookOptions): WebhookHandler {
@@ -90,9 +93,10 @@ export function webhook(options: WebhookOptions): WebhookHandler {
     const mayHangUp = isLookUp || intent.effect === 'read' || (retrySafe && action === 'run');
     const signal = mayHangUp ? args.signal : delayed(args.signal, (LATE_WRITE_TIMEOUTS - 1) * timeoutMs);
     const request = { origin: to.origin, path: to.pathname + to.search, method: 'POST', body, signal };
-    const [client, sentAt] = [await agent(), performance.now()];
-    const reply = await client.request({ ...request, headers: { ...headers, ...own } });
-    return { ...reply, isSlow: performance.now() - sentAt > SLOW_MS };
+    const replying = (await agent()).request({ ...request, headers: { ...headers, ...own } });
+    let ticks = 0;
+    const clock = setInterval(() => ticks++, SLOW.tickMs);
+    return { ...(await replying.finally(() => clearInterval(clock))), isSlow: ticks >= SLOW.ticks };
   }
 
   return {

@@ -75,7 +75,10 @@ describe.concurrent('webhook', () => {
     ['read', {}, 'waits'],
   ])('after a slow 503, a %s with the headers %j is %s', async ([effect, headers, outcome], context) => {
     const { target, handler } = await served(context);
-    target.intercept = () => elapse(5100).then(() => ({ status: 503, headers }));
+    target.intercept = async () => {
+      for (let tick = 0; tick < 24; tick++) await elapse(250);
+      return { status: 503, headers };
+    };
     context.expect(await outcomeOf(handler.run(argumentsOf(effect)))).toBe(outcome);
   });
 
