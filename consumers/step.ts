@@ -2,10 +2,10 @@ import { signRecord, type AnyRecord, type Extras } from '../producers/records.ts
 import type { Position } from '../src/adapters/kafka/index.ts';
 import type { Claim } from '../src/state/claim.ts';
 import { AlreadyCommitted, type Journal } from '../src/state/journal.ts';
-import { project, type Published } from '../src/state/project.ts';
+import { project, type Charged, type Published } from '../src/state/project.ts';
 import type { Runtime } from '../src/state/runtime.ts';
 
-export type Outgoing = AnyRecord & Extras;
+export type Outgoing = AnyRecord & Extras & Charged;
 
 /** Work that ends in one published outcome: an item's turn or hold, or an intent's result. A replay is a further step. */
 export interface Step<Outcome> {
@@ -59,7 +59,7 @@ export async function publishInOrder(runtime: Runtime, groups: Outgoing[][], cla
     const time = Date.now();
     const positions = await runtime.publisher.send(records.map(({ message }) => message));
     for (const [index, { signed }] of records.entries())
-      published.push({ signed, position: positions[index] as Position, time });
+      published.push({ signed, position: positions[index] as Position, time, chargedIn: group[index]?.chargedIn });
   }
   await project(runtime, published);
   return true;

@@ -62,6 +62,8 @@ export class ItemIo implements DecideIo {
   readonly #work: Work;
   #answers: Answer[] = [];
   #calls: SettledCall[] | undefined;
+  /** The turn that this worker has committed, and the epoch in which that reserved its charges. */
+  #reserved: { of: StampedTurn; epoch: string | undefined } | undefined;
   #built: { of: StampedTurn; records: ReturnType<typeof buildTurn> } | undefined;
 
   constructor(runtime: Runtime, claude: Claude, work: Work) {
@@ -165,14 +167,12 @@ export class ItemIo implements DecideIo {
   ): Promise<Stamped> {
     const { journal, delivery } = this.#work;
     const { intents } = this.#build(step, earlier, stamped);
+    const { epoch } = this.#runtime.store;
+    const reservation = reservationOf(intents, mustFit, epoch);
     try {
-      return await journal.commit(
-        step,
-        stamped,
-        delivery.signal,
-        intents[0]?.turnHash,
-        reservationOf(intents, mustFit),
-      );
+      const standing = await journal.commit(step, stamped, delivery.signal, intents[0]?.turnHash, reservation);
+      this.#reserved = reservation && standing === stamped ? { of: stamped, epoch } : undefined;
+      return standing;
     } catch (error) {
       if (!(error instanceof DoesNotFit)) throw error;
       const charges = stamped.turn.calls.flatMap(({ charges = [] }, call) =>
@@ -254,6 +254,7 @@ export class ItemIo implements DecideIo {
         key,
         trace,
         journal: record.index === 0 ? carried : undefined,
+        chargedIn: this.#reserved?.of === stamped ? this.#reserved.epoch : undefined,
       })),
       decision ? [{ kind: 'decision', record: decision, key, trace }] : [],
     ];

@@ -2,7 +2,7 @@ import { buildHold, fromBase64, originOf, toOriginal } from '../../producers/hol
 import { buildResult } from '../../producers/results.ts';
 import type { Hold, Result } from '../../schemas/index.ts';
 import type { OutcomeEvent } from '../../src/adapters/telemetry/index.ts';
-import type { Settlement } from '../../src/core/execute/task.ts';
+import type { Settlement, Task } from '../../src/core/execute/task.ts';
 import { merged } from '../../src/core/merged.ts';
 import { preview } from '../../src/core/schema/preview.ts';
 import { sealCall } from '../../src/state/calls.ts';
@@ -55,9 +55,14 @@ export function buildEnding(runtime: Runtime, io: TaskIo, settlement: Settlement
   const facts = { inputHash: effect.inputHash, holdId: hold?.id, start, cleared, ...ended, ...place };
   return {
     result: buildResult(keys, task, journal.claim.token, facts),
-    call: sealCall(keys, merged(task, ended)),
+    call: sealCall(keys, merged(withoutCharges(task), ended)),
     hold,
   };
+}
+
+/** The result has the charges, and nobody reads them from its sealed call. */
+function withoutCharges(task: Task): Task {
+  return task.intent.charges ? { ...task, intent: { ...task.intent, charges: undefined } } : task;
 }
 
 export function recordsOf({ task, trace }: Assignment, { result, call, hold }: Ending): Outgoing[][] {

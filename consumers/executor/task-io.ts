@@ -18,7 +18,7 @@ import { Recalled } from '../../src/core/recall.ts';
 import { Effect } from '../../src/state/effects.ts';
 import { isCopied, mayLackRecords } from '../../src/state/failover.ts';
 import { ClaimLost, type Journal } from '../../src/state/journal.ts';
-import { runWithinLimits } from '../../src/state/limits.ts';
+import { isCleared, runWithinLimits } from '../../src/state/limits.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Delivery } from '../consume/index.ts';
 import { publishInOrder } from '../step.ts';
@@ -77,8 +77,15 @@ export class TaskIo implements ExecuteIo {
   /** Counts the write as running, or refuses it if a limit has no room. */
   async checkLimits(): Promise<Settlement | undefined> {
     const { intent, undoes } = this.assignment.task;
-    const limit = intent.charges && !undoes ? await runWithinLimits(this.#runtime, intent, this.step) : undefined;
+    if (!intent.charges || undoes || this.#clearedIn()) return undefined;
+    const limit = await runWithinLimits(this.#runtime, intent, this.step);
     return limit === undefined ? undefined : refusal('over_limit', [{ path: '', code: limit }]);
+  }
+
+  /** The present epoch, if the write's reservation stands in it and needs no second check. */
+  #clearedIn(): string | undefined {
+    const [{ intent }, { epoch }] = [this.assignment.task, this.#runtime.store];
+    return intent.charges && this.step === 0 && isCleared(intent, this.journal.facts ?? {}, epoch) ? epoch : undefined;
   }
 
   claimEffect() {
@@ -127,7 +134,8 @@ export class TaskIo implements ExecuteIo {
     const known = { status: 'started', step: this.step, inputHash: this.effect.inputHash } as const;
     const run = facts.start ?? `not ${facts.cleared?.join()}`;
     const record = buildResult(this.#runtime.keys, task, run, merged(known, facts));
-    await publishInOrder(this.#runtime, [[{ kind: 'result', record, key: fromBase64(task.key), trace }]]);
+    const [key, chargedIn] = [fromBase64(task.key), this.#clearedIn()];
+    await publishInOrder(this.#runtime, [[{ kind: 'result', record, key, trace, chargedIn }]]);
   }
 
   takeBack(): Promise<void> {

@@ -101,7 +101,7 @@ if pointer then return lose({ 'published', pointer }) end
 if args.reservation then
   local number, used = excessOf(args.reservation.checks, readDigest)
   if number then return lose({ 'excess', used, number }) end
-  mergeLines(args.reservation.updates)
+  mergeLines(withoutFalseClearing(args.reservation, readDigest))
 end
 redis.call('HSET', entry, args.field, args.value, unpack(args.beside or {}))
 if args.fingerprint and not fingerprint then redis.call('HSET', entry, 'fp', args.fingerprint) end

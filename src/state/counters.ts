@@ -1,19 +1,20 @@
 import { ROUNDING } from '../core/gate/limits.ts';
 
-// A charge on a limit is a fact of its call's digest: `L<counter>=<stage>:<amount>:<until>:<running>`. So it is counted
+// A charge on a limit is a fact of its call's digest: `L<counter>=<stage>:<amount>:<until>:<cleared>`. So it is counted
 // once however often it is projected, and it comes back with the digests after a wipe. Each counter has a hash,
 // `limit:<counter>`, which adds up those facts by the time until which they count. It follows every change of a digest.
 //
-// A counter has a second sum, in the fields that begin with `r`: the writes that have started without a person's leave
-// to pass the limit. An executor checks that one, because Redis may have lost a reservation whose intent was on its way.
+// A counter has a second sum, in the fields that begin with `r`: the writes that were found to fit, or have started,
+// without a person's leave to pass the limit. Their `cleared` is not 0. An executor checks that sum, because Redis may
+// have lost a reservation whose intent was on its way. It need not if `cleared` names the present epoch.
 
-/** Lua that defines `recount(old, new)` for two values of a digest, and `excessOf(charges, readDigest, isExecutor)`. */
+/** Lua that defines `recount(old, new)` for two values of a digest, `excessOf` and `withoutFalseClearing`. */
 export const LUA_COUNTERS = `
 local counters = {}
 local function parseCharge(value)
-  local amount, untilMs, running = string.match(value or '', '^[%w.]+:([^:]+):(%d+):(%d)')
+  local amount, untilMs, running = string.match(value or '', '^[%w.]+:([^:]+):(%d+):(%w)')
   if not amount or tonumber(untilMs) <= now() then return 0 end
-  return tonumber(amount), untilMs, running == '1'
+  return tonumber(amount), untilMs, running ~= '0'
 end
 -- A counter is read once in a script, changed in memory, and saved at the end.
 local function counterOf(name)
@@ -86,4 +87,11 @@ local function excessOf(charges, readDigest, isExecutor)
       added[charge.counter] = (added[charge.counter] or 0) + charge.amount
     end
   end
+end
+-- A charge that is reserved already has not been checked again, so a second reservation must not clear it.
+local function withoutFalseClearing(reservation, readDigest)
+  for _, charge in ipairs(reservation.checks) do
+    if chargeIn(readDigest(charge.call), charge.counter) then return (string.gsub(reservation.updates, ':%w+([ \\n])', ':0%1')) end
+  end
+  return reservation.updates
 end`;

@@ -66,11 +66,12 @@ local function outranks(label, value, before)
   -- Of two charges at one stage, the one with the greater fraction stands, and then the one that counts for longer.
   lead = fraction(value) - fraction(before)
   if lead ~= 0 then return lead > 0 end
-  return tonumber(string.match(value, ':(%d+):%d$')) > tonumber(string.match(before, ':(%d+):%d$'))
+  return tonumber(string.match(value, ':(%d+):%w+$')) > tonumber(string.match(before, ':(%d+):%w+$'))
 end
 -- A closed step needs no pointer to its outcome, and a call that has made its write needs no starts.
 -- A decision lists its intents, so it takes the place of the pointers to them.
 local function withoutSpent(facts)
+  if not string.find(facts, ' [jqB]') then return facts end
   return (string.gsub(facts, ' ([jqB])([^ =]*)=[^ ]*', function(kind, rest)
     local isSpent = (kind == 'j' and closedStep(facts) >= tonumber(rest))
       or (kind == 'q' and string.find(facts, ' d=', 1, true))

@@ -65,7 +65,8 @@ export function update(name: string, timeMs: number, facts: Facts = {}, charges 
 }
 
 export function parseFacts(digest: string | null | undefined): Facts {
-  const facts: Facts = {};
+  // Without a prototype, V8 makes a plain table, and not a new hidden class for each name that it has not seen.
+  const facts = Object.create(null) as Facts;
   for (const fact of digest?.split(' ').slice(1) ?? []) {
     const equals = fact.indexOf('=');
     facts[fact.slice(0, equals)] = fact.slice(equals + 1);

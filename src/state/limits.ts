@@ -4,7 +4,7 @@ import type { Pipeline } from '../core/pipeline/index.ts';
 import type { Access } from './access.ts';
 import { callName } from './calls.ts';
 import { LUA_DIGESTS } from './digests.ts';
-import { short, toBase36, update } from './facts.ts';
+import { short, toBase36, update, type Facts } from './facts.ts';
 import { script } from './scripts.ts';
 
 /** The stages of a charge within one step of its call. A success ends them all, whatever its step. */
@@ -26,6 +26,7 @@ export interface Reservation {
 
 const counterName = (counter: string) => short(counter, 12);
 const rankOf = (stage: keyof typeof STAGES, step: number) => toBase36(4 * step + STAGES[stage]);
+const markOf = (epoch: string) => `e${epoch.slice(-6)}`;
 const roundUp = (time: number, stepMs: number) => Math.ceil(Math.ceil(time / stepMs) * stepMs);
 
 /**
@@ -38,21 +39,31 @@ function chargeFacts(
   step: number,
   time: number,
   latest: number,
-  fraction = '',
+  { fraction = '', cleared = stage === 'reserved' ? '0' : '1' } = {},
 ): string {
   let facts = '';
   for (const { counter, amount, windowMs, approved } of call.charges ?? []) {
     const until = roundUp(latest + windowMs, Math.max(windowMs / STEPS_A_WINDOW, (latest - time) / 10));
-    const isRunning = Number(stage !== 'reserved' && !approved);
     const counted = stage === 'returned' ? 0 : amount;
-    facts += ` L${counterName(counter)}=${rankOf(stage, step)}${fraction}:${counted}:${until}:${isRunning}`;
+    facts += ` L${counterName(counter)}=${rankOf(stage, step)}${fraction}:${counted}:${until}:${approved ? 0 : cleared}`;
   }
   return facts;
 }
 
-export function reservedUpdate(intent: Intent, time: number): string {
+/** With `checkedIn`, the charges are marked as found to fit in that epoch. */
+export function reservedUpdate(intent: Intent, time: number, checkedIn?: string): string {
   const [decidedAt, latest] = [Date.parse(intent.time), Math.max(time, Date.parse(intent.expiresAt))];
-  return update(callName(intent), decidedAt, {}, chargeFacts(intent, 'reserved', 0, decidedAt, latest));
+  const cleared = checkedIn && markOf(checkedIn);
+  return update(callName(intent), decidedAt, {}, chargeFacts(intent, 'reserved', 0, decidedAt, latest, { cleared }));
+}
+
+/**
+ * Whether a write may start without being counted again. Its charges were found to fit in this epoch, so Redis has lost
+ * no others since. They count until a window after the intent expires, which must be well after the write ends.
+ */
+export function isCleared(intent: Intent, facts: Facts, epoch: string | undefined): boolean {
+  if (!epoch || Date.now() > (Date.parse(intent.time) + Date.parse(intent.expiresAt)) / 2) return false;
+  return (intent.charges ?? []).every(({ counter }) => facts[`L${counterName(counter)}`]?.endsWith(markOf(epoch)));
 }
 
 /** What a result makes of its call's charges. */
@@ -61,7 +72,8 @@ export function resultCharges(result: Result, time: number, { settings }: Pipeli
   if (status === 'started') return chargeFacts(result, 'running', step, time, time + settings.intentTtlMs);
   const stage = status === 'unknown' ? 'inDoubt' : status === 'ok' && !duplicateOf ? 'made' : 'returned';
   // One step can fail more than once, so a share that is given back says when, as a fraction of its stage.
-  return chargeFacts(result, stage, step, time, time, stage === 'returned' ? `.${Date.parse(result.time)}` : '');
+  const fraction = stage === 'returned' ? `.${Date.parse(result.time)}` : '';
+  return chargeFacts(result, stage, step, time, time, { fraction });
 }
 
 function checksOf(call: Charged): Check[] {
@@ -71,10 +83,14 @@ function checksOf(call: Charged): Check[] {
 }
 
 /** What a decider commits with a turn's outcome. Without `mustFit`, it reserves whatever the limits say. */
-export function reservationOf(intents: readonly Intent[], mustFit: boolean): Reservation | undefined {
+export function reservationOf(
+  intents: readonly Intent[],
+  mustFit: boolean,
+  epoch: string | undefined,
+): Reservation | undefined {
   const charged = intents.filter(({ charges }) => charges);
   if (charged.length === 0) return undefined;
-  const updates = charged.map((intent) => reservedUpdate(intent, 0)).join('');
+  const updates = charged.map((intent) => reservedUpdate(intent, 0, mustFit ? epoch : undefined)).join('');
   return { updates, checks: mustFit ? charged.flatMap(checksOf) : [] };
 }
 

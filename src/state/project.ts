@@ -30,10 +30,15 @@ export function projectionOn({ pipeline, keys, runner, payloads }: Omit<Access, 
 }
 
 /** A record, where it is on its topic, and when it was written there. Its digests expire a window after that. */
-export type Published = { signed: SignedRecord; position: Position; time: number };
+export type Published = { signed: SignedRecord; position: Position; time: number } & Charged;
+
+export interface Charged {
+  /** An epoch in which the record's charges are counted already. While it lasts, they need not be projected. */
+  chargedIn?: string;
+}
 
 /** All that some records change in the digests. It is applied in one step, so a checkpoint is never ahead of its data. */
-interface Changes {
+interface Changes extends Charged {
   updates: string;
   /** The steps that the records close. Each names a digest, its update, and the entry whose journal is then spent. */
   closes: [digest: string, update: string, entry: string, step: number][];
@@ -41,9 +46,10 @@ interface Changes {
   announce?: string;
 }
 
-const PROJECT = script<Changes>(
+const PROJECT = script<Changes, 'uncharged' | null>(
   'project',
-  `mergeLines(args.updates)
+  `if args.chargedIn and args.chargedIn ~= epoch then return 'uncharged' end
+mergeLines(args.updates)
 for _, close in ipairs(args.closes) do
   local name, update, entry, step = unpack(close)
   if closedStep((mergeDigest(name, update))) < step then closeEntry(key(entry), step) end
@@ -62,8 +68,9 @@ export async function project(projection: Projection, records: readonly Publishe
   const changes: Changes = { updates: '', closes: [], projected: [] };
   const isDecided = records.length > 1 && records.at(-1)?.signed.kind === 'decision';
   for (const { signed, position } of records) if (signed.kind === 'hold') await holds.add(signed.record, position);
-  for (const { signed, position, time } of records) {
+  for (const { signed, position, time, chargedIn } of records) {
     const { kind, record } = signed;
+    changes.chargedIn ??= chargedIn;
     changes.projected.push([partitionName(position), position.offset]);
     // The item's next call will want this one for its history.
     if (kind === 'result' && signed.journal) payloads.rememberSealed(position, signed.journal);
@@ -72,14 +79,14 @@ export async function project(projection: Projection, records: readonly Publishe
     if (kind === 'notice' && record.action === 'recall') await noteRecall(projection, record);
     if (kind === 'notice' && 'stage' in record) await controls.notePause(record);
     if (kind === 'intent') addIntent(changes, record, position, time, signed.journal !== undefined && !isDecided);
-    if (kind === 'intent' && record.charges) changes.updates += reservedUpdate(record, time);
+    if (kind === 'intent' && record.charges && !chargedIn) changes.updates += reservedUpdate(record, time);
     if (kind === 'decision') addDecision(changes, record, position, time);
     if (kind === 'hold') addHold(changes, record, position, time);
     changes.updates += idUpdates(projection, signed, time);
     if (kind === 'result') {
       // A result that comes with a dead letter does not finish its step until that dead letter is published.
       const finishes = !record.holdId || (await holds.has(record.holdId));
-      const charges = record.charges && resultCharges(record, time, projection.pipeline);
+      const charges = record.charges && !chargedIn ? resultCharges(record, time, projection.pipeline) : undefined;
       addResult(changes, record, position, time, finishes, charges);
     }
     if (!('resolves' in record) || !record.resolves || (kind === 'result' && record.status !== 'ok')) continue;
@@ -89,7 +96,11 @@ export async function project(projection: Projection, records: readonly Publishe
       time,
     );
   }
-  await runner.run(PROJECT, changes);
+  if ((await runner.run(PROJECT, changes)) !== 'uncharged') return;
+  await project(
+    projection,
+    records.map((each) => ({ ...each, chargedIn: undefined })),
+  );
 }
 
 /** Projects records side by side, except that the verdicts on one hold keep their order. */

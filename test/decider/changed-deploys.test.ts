@@ -63,14 +63,32 @@ describe.concurrent('a deploy that would start a limit from 0', () => {
     await until(() => deploy(renamed));
   });
 
+  test.for([
+    ['is async', async ({ item }) => item.text, async ({ item }) => item.order_id, async ({ item: e }) => e.text],
+    [
+      'needs real text',
+      ({ item }) => hash('sha256', item.text),
+      ({ item }) => hash('sha512', item.text),
+      ({ item: e }) => hash('sha256', e.text),
+    ],
+  ])('is refused if the per %s, and a rewording that is let through keeps its sums', async (row, context) => {
+    const [first, changed, reworded] = row.slice(1).map((per) => [{ ...customer, per }]);
+    const { rig, deploy } = await afterOneRefund(context, first);
+    await (await deploy(first)).stop();
+    await context.expect(deploy(changed)).rejects.toThrow('INTENTGATE_RESET_LIMITS=customer');
+    await deploy(reworded, { INTENTGATE_RESET_LIMITS: 'customer' });
+    await rig.send(ticket(2));
+    context.expect(await rig.waitFor('approvals')).toMatchObject([{ code: 'limit_exceeded' }]);
+  });
+
   test('is not a restart, a new bundle or a rollback', async (context) => {
     let rate = 1;
     const amount = ({ input }) => input.cents * rate;
-    const first = { ...customer, amount, per: ({ item }) => hash('sha256', item.text) };
+    const first = { ...customer, amount, per: ({ item }) => item.text.trim() };
     const { rig, deploy } = await afterOneRefund(context, [first]);
     rate = 1.1;
     await (await deploy([first])).stop();
-    await (await deploy([{ ...first, per: ({ item: e }) => hash('sha256', e.text) }])).stop();
+    await (await deploy([{ ...first, per: ({ item: e }) => e.text.trim() }])).stop();
 
     const renamed = await deploy([{ ...first, name: 'renamed' }], { INTENTGATE_RESET_LIMITS: 'renamed' });
     await rig.send(ticket(2));

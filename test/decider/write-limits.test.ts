@@ -4,7 +4,8 @@ import { readStatus } from '../../app/status.ts';
 import { reply, tryPipeline } from '../../app/testing.ts';
 import { callName } from '../../src/state/calls.ts';
 import { update } from '../../src/state/facts.ts';
-import { resultCharges, runWithinLimits } from '../../src/state/limits.ts';
+import { project } from '../../src/state/project.ts';
+import { isCleared, reservationOf, resultCharges, runWithinLimits } from '../../src/state/limits.ts';
 import { ALL, ME, range, startDesk } from '../support/desk-rig.ts';
 import { until } from '../support/rig.ts';
 import { callMode, refund, refundCall, refundTool, support, ticket } from '../support/support-pipeline.ts';
@@ -208,25 +209,61 @@ describe.concurrent('a limit', () => {
     await send(1);
     const [first] = await rig.records('intents');
     const second = { ...first, index: 1 };
-    const project = (intent, status, time = Date.now()) =>
+    const merge = (intent, status, time = Date.now()) =>
       runtime.digests.merge(
         update(callName(intent), time, {}, resultCharges({ ...intent, status, step: 0 }, time, runtime.pipeline)),
       );
 
     // The write failed, and starts again in the same step.
-    await project(first, 'failed');
+    await merge(first, 'failed');
     expect([await runWithinLimits(runtime, first, 0), await used()]).toEqual([undefined, 1500]);
 
     // Another's start is projected, though it does not fit.
-    await project(second, 'started');
+    await merge(second, 'started');
     expect(await runWithinLimits(runtime, second, 0)).toBe('hourly');
 
     // A start whose charge has lapsed counts anew.
     const third = { ...first, index: 2 };
-    await project(third, 'started', Date.now() - 2 * (runtime.pipeline.settings.intentTtlMs + HOUR));
+    await merge(third, 'started', Date.now() - 2 * (runtime.pipeline.settings.intentTtlMs + HOUR));
     expect(await used()).toBe(3000);
-    await project(third, 'started');
+    await merge(third, 'started');
     expect(await used()).toBe(4500);
+  });
+
+  test('spares the executor its check only for a share that was found to fit since Redis last lost data', async (context) => {
+    const { expect } = context;
+    const { rig, desk, send, wipeRedis } = await start(context, [hourly]);
+    const { digests, store, items } = desk.runtime;
+    await rig.run();
+    await send(1);
+    const [intent] = await rig.records('intents');
+    const isSpared = async (each) => isCleared(each, (await digests.read(callName(each))) ?? {}, store.epoch);
+    expect(await isSpared(intent)).toBe(true);
+    expect(await isSpared({ ...intent, expiresAt: new Date().toJSON() })).toBe(false);
+
+    // A reservation that was made without a check is not checked when it is made again with a later expiry.
+    const unchecked = { ...intent, index: 1 };
+    for (const [step, mustFit] of [false, true].entries()) {
+      const later = { ...unchecked, expiresAt: new Date(Date.parse(intent.expiresAt) + step * 24 * HOUR).toJSON() };
+      const reservation = reservationOf([later], mustFit, store.epoch);
+      await items.journal(`${step}`.repeat(32), 'decider').commit(0, {}, context.signal, undefined, reservation);
+    }
+    expect(await isSpared(unchecked)).toBe(false);
+
+    await wipeRedis();
+    expect(await send(2)).toBe('held');
+    expect(await isSpared(intent)).toBe(false);
+  });
+
+  test('counts an intent that is projected after Redis has lost its reservation', async (context) => {
+    const { rig, desk, send, used } = await start(context, [hourly]);
+    await rig.run();
+    await send(1);
+    const [intent] = await rig.records('intents');
+    const position = { topic: rig.topics.intents, partition: 0, offset: 0 };
+    const published = { signed: { kind: 'intent', record: { ...intent, index: 1 } }, position, time: Date.now() };
+    await project(desk.runtime, [{ ...published, chargedIn: 'an earlier epoch' }]);
+    context.expect(await used()).toBe(3000);
   });
 
   test('stops an intent whose reservation was lost with Redis, once its room has gone to another', async (context) => {

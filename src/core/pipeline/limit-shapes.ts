@@ -34,12 +34,12 @@ export function codeOf(shapes: readonly LimitShape[]): string {
 }
 
 /**
- * False only if a hook has surely changed. Its source alone does not show that, since a bundler rewrites it. Nor does
- * its behaviour alone, since it may read the date or an exchange rate.
+ * Whether two limits have the same hooks. Other source alone is no change, since a bundler rewrites it. Nor is other
+ * behaviour alone, since a hook may read the date or an exchange rate. If the behaviour is not known, the source decides.
  */
 export function countAlike(a: LimitShape, b: LimitShape): boolean {
   const isAlike = (one: HookShape, other: HookShape) =>
-    one.source === other.source || !one.behaviour || !other.behaviour || one.behaviour === other.behaviour;
+    one.source === other.source || (one.behaviour !== undefined && one.behaviour === other.behaviour);
   return isAlike(a.per, b.per) && isAlike(a.amount, b.amount);
 }
 
