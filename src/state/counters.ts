@@ -1,10 +1,10 @@
 import { ROUNDING } from '../core/gate/limits.ts';
 
 // A charge on a limit is a fact of its call's digest: `L<counter>=<stage>:<amount>:<until>:<cleared>`. So it is counted
-// once however often it is projected, and it comes back with the digests after a wipe. Each counter has a hash,
+// once however often it is projected, and it comes back with the digests after a wipe. Each counter has a key,
 // `limit:<counter>`, which adds up those facts by the time until which they count. It follows every change of a digest.
 //
-// A counter has a second sum, in the fields that begin with `r`: the writes that were found to fit, or have started,
+// The key holds two sums, in MessagePack. The second is of the writes that were found to fit, or have started,
 // without a person's leave to pass the limit. Their `cleared` is not 0. An executor checks that sum, because Redis may
 // have lost a reservation whose intent was on its way. It need not if `cleared` names the present epoch.
 
@@ -12,52 +12,47 @@ import { ROUNDING } from '../core/gate/limits.ts';
 export const LUA_COUNTERS = `
 local counters = {}
 local function parseCharge(value)
-  local amount, untilMs, running = string.match(value or '', '^[%w.]+:([^:]+):(%d+):(%w)')
-  if not amount or tonumber(untilMs) <= now() then return 0 end
-  return tonumber(amount), untilMs, running ~= '0'
+  if not value then return 0 end
+  local amount, untilMs, cleared = string.match(value, ':([^:]+):(%d+):(%w)')
+  untilMs = tonumber(untilMs)
+  if not untilMs or untilMs <= now() then return 0 end
+  return tonumber(amount), untilMs, cleared ~= '0'
+end
+local function sumOf(parts)
+  local sum = { total = 0, parts = parts or {} }
+  for untilMs, amount in pairs(sum.parts) do
+    if untilMs <= now() then parts[untilMs] = nil else sum.total = sum.total + amount end
+  end
+  return sum
 end
 -- A counter is read once in a script, changed in memory, and saved at the end.
 local function counterOf(name)
   if counters[name] then return counters[name] end
-  local counter = { all = 0, running = 0, last = 0, largest = 0, values = {}, changed = {} }
-  local fields = redis.call('HGETALL', key('limit:' .. name))
-  for i = 1, #fields, 2 do
-    local field, value = fields[i], tonumber(fields[i + 1])
-    local part = string.byte(field) == ${'r'.charCodeAt(0)} and 'running' or 'all'
-    local untilMs = tonumber(part == 'all' and field or string.sub(field, 2))
-    if untilMs <= now() then counter.changed[field] = true
-    else counter.values[field], counter[part], counter.last = value, counter[part] + value, math.max(counter.last, untilMs) end
-  end
-  counters[name] = counter
-  return counter
+  local counterKey = prefix .. 'limit:' .. name
+  local all, cleared = cmsgpack.unpack(redis.call('GET', counterKey) or '')
+  counters[name] = { key = counterKey, all = sumOf(all), cleared = sumOf(cleared), isChanged = false }
+  return counters[name]
 end
-local function add(counter, part, field, amount)
-  counter[part], counter.values[field] = counter[part] + amount, (counter.values[field] or 0) + amount
-  counter.changed[field] = true
+local function add(sum, untilMs, amount)
+  local part = (sum.parts[untilMs] or 0) + amount
+  sum.total, sum.parts[untilMs] = sum.total + amount, part > math.abs(amount) * ${ROUNDING} and part or nil
 end
 local function count(name, value, sign)
-  local amount, untilMs, running = parseCharge(value)
+  local amount, untilMs, isCleared = parseCharge(value)
   if amount == 0 then return end
   local counter = counterOf(name)
-  counter.largest = math.max(counter.largest, amount)
-  add(counter, 'all', untilMs, sign * amount)
-  if running then add(counter, 'running', 'r' .. untilMs, sign * amount) end
+  counter.isChanged = true
+  add(counter.all, untilMs, sign * amount)
+  if isCleared then add(counter.cleared, untilMs, sign * amount) end
 end
-local function saveCounter(hash, counter)
-  local kept, emptied, last = {}, {}, 0
-  for field in pairs(counter.changed) do
-    local value = counter.values[field] or 0
-    if value > counter.largest * ${ROUNDING} then kept[#kept + 1], kept[#kept + 2] = field, string.format('%.17g', value)
-    else emptied[#emptied + 1], counter.values[field] = field, nil end
-  end
-  if #kept > 0 then redis.call('HSET', hash, unpack(kept)) end
-  if #emptied > 0 then redis.call('HDEL', hash, unpack(emptied)) end
-  for field in pairs(counter.values) do last = math.max(last, tonumber(field) or 0) end
-  if last ~= counter.last then redis.call('PEXPIREAT', hash, string.format('%d', last)) end
+local function saveCounter(counter)
+  local last = table.maxn(counter.all.parts)
+  if last == 0 then return redis.call('DEL', counter.key) end
+  redis.call('SET', counter.key, cmsgpack.pack(counter.all.parts, counter.cleared.parts), 'PXAT', last)
 end
 atEnd[#atEnd + 1] = function()
-  for name, counter in pairs(counters) do
-    if next(counter.changed) then saveCounter(key('limit:' .. name), counter) end
+  for _, counter in pairs(counters) do
+    if counter.isChanged then saveCounter(counter) end
   end
 end
 local function chargeIn(digest, counter)
@@ -78,10 +73,10 @@ end
 local function excessOf(charges, readDigest, isExecutor)
   local added = {}
   for number, charge in ipairs(charges) do
-    local reserved, _, running = parseCharge(chargeIn(readDigest(charge.call), charge.counter))
+    local reserved, _, isCleared = parseCharge(chargeIn(readDigest(charge.call), charge.counter))
     if charge.amount > 0 and (reserved == 0 or isExecutor) then
-      -- A charge that is running already is checked too, since a rebuild counts it without asking whether it fits.
-      local others = counterOf(charge.counter)[reserved == 0 and 'all' or 'running'] - (running and reserved or 0)
+      -- A charge that is cleared already is checked too, since a rebuild counts it without asking whether it fits.
+      local others = counterOf(charge.counter)[reserved == 0 and 'all' or 'cleared'].total - (isCleared and reserved or 0)
       local used = others + (added[charge.counter] or 0)
       if used + charge.amount > charge.max * (1 + ${ROUNDING}) then return number, tostring(used) end
       added[charge.counter] = (added[charge.counter] or 0) + charge.amount

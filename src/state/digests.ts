@@ -24,7 +24,7 @@ local function indexOf(name)
   local index = ((((a * 131 + b) * 131 + c) * 131 + d) * 131 + e) % 1000000007 % (2 * unsplit)
   return index < buckets and index or index - unsplit
 end
-local function bucketAt(index) return prefix .. 'd:' .. string.format('%d', index) end
+local function bucketAt(index) return string.format('%sd:%d', prefix, index) end
 local function rank(value) return tonumber(string.match(value, '^%w+'), 36) end
 local function isPinned(digest) return string.find(digest, ' P[^ ]+=1') ~= nil end
 local function isLive(digest) return rank(digest) >= oldest or isPinned(digest) end

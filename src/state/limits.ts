@@ -10,7 +10,7 @@ import { script } from './scripts.ts';
 /** The stages of a charge within one step of its call. A success ends them all, whatever its step. */
 const STAGES = { reserved: 0, running: 1, returned: 2, inDoubt: 3, made: 36 ** 5 };
 
-/** A made write counts for up to this share of its window longer, so that a counter has few fields. */
+/** A made write counts for up to this share of its window longer, so that a sum has few parts. */
 const STEPS_A_WINDOW = 100;
 
 type Charged = Pick<Intent, 'turnHash' | 'index' | 'charges'>;
@@ -113,7 +113,7 @@ end`,
   { shared: LUA_DIGESTS },
 );
 
-const USED = script<{ counter: string }, string>('limitUsed', `return tostring(counterOf(args.counter).all)`, {
+const USED = script<{ counter: string }, string>('limitUsed', `return tostring(counterOf(args.counter).all.total)`, {
   shared: LUA_DIGESTS,
   guarded: false,
 });

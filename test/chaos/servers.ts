@@ -6,6 +6,7 @@ import { startKafka, startRedis } from '../../testing/stack/index.ts';
 import { LOOPBACK } from '../../testing/stack/ports.ts';
 import { startProxy, type TcpProxy } from '../support/proxy.ts';
 import { findMarker } from './checker/leaks.ts';
+import { partsOfSums } from '../support/limit-sums.ts';
 
 export type Brokers = Awaited<ReturnType<typeof startBrokers>>;
 
@@ -56,13 +57,11 @@ export async function startRedisPair() {
   return {
     proxies,
     searchForLeaks,
-    /** What each of the limits' counters holds. Fields that begin with `r` count again the part that is running. */
+    /** What each of the limits' counters holds. */
     async charged(): Promise<number[]> {
       const { client } = primary;
-      const counters = await Promise.all((await client.keys('*}:limit:*')).map((key) => client.hgetall(key)));
-      return counters.map((fields) =>
-        Object.entries(fields).reduce((sum, [name, amount]) => sum + (name.startsWith('r') ? 0 : Number(amount)), 0),
-      );
+      const sums = await Promise.all((await client.keys('*}:limit:*')).map((key) => partsOfSums(client, key)));
+      return sums.map(([all]) => Object.values(all).reduce((sum, amount) => sum + amount, 0));
     },
     get primary() {
       return primary;

@@ -5,6 +5,7 @@ import { callName } from '../../src/state/calls.ts';
 import { update } from '../../src/state/facts.ts';
 import { resultCharges, runWithinLimits } from '../../src/state/limits.ts';
 import { range, startDesk } from '../support/desk-rig.ts';
+import { partsOfSums } from '../support/limit-sums.ts';
 import { until } from '../support/rig.ts';
 import { refundTool, ticket } from '../support/support-pipeline.ts';
 
@@ -81,7 +82,9 @@ describe.concurrent('what limits keep in Redis', () => {
       await runWithinLimits(runtime, write, 0);
       const made = resultCharges({ ...write, status: 'ok' }, Date.now(), runtime.pipeline);
       await runtime.digests.merge(update(callName(write), Date.now(), {}, made));
-      const present = await connection.hkeys(key);
+      const present = (await partsOfSums(connection, key)).flatMap((parts, sum) =>
+        Object.keys(parts).map((time) => `${sum} ${time}`),
+      );
       for (const field of present) fields.add(field);
       most = Math.max(most, present.length);
       if (process.env.LIMIT_WRITES)
@@ -89,7 +92,7 @@ describe.concurrent('what limits keep in Redis', () => {
       await sleep(windowMs / 400);
     }
     if (process.env.LIMIT_WRITES) console.log({ most, mostBytes });
-    // A window has 100 steps of two fields each. A few more are for its edges and for the queued write.
+    // A window has 100 steps in each of two sums. A few more are for its edges and for the queued write.
     context.expect(most).toBeLessThanOrEqual(210);
     context.expect(await connection.pttl(key)).toBeGreaterThan(runtime.pipeline.settings.intentTtlMs / 2);
   });
