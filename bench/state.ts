@@ -18,7 +18,8 @@ import { startKafka, startRedis } from '../testing/stack/index.ts';
 import { everyBuild, loadBuilds, type Build } from './cost/builds.ts';
 import { figure, median, spread } from './harness/figures.ts';
 
-const HOLDS = 2000;
+/** Redis's memory moves by a megabyte or two by itself, which a small number of holds would be blamed for. */
+const HOLDS = 20_000;
 /** How many items are sent one at a time at the start, and how many a replica misses before a failover. */
 const FEW = 200;
 /** A recovery is timed this often, unless the times so far add up to `ENOUGH_SECONDS`. */
@@ -198,9 +199,10 @@ async function measure({ name: label, api: library }: Build): Promise<string[][]
     remark(rows.at(-1)?.join('  ') ?? '');
   }
   const before = await redisBytes();
-  await send(
-    Array.from({ length: HOLDS }, (_, index) => ({ id: `H${index}`, text: [randomBytes(2500).toString('hex')] })),
-  );
+  for (let first = 0; first < HOLDS; first += 1000) {
+    const invalid = (index: number) => ({ id: `H${first + index}`, text: [randomBytes(2500).toString('hex')] });
+    await send(Array.from({ length: 1000 }, (_, index) => invalid(index)));
+  }
   print(`${label}: ${(((await redisBytes()) - before) / HOLDS).toFixed(0)} B of Redis for an open hold of a 5 KB item`);
   assert.equal(effects, sent, 'An effect was repeated.');
 

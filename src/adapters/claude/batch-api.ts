@@ -5,7 +5,7 @@ import { isObject, parseJson, valueAt } from '../../core/json.ts';
 import type { Answer, Question, RequestPrefix } from '../../core/model.ts';
 import { timeLimit } from '../../core/time-limit.ts';
 import { readMessage } from './outcome.ts';
-import { SerialisedPrefix } from './transport.ts';
+import { SerialisedPrefix, tailOf } from './transport.ts';
 
 const PATH = '/v1/messages/batches';
 const QUICK_CALL_MS = 60_000;
@@ -33,7 +33,7 @@ export function batchPrefix(prefix: RequestPrefix, cached: boolean): SerialisedP
 
 /** Gives one request of a batch as JSON, and how many of its bytes are its own. */
 export function batchRequest(prefix: SerialisedPrefix, customId: string, question: Question) {
-  const { tail } = prefix.with(question);
+  const tail = tailOf(question);
   return { text: `{"custom_id":"${customId}","params":${prefix.text}${tail}}`, questionBytes: Buffer.byteLength(tail) };
 }
 

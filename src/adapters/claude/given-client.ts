@@ -32,7 +32,7 @@ export class GivenClient implements Transport {
     const response = await this.#client.messages
       .create(params, {
         // The body is passed as text, because the SDK would serialise the prefix every time, and throws on a bigint.
-        body: prefix.text + tail,
+        body: prefix.text + tail.toString(),
         headers: this.#headers,
         maxRetries: 0,
         timeout: Math.ceil(receiver.timeoutMs),

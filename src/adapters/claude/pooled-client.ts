@@ -17,7 +17,7 @@ export function poolFor(hostname: string, options?: Agent.Options): Dispatcher {
   return LOOPBACK.test(hostname) ? new Agent(options) : new EnvHttpProxyAgent(options);
 }
 
-/** Every request begins with the same instructions and tools. Past this size, they are sent from one shared buffer. */
+/** Every request begins with the same instructions and tools. A body past this size is sent in its two parts, uncopied. */
 const COPY_UP_TO_BYTES = 32 * 1024;
 
 /**
@@ -66,10 +66,10 @@ export class PooledClient implements Transport {
   }
 
   #dispatch({ origin, path, headers }: Target, { prefix, tail }: Body, receiver: Receiver): void {
-    const parts = [prefix.bytes, Buffer.from(tail)] as const;
+    const parts = [prefix.bytes, tail] as const;
     const length = parts[0].length + parts[1].length;
     const content =
-      prefix.bytes.length <= COPY_UP_TO_BYTES
+      length <= COPY_UP_TO_BYTES
         ? { headers, body: Buffer.concat(parts, length) }
         : // undici takes any iterable as a body, though its types do not say so.
           { headers: [...headers, 'content-length', String(length)], body: parts as unknown as Buffer };

@@ -8,7 +8,8 @@ export interface Body {
   prefix: SerialisedPrefix;
   question: Question;
   stream: boolean;
-  tail: string;
+  /** As bytes, so that a large item is not kept as text too while its answer is awaited. */
+  tail: Buffer;
 }
 
 /** A prefix, and its JSON up to the place where a question goes. */
@@ -23,11 +24,15 @@ export class SerialisedPrefix {
     this.bytes = Buffer.from(this.text);
   }
 
-  with(question: Question, stream = false, stringify: (value: unknown) => string = stringifyJson): Body {
-    const messages = wellFormed(stringify(question.messages));
-    const tail = `${stream ? '"stream":true,' : ''}"max_tokens":${question.maxTokens},"messages":${messages}}`;
-    return { prefix: this, question, stream, tail };
+  with(question: Question, stream = false, stringify?: Transport['stringify']): Body {
+    return { prefix: this, question, stream, tail: Buffer.from(tailOf(question, stream, stringify)) };
   }
+}
+
+/** The rest of a request's JSON, after a prefix's `text`. */
+export function tailOf(question: Question, stream = false, stringify: Transport['stringify'] = stringifyJson): string {
+  const messages = wellFormed(stringify(question.messages));
+  return `${stream ? '"stream":true,' : ''}"max_tokens":${question.maxTokens},"messages":${messages}}`;
 }
 
 /** Replaces lone surrogates, which appear when text is cut inside an emoji. The API refuses a request with one. */
