@@ -18,7 +18,7 @@ import { startKafka, startRedis } from '../testing/stack/index.ts';
 import { everyBuild, loadBuilds, type Build } from './cost/builds.ts';
 import { figure, median, spread } from './harness/figures.ts';
 
-/** Redis's memory moves by a megabyte or two by itself, which a small number of holds would be blamed for. */
+/** Redis's `used_memory` includes up to 3 MB of Lua's garbage, which would swamp the figure for a few holds. */
 const HOLDS = 20_000;
 /** How many items are sent one at a time at the start, and how many a replica misses before a failover. */
 const FEW = 200;
