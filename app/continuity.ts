@@ -48,7 +48,7 @@ function describeRestart({ former, next }: Restarted): string {
     `${cause}, so writes could pass it. Keep “${former.name}” as it was for another ${former.windowMs} ms, ` +
     `beside ${isRenamed ? `“${next.name}”` : 'a new limit with another name'}. ` +
     `Or accept that, by starting once with INTENTGATE_RESET_LIMITS=${next.name}.` +
-    (isRenamed ? '' : ' If only their wording has changed, do that: the sums are then kept.')
+    (isRenamed ? '' : ' If per and amount were only reworded, do that: the sums are then kept.')
   );
 }
 

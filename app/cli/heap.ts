@@ -1,7 +1,7 @@
 import type { NodeGCPerformanceDetail, PerformanceEntry } from 'node:perf_hooks';
 
 const MB = 1024 * 1024;
-/** A full collection is due when the heap reaches about this size, unless the live data alone is nearly as large. */
+/** A full collection is due when the heap reaches this size, as far as the bounds on its growth allow. */
 const HEAP_BYTES = 128 * MB;
 const GROWTH_PERCENT = { least: 30, most: 140 };
 

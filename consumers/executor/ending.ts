@@ -60,7 +60,7 @@ export function buildEnding(runtime: Runtime, io: TaskIo, settlement: Settlement
   };
 }
 
-/** The result has the charges, and nobody reads them from its sealed call. */
+/** The result has the charges already, and a compensation, which is made from the sealed call, is not charged. */
 function withoutCharges(task: Task): Task {
   return task.intent.charges ? { ...task, intent: { ...task.intent, charges: undefined } } : task;
 }

@@ -18,7 +18,7 @@ import { Recalled } from '../../src/core/recall.ts';
 import { Effect } from '../../src/state/effects.ts';
 import { isCopied, mayLackRecords } from '../../src/state/failover.ts';
 import { ClaimLost, type Journal } from '../../src/state/journal.ts';
-import { isCleared, runWithinLimits } from '../../src/state/limits.ts';
+import { isChecked, renewalDueAt, runWithinLimits } from '../../src/state/limits.ts';
 import type { Runtime } from '../../src/state/runtime.ts';
 import type { Delivery } from '../consume/index.ts';
 import { publishInOrder } from '../step.ts';
@@ -74,18 +74,21 @@ export class TaskIo implements ExecuteIo {
     return { ...replay, doubts: [...new Set([...replay.doubts, this.startLeftBehind])] };
   }
 
-  /** Counts the write as running, or refuses it if a limit has no room. */
+  /** Refuses the write if a limit has no room. Unless the decider's check still holds, it counts it as running. */
   async checkLimits(): Promise<Settlement | undefined> {
     const { intent, undoes } = this.assignment.task;
-    if (!intent.charges || undoes || this.#clearedIn()) return undefined;
+    if (!intent.charges || undoes || this.#checkedIn()) return undefined;
     const limit = await runWithinLimits(this.#runtime, intent, this.step);
     return limit === undefined ? undefined : refusal('over_limit', [{ path: '', code: limit }]);
   }
 
   /** The present epoch, if the write's reservation stands in it and needs no second check. */
-  #clearedIn(): string | undefined {
-    const [{ intent }, { epoch }] = [this.assignment.task, this.#runtime.store];
-    return intent.charges && this.step === 0 && isCleared(intent, this.journal.facts ?? {}, epoch) ? epoch : undefined;
+  #checkedIn(): string | undefined {
+    const { intent } = this.assignment.task;
+    const { pipeline, store } = this.#runtime;
+    if (!intent.charges || !store.epoch || this.step > 0 || Date.now() > renewalDueAt(intent, pipeline))
+      return undefined;
+    return isChecked(intent, this.journal.digest, store.epoch) ? store.epoch : undefined;
   }
 
   claimEffect() {
@@ -134,7 +137,7 @@ export class TaskIo implements ExecuteIo {
     const known = { status: 'started', step: this.step, inputHash: this.effect.inputHash } as const;
     const run = facts.start ?? `not ${facts.cleared?.join()}`;
     const record = buildResult(this.#runtime.keys, task, run, merged(known, facts));
-    const [key, chargedIn] = [fromBase64(task.key), this.#clearedIn()];
+    const [key, chargedIn] = [fromBase64(task.key), this.#checkedIn()];
     await publishInOrder(this.#runtime, [[{ kind: 'result', record, key, trace, chargedIn }]]);
   }
 

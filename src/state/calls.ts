@@ -63,7 +63,7 @@ return true`,
 const KEEP_COPIES = script<{ copies: string; fields: Record<string, string> }>(
   'keepCalls',
   `for field, value in pairs(args.fields) do redis.call('HSETNX', key(args.copies), field, value) end
-redis.call('PEXPIRE', key(args.copies), windowMs)`,
+expireAt(key(args.copies), now() + windowMs)`,
 );
 
 /** What is known of one item's calls: which answer stands for each turn, and how each call ended. */

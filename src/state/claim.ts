@@ -16,7 +16,7 @@ export const entryNames = {
 
 /** `fresh`: now ours. `busy`: a live worker has it. `done`: the step is finished. `conflict`: the content differs. */
 export type ClaimStatus = 'fresh' | 'busy' | 'done' | 'conflict';
-export type ClaimReply = { status: ClaimStatus; fields: Map<string, string>; facts: Facts };
+export type ClaimReply = { status: ClaimStatus; fields: Map<string, string>; digest: string; facts: Facts };
 
 /** What is claimed: an entry, and the digest that says how far its work has come. */
 export interface Subject {
@@ -55,7 +55,7 @@ end
 if #fields > 0 then redis.call('DEL', KEYS[2]) end
 if args.fingerprint then redis.call('HSET', entry, 'owner', mine, 'fp', args.fingerprint)
 else redis.call('HSET', entry, 'owner', mine) end
-redis.call('PEXPIRE', entry, windowMs)
+expireAt(entry, now() + windowMs)
 return { 'fresh', fields, digest }`;
 
 type TakeReply = [ClaimStatus, fields?: string[], digest?: string];
@@ -101,11 +101,11 @@ if pointer then return lose({ 'published', pointer }) end
 if args.reservation then
   local number, used = excessOf(args.reservation.checks, readDigest)
   if number then return lose({ 'excess', used, number }) end
-  mergeLines(withoutFalseClearing(args.reservation, readDigest))
+  mergeLines(withoutFalseMarks(args.reservation, readDigest))
 end
 redis.call('HSET', entry, args.field, args.value, unpack(args.beside or {}))
 if args.fingerprint and not fingerprint then redis.call('HSET', entry, 'fp', args.fingerprint) end
-redis.call('PEXPIRE', entry, windowMs)
+expireAt(entry, now() + windowMs)
 if not args.take then return lose({ 'stored' }) end
 if owner ~= mine then redis.call('HSET', entry, 'owner', mine) end
 return { 'stored' }`,
@@ -118,7 +118,7 @@ const CONFIRM = claimScript<{ field?: [name: string, value: string]; leaseMs: nu
   `if owner ~= mine then return false end
 redis.call('ZADD', key('leases'), now() + args.leaseMs, string.match(args.token, '^%w+'))
 if args.field then redis.call('HSET', entry, unpack(args.field)) end
-redis.call('PEXPIRE', entry, windowMs)
+expireAt(entry, now() + windowMs)
 return 1`,
 );
 
@@ -162,13 +162,13 @@ export class Claim {
   async tryTake(step = 0): Promise<ClaimReply> {
     const { entry, digest: name, fingerprint } = this.#subject;
     const args = { entry, digest: name, fingerprint, token: this.token, step };
-    const [status, fields = [], digest] = await this.#store.run(
+    const [status, fields = [], digest = ''] = await this.#store.run(
       entry.startsWith('item:') ? TAKE_ITEM : TAKE_CALL,
       args,
     );
     this.isOwned = status === 'fresh';
     this.#epoch = this.#store.epoch;
-    return { status, fields: toFields(fields), facts: parseFacts(digest) };
+    return { status, fields: toFields(fields), digest, facts: parseFacts(digest) };
   }
 
   /** Waits while a live worker has the claim, unless that worker has written the `wanted` field. */

@@ -63,9 +63,11 @@ local function fraction(value) return tonumber(string.match(value, '^%w+(%.%d+)'
 local function outranks(label, value, before)
   local lead = rank(value) - rank(before)
   if lead ~= 0 or string.sub(label, 2, 2) ~= 'L' then return lead > 0 end
-  -- Of two charges at one stage, the one with the greater fraction stands, and then the one that counts for longer.
+  -- Of two charges at one stage, the greater fraction stands, then a checked one, and then the one that counts for longer.
   lead = fraction(value) - fraction(before)
   if lead ~= 0 then return lead > 0 end
+  local wasUnchecked = string.sub(before, -2) == ':0'
+  if wasUnchecked ~= (string.sub(value, -2) == ':0') then return wasUnchecked end
   return tonumber(string.match(value, ':(%d+):%w+$')) > tonumber(string.match(before, ':(%d+):%w+$'))
 end
 -- A closed step needs no pointer to its outcome, and a call that has made its write needs no starts.

@@ -56,10 +56,10 @@ local function retire(args, time)
   for _, field in ipairs(redis.call('HKEYS', holdKey(args))) do
     local name, copies = string.match(field, '^pin:(.*)'), string.match(field, '^copies:(.*)')
     if name then mergeDigest(name, time .. ' ' .. args.pin .. '=2') end
-    if copies then redis.call('PEXPIRE', key(copies), windowMs) end
+    if copies then expireAt(key(copies), now() + windowMs) end
   end
   local forgetAt = rank(time) * 1000 + windowMs
-  redis.call('PEXPIREAT', holdKey(args), forgetAt)
+  expireAt(holdKey(args), forgetAt)
   redis.call('ZADD', key('closed-holds'), forgetAt, args.id)
 end`;
 const shared = LUA_HOLDS;
@@ -106,7 +106,7 @@ if redis.call('HEXISTS', holdKey(args), 'verdict') == 1 then retire(args, args.t
 const NOTE_REVEAL = script<{ hold: string; field: string; json: string }>(
   'noteReveal',
   `redis.call('HSETNX', key(args.hold), args.field, args.json)
-if redis.call('HEXISTS', key(args.hold), 'at') == 0 then redis.call('PEXPIRE', key(args.hold), windowMs) end`,
+if redis.call('HEXISTS', key(args.hold), 'at') == 0 then expireAt(key(args.hold), now() + windowMs) end`,
 );
 
 const GET = script<Named, [fields: string[], digest: string]>(

@@ -1,7 +1,7 @@
 import type { Seal } from '../adapters/keys/format.ts';
 import type { Keyring } from '../adapters/keys/index.ts';
 import type { Claim, ClaimReply, ClaimStatus, Offer } from './claim.ts';
-import { NO_CALLS, short, type Facts } from './facts.ts';
+import { NO_CALLS, short } from './facts.ts';
 
 /** Another worker has finished the step, so there is nothing left to do. */
 export class AlreadyFinished extends Error {}
@@ -49,8 +49,8 @@ type Published = (pointer: string) => Promise<string | undefined>;
 /** The sealed answers and outcomes of one item or intent. If two workers write the same name, the first value stands. */
 export class Journal {
   readonly claim: Claim;
-  /** What the digest said when the journal was last opened. */
-  facts: Facts | undefined;
+  /** As it was when the journal was last opened. */
+  digest = '';
   readonly #keys: Keyring;
   readonly #seal: Seal;
   readonly #published: Published | undefined;
@@ -71,7 +71,8 @@ export class Journal {
     if (storing) await storing;
     const reply = await (signal ? this.claim.take(step, signal) : this.claim.tryTake(step));
     for (const fact in reply.facts) if (fact.startsWith('j')) await this.#restoreOutcome(reply, fact);
-    [this.#fields, this.facts] = [reply.fields, reply.facts];
+    this.#fields = reply.fields;
+    this.digest = reply.digest;
     return reply.status;
   }
 

@@ -4,7 +4,7 @@ import type { Pipeline } from '../core/pipeline/index.ts';
 import type { Access } from './access.ts';
 import { callName } from './calls.ts';
 import { LUA_DIGESTS } from './digests.ts';
-import { short, toBase36, update, type Facts } from './facts.ts';
+import { short, toBase36, update } from './facts.ts';
 import { script } from './scripts.ts';
 
 /** The stages of a charge within one step of its call. A success ends them all, whatever its step. */
@@ -39,31 +39,39 @@ function chargeFacts(
   step: number,
   time: number,
   latest: number,
-  { fraction = '', cleared = stage === 'reserved' ? '0' : '1' } = {},
+  { fraction = '', checked = stage === 'reserved' ? '0' : '1' } = {},
 ): string {
   let facts = '';
   for (const { counter, amount, windowMs, approved } of call.charges ?? []) {
     const until = roundUp(latest + windowMs, Math.max(windowMs / STEPS_A_WINDOW, (latest - time) / 10));
     const counted = stage === 'returned' ? 0 : amount;
-    facts += ` L${counterName(counter)}=${rankOf(stage, step)}${fraction}:${counted}:${until}:${approved ? 0 : cleared}`;
+    facts += ` L${counterName(counter)}=${rankOf(stage, step)}${fraction}:${counted}:${until}:${approved ? 0 : checked}`;
   }
   return facts;
 }
 
 /** With `checkedIn`, the charges are marked as found to fit in that epoch. */
-export function reservedUpdate(intent: Intent, time: number, checkedIn?: string): string {
+function reservedFacts(intent: Intent, time: number, checkedIn?: string): string {
   const [decidedAt, latest] = [Date.parse(intent.time), Math.max(time, Date.parse(intent.expiresAt))];
-  const cleared = checkedIn && markOf(checkedIn);
-  return update(callName(intent), decidedAt, {}, chargeFacts(intent, 'reserved', 0, decidedAt, latest, { cleared }));
+  return chargeFacts(intent, 'reserved', 0, decidedAt, latest, { checked: checkedIn && markOf(checkedIn) });
+}
+
+export function reservedUpdate(intent: Intent, time: number, checkedIn?: string): string {
+  return update(callName(intent), Date.parse(intent.time), {}, reservedFacts(intent, time, checkedIn));
+}
+
+/** Whether the call's digest has this very intent's reservation, as it was found to fit in the given epoch. */
+export function isChecked(intent: Intent, digest: string, epoch: string): boolean {
+  return `${digest} `.includes(`${reservedFacts(intent, 0, epoch)} `);
 }
 
 /**
- * Whether a write may start without being counted again. Its charges were found to fit in this epoch, so Redis has lost
- * no others since. They count until a window after the intent expires, which must be well after the write ends.
+ * Until when a checked write may start without renewing its charges. A reservation ends with its digest, or a window
+ * after its intent expires, and the write needs time to end before either.
  */
-export function isCleared(intent: Intent, facts: Facts, epoch: string | undefined): boolean {
-  if (!epoch || Date.now() > (Date.parse(intent.time) + Date.parse(intent.expiresAt)) / 2) return false;
-  return (intent.charges ?? []).every(({ counter }) => facts[`L${counterName(counter)}`]?.endsWith(markOf(epoch)));
+export function renewalDueAt({ time, expiresAt }: Intent, { settings }: Pipeline): number {
+  const decidedAt = Date.parse(time);
+  return decidedAt + Math.min(Date.parse(expiresAt) - decidedAt, settings.dedupeWindowMs) / 2;
 }
 
 /** What a result makes of its call's charges. */
@@ -127,8 +135,8 @@ export interface LimitUse {
 }
 
 /**
- * Counts a write as running, or gives the name of the limit that it would pass. A write that was reserved always fits.
- * One that does not is a replay whose share was given back, or one whose reservation Redis lost.
+ * Counts a write as running, or gives the name of the limit that it would pass. One that does not fit is a replay
+ * whose share was given back, one whose reservation Redis lost, or one behind a `max` that only deciders have raised.
  */
 export async function runWithinLimits(
   { runner, pipeline }: Access,
@@ -136,7 +144,7 @@ export async function runWithinLimits(
   step: number,
 ): Promise<string | undefined> {
   const declared = pipeline.tools.get(intent.tool)?.definition.limits ?? [];
-  // Raising a limit lets a replay through, and lowering one does not stop what was reserved under the old.
+  // Raising a limit lets a replay through, and lowering one does not apply to what was reserved under the old.
   const charges = (intent.charges ?? []).map((charge) => {
     return { ...charge, max: Math.max(charge.max, declared.find(({ name }) => name === charge.limit)?.max ?? 0) };
   });

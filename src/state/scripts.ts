@@ -18,6 +18,9 @@ export const keyPrefix = (pipelineName: string) => `intentgate:{${pipelineName}}
 /** The key that has the epoch. Every script is sent with it, and finds the pipeline's other keys beside it. */
 export const EPOCH_KEY = 'epoch';
 
+/** Redis before 7.2.5 writes a round Lua number as 1e+8, and then refuses it. So the time is passed as text. */
+const LUA_EXPIRE_AT = `local function expireAt(name, ms) redis.call('PEXPIREAT', name, string.format('%d', ms)) end`;
+
 export interface ScriptOptions {
   /** Lua that runs once for a batch of calls. It may add functions to `atEnd`, which run after the last call. */
   shared?: string;
@@ -29,7 +32,7 @@ export interface ScriptOptions {
 
 /**
  * The body reads its named arguments from `args`. It may use `key(name)` for one of the pipeline's keys, `epoch`,
- * `windowMs` and `now()`. It must be safe to run twice, because a call whose reply is lost is sent again.
+ * `windowMs`, `now()` and `expireAt(key, ms)`. It must be safe to run twice, because a call whose reply is lost is sent again.
  */
 export function script<Args, Reply = unknown>(
   name: string,
@@ -41,6 +44,7 @@ export function script<Args, Reply = unknown>(
   const lua = `
 local epoch, windowMs, prefix, atEnd = ARGV[1], tonumber(ARGV[2]), string.sub(KEYS[1], 1, -${EPOCH_KEY.length + 1}), {}
 local function key(name) return prefix .. name end${LUA_NOW}
+${LUA_EXPIRE_AT}
 ${guarded ? `if redis.call('GET', KEYS[1]) ~= epoch then return redis.error_reply('STALE epoch') end` : ''}
 ${needsRoom ? '' : `redis.call('DEL', KEYS[2])`}
 ${shared}

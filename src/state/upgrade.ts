@@ -36,7 +36,7 @@ const REWRITE = script<{ name: string; fields: Record<string, string> }>(
   'rewriteEntry',
   `redis.call('DEL', key(args.name))
 for field, value in pairs(args.fields) do redis.call('HSET', key(args.name), field, value) end
-redis.call('PEXPIRE', key(args.name), windowMs)`,
+expireAt(key(args.name), now() + windowMs)`,
 );
 
 const FINISH = script<object>('finishUpgrade', `redis.call('HSET', key('ready'), 'format', 2)`);

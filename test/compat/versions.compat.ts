@@ -4,14 +4,19 @@ import { readStatus } from '../../app/status.ts';
 import { reply } from '../../app/testing.ts';
 import { DESK_ROLES } from '../../src/oncall/api.ts';
 import { startRig, until } from '../support/rig.ts';
-import { refund, ticket } from '../support/support-pipeline.ts';
+import { refund, refundTool, ticket } from '../support/support-pipeline.ts';
 import { startCondaRedis, startOlderKafka } from './servers.ts';
 
 const ITEMS = 200;
 
+/** Redis before 7.2.5 refuses a Lua number with eight zeros at its end, and these settings make such expiry times. */
+const ROUND_MS = 1e10;
+const limits = [{ name: 'all', max: 1000, windowMs: ROUND_MS }];
+const overrides = { dedupeWindowMs: ROUND_MS, tools: () => [{ ...refundTool, limits }] };
+
 // Kafka and Redis know nothing of each other, so each version needs only one run.
 test.each([
-  ['3.9.1', 'redis-server', '7.2'],
+  ['3.9.1', 'redis-server', '7.2.1'],
   ['2.8.2', 'valkey-server', '9.1'],
 ])(
   'Kafka %s with %s %s: each write once, through an approval, a replay and a wipe',
@@ -22,7 +27,7 @@ test.each([
       if (item?.ticket_id === 'T1') return reply.decision(refund(20_000));
       return item?.ticket_id === 'T2' && !isMended ? reply.text('not a decision') : reply.decision(refund());
     };
-    const rig = await startRig({ script, partitions: 3, env: { KAFKA_BROKERS, REDIS_URL: redis.url } });
+    const rig = await startRig({ script, overrides, partitions: 3, env: { KAFKA_BROKERS, REDIS_URL: redis.url } });
     const effects = [];
     const handlers = { refund_order: { run: ({ input }) => (effects.push(input.order_id), { refund_id: 'R' }) } };
     const workers = await Promise.all([rig.run(), rig.run(), rig.execute(handlers)]);
@@ -55,6 +60,7 @@ test.each([
     expect(effects.map(String).sort()).toEqual(tickets.map(({ order_id }) => order_id).sort());
     expect(new Set((await rig.records('deadLetters')).map(({ id }) => id)).size).toBe(1);
     await until(() => expect(workers.map((worker) => worker.troubles())).toEqual([{}, {}, {}]));
+    await until(async () => expect((await readStatus(desk.runtime)).limits).toMatchObject([{ used: ITEMS }]));
     await until(async () => expect((await readStatus(desk.runtime)).workers).toHaveLength(3));
   },
 );

@@ -5,7 +5,14 @@ import { reply, tryPipeline } from '../../app/testing.ts';
 import { callName } from '../../src/state/calls.ts';
 import { update } from '../../src/state/facts.ts';
 import { project } from '../../src/state/project.ts';
-import { isCleared, reservationOf, resultCharges, runWithinLimits } from '../../src/state/limits.ts';
+import {
+  isChecked,
+  renewalDueAt,
+  reservationOf,
+  reservedUpdate,
+  resultCharges,
+  runWithinLimits,
+} from '../../src/state/limits.ts';
 import { ALL, ME, range, startDesk } from '../support/desk-rig.ts';
 import { until } from '../support/rig.ts';
 import { callMode, refund, refundCall, refundTool, support, ticket } from '../support/support-pipeline.ts';
@@ -237,15 +244,22 @@ describe.concurrent('a limit', () => {
     await rig.run();
     await send(1);
     const [intent] = await rig.records('intents');
-    const isSpared = async (each) => isCleared(each, (await digests.read(callName(each))) ?? {}, store.epoch);
+    async function isSpared(each) {
+      const facts = Object.entries((await digests.read(callName(each))) ?? {});
+      return isChecked(each, facts.map(([name, value]) => ` ${name}=${value}`).join(''), store.epoch);
+    }
+    const later = (each) => ({ ...each, expiresAt: new Date(Date.parse(each.expiresAt) + 24 * HOUR).toJSON() });
     expect(await isSpared(intent)).toBe(true);
-    expect(await isSpared({ ...intent, expiresAt: new Date().toJSON() })).toBe(false);
+    expect(await isSpared({ ...intent, charges: [{ ...intent.charges[0], amount: 1900 }] })).toBe(false);
 
-    // A reservation that was made without a check is not checked when it is made again with a later expiry.
+    // A second answer's intent neither takes the mark nor ends it.
+    await digests.merge(reservedUpdate(later(intent), Date.now()));
+    expect([await isSpared(intent), await isSpared(later(intent))]).toEqual([true, false]);
+
+    // A reservation that was made without a check is not checked when it is made again.
     const unchecked = { ...intent, index: 1 };
     for (const [step, mustFit] of [false, true].entries()) {
-      const later = { ...unchecked, expiresAt: new Date(Date.parse(intent.expiresAt) + step * 24 * HOUR).toJSON() };
-      const reservation = reservationOf([later], mustFit, store.epoch);
+      const reservation = reservationOf([unchecked], mustFit, store.epoch);
       await items.journal(`${step}`.repeat(32), 'decider').commit(0, {}, context.signal, undefined, reservation);
     }
     expect(await isSpared(unchecked)).toBe(false);
@@ -253,6 +267,12 @@ describe.concurrent('a limit', () => {
     await wipeRedis();
     expect(await send(2)).toBe('held');
     expect(await isSpared(intent)).toBe(false);
+  });
+
+  test('renews a charge well before its digest or its intent expires', (context) => {
+    const intent = { time: new Date(0).toJSON(), expiresAt: new Date(24 * HOUR).toJSON() };
+    const dueAt = (dedupeWindowMs) => renewalDueAt(intent, { settings: { dedupeWindowMs } });
+    context.expect([dueAt(HOUR), dueAt(100 * HOUR)]).toEqual([HOUR / 2, 12 * HOUR]);
   });
 
   test('counts an intent that is projected after Redis has lost its reservation', async (context) => {
