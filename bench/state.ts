@@ -23,7 +23,7 @@ const HOLDS = 20_000;
 /** How many items are sent one at a time at the start, and how many a replica misses before a failover. */
 const FEW = 200;
 /** A recovery is timed this often, unless the times so far add up to `ENOUGH_SECONDS`. */
-const [RECOVERIES, ENOUGH_SECONDS] = [5, 20];
+const [RECOVERIES, ENOUGH_SECONDS] = [11, 20];
 const { values, positionals } = parseArgs({
   options: { release: { type: 'string' }, redis: { type: 'string' } },
   allowPositionals: true,

@@ -52,6 +52,8 @@ export class Store implements ScriptRunner {
   readonly #options: StoreOptions;
   readonly #batches: ScriptBatches;
   readonly #closed = new AbortController();
+  /** Ends the waits after failures, when the connection is back or is closed. */
+  #waits = new AbortController();
   #recovery: Promise<string> | undefined;
   #percent = 0;
   /** Without the server's run id, a new connection is the only sign that the server may be another one. */
@@ -67,6 +69,7 @@ export class Store implements ScriptRunner {
     for (const event of ['close', 'node error', '-node']) {
       this.connection.on(event, () => ([this.epoch, this.#isNewConnection] = [undefined, true]));
     }
+    this.connection.on('ready', () => this.#endWaits());
   }
 
   /** Fails at once if Redis does not answer. Later outages are waited out. */
@@ -125,6 +128,7 @@ export class Store implements ScriptRunner {
 
   async close(): Promise<void> {
     this.#closed.abort(new Error('The Redis connection is closed.'));
+    this.#endWaits();
     const leaving = this.connection.zrem(`${this.prefix}leases`, this.worker);
     await unlessAborted(leaving, AbortSignal.timeout(1000)).catch(() => {});
     this.connection.disconnect();
@@ -194,7 +198,13 @@ export class Store implements ScriptRunner {
     if (failures === this.#options.giveUpAfter) throw new UsageError(why);
     this.#options.health.report('redis', why);
     if (isAboutCopies(error)) throw error;
-    await sleep(backoffMs(failures, 50, 1000), this.#closed.signal);
+    await sleep(backoffMs(failures, 50, 1000), this.#waits.signal).catch(() => {});
+    this.#closed.signal.throwIfAborted();
+  }
+
+  #endWaits(): void {
+    this.#waits.abort();
+    this.#waits = new AbortController();
   }
 }
 

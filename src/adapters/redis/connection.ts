@@ -21,6 +21,9 @@ const NO_HIDDEN_RETRIES = {
 
 const reconnectAfterMs = (failures: number) => Math.min(failures * 100, 1000);
 
+/** While Redis loads its data, ioredis would otherwise wait as long as Redis guesses that it needs, up to ten seconds. */
+const LOADING_POLL_MS = 25;
+
 /** Not yet connected. */
 export function createConnection(env: Env): Connection {
   const url = secret(env, 'REDIS_URL');
@@ -37,6 +40,7 @@ export function createConnection(env: Env): Connection {
   const tls = secure ? { ca: readAuthority(env.REDIS_TLS_CA) } : undefined;
   const options = {
     ...NO_HIDDEN_RETRIES,
+    maxLoadingRetryTime: LOADING_POLL_MS,
     username: username || undefined,
     password: password.join(':') || undefined,
     tls,
