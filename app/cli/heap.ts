@@ -2,7 +2,7 @@ import type { NodeGCPerformanceDetail, PerformanceEntry } from 'node:perf_hooks'
 
 const MB = 1024 * 1024;
 /** A full collection is due when the heap reaches this size, as far as the bounds on its growth allow. */
-const HEAP_BYTES = 128 * MB;
+const HEAP_BYTES = 100 * MB;
 const GROWTH_PERCENT = { least: 30, most: 140 };
 
 /** How far a heap with this much live data may grow before its next full collection. */
