@@ -76,7 +76,7 @@ local function excessOf(charges, readDigest, isExecutor)
   for number, charge in ipairs(charges) do
     local reserved, _, isChecked = parseCharge(chargeIn(readDigest(charge.call), charge.counter))
     if charge.amount > 0 and (reserved == 0 or isExecutor) then
-      -- A charge that is checked already is checked too, since a rebuild counts it without asking whether it fits.
+      -- Even a charge in the second sum is compared, since a rebuild counts it without asking whether it fits.
       local others = counterOf(charge.counter)[reserved == 0 and 'all' or 'checked'].total - (isChecked and reserved or 0)
       local used = others + (added[charge.counter] or 0)
       if used + charge.amount > charge.max * (1 + ${ROUNDING}) then return number, tostring(used) end
