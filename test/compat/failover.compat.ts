@@ -6,7 +6,6 @@ import { signVerdict } from '../../producers/verdicts.ts';
 import { Kafka, kafkaSettings, Publisher } from '../../src/adapters/kafka/index.ts';
 import { Health } from '../../src/core/health.ts';
 import { parseJsonBytes } from '../../src/core/json.ts';
-import { sleep } from '../../src/core/waiting.ts';
 import { startKafka } from '../../testing/stack/index.ts';
 import { Workspace } from '../../testing/stack/workspace.ts';
 import { SECRET, startTarget } from '../fixtures/executor/target.ts';
@@ -138,13 +137,15 @@ test.each([
     await firstDesk.close();
     await caughtUp('items');
     const madeBefore = target.effects.length;
+    // After 20 more writes the target stops answering, so most of this wave is unfinished at the kill.
+    const killed = Promise.all(firstWorkers.map(({ finished }) => finished));
+    target.afterEffect = () => (target.effects.length > madeBefore + 20 ? killed : undefined);
     await send(LAST_WAVE - WAVE);
     await mirror.pause(rig.topics.items);
-    target.afterEffect = () => sleep(300);
     await send(WAVE);
     await until(() => expect(target.effects.length).toBeGreaterThan(madeBefore + 20));
     for (const { child } of firstWorkers) child.kill('SIGKILL');
-    await Promise.all(firstWorkers.map(({ finished }) => finished));
+    await killed;
     target.afterEffect = () => undefined;
     for (const name of [rig.name, ...Object.values(rig.topics)]) await mirror.remove(name);
 
